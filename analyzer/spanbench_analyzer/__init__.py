@@ -1,0 +1,1 @@
+"""Replays the log into run records, comparisons and reports."""

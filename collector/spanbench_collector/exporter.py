@@ -1,0 +1,50 @@
+"""An OpenTelemetry exporter that appends each span to the log before it returns."""
+
+import os
+from collections.abc import Sequence
+
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+
+from spanbench_collector.current import current_place
+from spanbench_collector.log import LogWriter
+from spanbench_collector.recording import warn_cannot_record
+from spanbench_collector.store import find_store
+from spanbench_collector.tracing import from_sdk
+
+
+class JsonlSpanExporter(SpanExporter):
+    """Writes standard OTLP/JSON, one span a line. Inside a run, the spans join it.
+
+    Use it with a SimpleSpanProcessor: a batching one drops spans in a burst and when killed.
+    """
+
+    def __init__(self, store: str | os.PathLike[str] | None = None) -> None:
+        self._writer = LogWriter(find_store(store), "spans")
+        self._follows_run = store is None
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        try:
+            place = current_place()
+            converted = [from_sdk(span) for span in spans]
+            if place:
+                for span in converted:
+                    span.attributes.setdefault("spanbench.run.id", place.recording.run.run_id)
+            if place and self._follows_run:
+                return (
+                    SpanExportResult.SUCCESS if place.recording.add(converted) else SpanExportResult.FAILURE
+                )
+            self._writer.append(converted)
+        except Exception as error:  # A full disk must not end the agent's run.
+            warn_cannot_record(self._writer.store, error)
+            return SpanExportResult.FAILURE
+        return SpanExportResult.SUCCESS
+
+    def force_flush(self, timeout_millis: int = 30000) -> bool:
+        return True  # Nothing is ever held back.
+
+    def shutdown(self) -> None:
+        try:
+            self._writer.close()
+        except OSError as error:
+            warn_cannot_record(self._writer.store, error)

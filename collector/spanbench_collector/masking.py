@@ -1,0 +1,59 @@
+"""Masks credentials in URLs, headers and commands before they are written anywhere."""
+
+import re
+from collections.abc import Sequence
+
+MASK = "REDACTED"
+
+_SECRET_WORD = (
+    r"(?:token|secret|passw(?:or)?d|passphrase|pwd|api[_-]?key|access[_-]?key|private[_-]?key"
+    r"|credentials?|signature|authorization|auth|jwt|session[_-]?id|cookie)"
+)
+_NAME = rf"(?<![\w.-])[\w.-]{{0,60}}?{_SECRET_WORD}(?:[_-](?:key|id|value))?"
+_SHORT_NAME = r"(?:key|sig|pass|code|session|sid|[\w.-]{1,60}[_-](?:key|sig|pass|bypass))"
+_VALUE = r"""(?:"[^"]*"|'[^']*'|[^\s&;"']+)"""
+_SECRET_NAME = re.compile(rf"(?:{_NAME}|[\w.-]{{0,60}}[_-]key)$", re.I)
+# Most text holds no credential, and this one search says so.
+_SUSPECT = re.compile(
+    r"[=@]|: |:\S|--|-u |bearer|sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|AIza|eyJ", re.I
+)
+_PATTERNS = [
+    re.compile(pattern, re.I)
+    for pattern in (
+        r"(://[^\s/:@]*:)[^\s/?#]+(?=@)",  # A URL's password.
+        r"(://)[^\s/:@?#]{16,}(?=@)",  # A token in the place of its user.
+        rf"([?&;#](?:{_NAME}|{_SHORT_NAME})=)[^\s&#\"']+",
+        r"(\b(?:authorization|cookie):[ \t]*)[^\r\n\"']+",
+        r"(\bbearer\s+)[\w.~+/=-]{8,}",
+        rf"((?:{_NAME}|\b(?-i:[A-Z_]{{1,60}}_KEY))=)(?!=){_VALUE}",
+        rf"(\b(?:x-[\w-]{{0,60}}?(?:{_SECRET_WORD}|key)|api-key|private-token):[ \t]*){_VALUE}",
+        rf"(\"{_NAME}\"\s*:\s*\")[^\"]+",
+        rf"((?<!\S)(?=--){_NAME}\s+)(?!-){_VALUE}",
+        r"((?<!\S)(?:-u|--user)[ =][\"']?[^\s:]+:)[^\s\"']+",
+        r"()\b(?-i:sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|xox[a-z]-[\w-]{10,}"
+        r"|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)",
+    )
+]
+
+
+def mask(text: str) -> str:
+    """Mask what is named like a credential, or shaped like a well-known one."""
+    if _SUSPECT.search(text):
+        for pattern in _PATTERNS:
+            text = pattern.sub(rf"\g<1>{MASK}", text)
+    return text
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a header, flag or attribute of this name holds a credential."""
+    return _SECRET_NAME.search(name) is not None
+
+
+def mask_command(arguments: Sequence[str]) -> list[str]:
+    masked = []
+    for previous, argument in zip(["", *arguments], arguments, strict=False):
+        secret = previous in ("-u", "--user") and ":" in argument
+        masked.append(
+            MASK if secret or (previous[:2] == "--" and is_secret_name(previous)) else mask(argument)
+        )
+    return masked

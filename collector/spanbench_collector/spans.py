@@ -1,0 +1,152 @@
+"""A span as every source hands it over, and its line in the log: OTLP/JSON holding that one span."""
+
+import base64
+import hashlib
+import json
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from spanbench_collector import vocabulary as v
+
+Attributes = dict[str, Any]
+
+_ERROR = 2  # OTLP's STATUS_CODE_ERROR.
+_MAX_CUT_CHARS = 2**16
+_encode = msgspec.json.Encoder().encode
+
+
+class Event(Struct):
+    name: str
+    time_ns: int
+    attributes: Attributes = {}
+
+
+class Span(Struct):
+    name: str
+    trace_id: str
+    span_id: str
+    start_ns: int
+    end_ns: int
+    attributes: Attributes = {}
+    parent_id: str | None = None
+    is_error: bool = False
+    status_message: str | None = None
+    otlp_kind: int = 1  # OTLP's SpanKind: 1 internal, 2 server, 3 client.
+    scope: str = "spanbench"
+    scope_version: str | None = None
+    resource: Attributes = {}
+    events: list[Event] = []
+
+
+def random_id(digits: int = 16) -> str:
+    # Not the random module: an agent that seeds it would give every run the same ids.
+    return os.urandom(digits // 2).hex()
+
+
+def derived_id(*parts: object, digits: int = 16) -> str:
+    """An id that the same parts always give, so that a span seen twice counts once."""
+    text = "\x1f".join(map(str, parts)).encode(errors="replace")
+    return hashlib.blake2b(text, digest_size=digits // 2).hexdigest()
+
+
+def encode_line(span: Span) -> bytes:
+    """One line of valid UTF-8 within the line limit, whatever the attributes hold."""
+    message = _message(span)
+    try:
+        line = _encode(message)
+    except UnicodeEncodeError:  # A lone surrogate would make the whole line unreadable.
+        line = json.dumps(message, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    if len(line) >= v.MAX_LINE_BYTES:
+        return encode_line(_shortened(span))
+    return line + b"\n"
+
+
+def _message(span: Span) -> dict[str, Any]:
+    body: dict[str, Any] = {
+        "traceId": span.trace_id,
+        "spanId": span.span_id,
+        "name": span.name,
+        "kind": span.otlp_kind,
+        "startTimeUnixNano": str(span.start_ns),
+        "endTimeUnixNano": str(span.end_ns),
+        "attributes": _key_values(span.attributes),
+    }
+    if span.parent_id:
+        body["parentSpanId"] = span.parent_id
+    if span.is_error:
+        body["status"] = {"code": _ERROR, "message": span.status_message or ""}
+    if span.events:
+        body["events"] = [
+            {"timeUnixNano": str(e.time_ns), "name": e.name, "attributes": _key_values(e.attributes)}
+            for e in span.events
+        ]
+    scope = {"name": span.scope}
+    if span.scope_version:
+        scope["version"] = span.scope_version
+    resource = {"attributes": _key_values({**span.resource, v.FORMAT: v.FORMAT_VERSION})}
+    return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"scope": scope, "spans": [body]}]}]}
+
+
+def _key_values(attributes: Attributes) -> list[dict[str, Any]]:
+    return [
+        {"key": key, "value": {"stringValue": value} if type(value) is str else _any_value(value)}
+        for key, value in attributes.items()
+        if value is not None
+    ]
+
+
+def _any_value(value: object) -> dict[str, Any]:
+    if isinstance(value, bool):
+        return {"boolValue": value}
+    if isinstance(value, int) and -(2**63) <= value < 2**63:
+        return {"intValue": str(int(value))}
+    if isinstance(value, float):
+        # JSON has no such numbers, so OTLP writes them as text.
+        return {"doubleValue": float(value) if math.isfinite(value) else json.dumps(value)}
+    if isinstance(value, bytes):
+        return {"bytesValue": base64.b64encode(value).decode()}
+    if isinstance(value, list | tuple) and all(isinstance(item, str | int | float) for item in value):
+        return {"arrayValue": {"values": [_any_value(item) for item in value]}}
+    return {"stringValue": as_text(value)}
+
+
+def as_text(value: object) -> str:
+    """Text as it is; a nested value as JSON, which SQL can reach into."""
+    if isinstance(value, Mapping | list | tuple):
+        try:
+            return json.dumps(value, ensure_ascii=False, default=_plain)
+        except (TypeError, ValueError, RecursionError):
+            return f"<{type(value).__name__} that JSON cannot hold>"
+    return "" + str(value)
+
+
+def _plain(value: object) -> object:
+    return dict(value) if isinstance(value, Mapping) else str(value)
+
+
+def _shortened(span: Span) -> Span:
+    """Drop the events and the larger half of what is left to drop, and say so on the span."""
+    sizes = {key: len(key) + len(as_text(value)) for key, value in span.attributes.items()}
+    large = [key for key, size in sizes.items() if size > _MAX_CUT_CHARS]
+    if not large and not span.events and not span.resource:
+        large = sorted(sizes, key=lambda key: (key.startswith("spanbench."), -sizes[key]))[: len(sizes) // 2]
+    dropped = set(large)
+    attributes = {key: value for key, value in span.attributes.items() if key not in dropped}
+    attributes[v.CAVEATS] = ["a span was over the log's line limit and lost its largest attributes"]
+    if dropped & {v.OPENED_FILES, v.SURFACED_FILES}:
+        attributes[v.FILES_UNKNOWN] = True
+    return msgspec.structs.replace(
+        span,
+        attributes=attributes,
+        events=[],
+        resource={},
+        name=span.name[:1000],
+        scope=span.scope[:1000],
+        scope_version=None,
+        status_message=(span.status_message or "")[:1000],
+    )

@@ -1,0 +1,94 @@
+"""Where the store is, and what lies where inside it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+STORE_VARIABLE = "SPANBENCH_STORE"
+_FOLDER = ".spanbench"
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    @property
+    def log(self) -> Path:
+        return self.root / "log"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def brain(self) -> Path:
+        return forge_brain() or self.root / "brain"
+
+    def log_files(self) -> list[str]:
+        """Every log file, as a sorted list of paths below `log` with forward slashes."""
+        names = []
+        for folder, _, files in os.walk(self.log, onerror=_raise_unless_missing, followlinks=True):
+            below = os.path.relpath(folder, self.log).replace(os.sep, "/")
+            prefix = "" if below == "." else below + "/"
+            names += [prefix + name for name in files if name.endswith((".jsonl", ".jsonl.gz"))]
+        return sorted(names)
+
+    def make_cache(self) -> Path:
+        self.cache.mkdir(parents=True, exist_ok=True)
+        if not (self.cache / ".gitignore").exists():
+            (self.cache / ".gitignore").write_text("*\n")
+        return self.cache
+
+
+def _raise_unless_missing(error: OSError) -> None:
+    # Passing over a folder that we may not read would leave its runs out in silence.
+    if not isinstance(error, FileNotFoundError):
+        raise error
+
+
+def forge_brain() -> Path | None:
+    named = os.environ.get("FORGE_BRAIN") or os.environ.get("FORGE_BRAIN_PATH")
+    if named:
+        return _absolute(named)
+    usual = _absolute("~/forge/brain")
+    return usual if usual.is_dir() else None
+
+
+def find_store(given: str | os.PathLike[str] | None = None) -> Store:
+    """Name the store; nothing is created until something is written."""
+    named = given or os.environ.get(STORE_VARIABLE)
+    if named:
+        return Store(_absolute(named))
+    if brain := forge_brain():
+        return Store(brain / "spanbench")
+    folders = (Path.cwd(), *Path.cwd().parents)
+    home = next((folder for folder in folders if (folder / _FOLDER).is_dir()), None)
+    home = home or next((folder for folder in folders if (folder / ".git").exists()), folders[0])
+    return Store(home / _FOLDER)
+
+
+def replace_file(path: Path, content: bytes, durable: bool = False) -> None:
+    """Write a file so that readers see the old one or the new one, never a part."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)  # Such as /dev/stdout, which must not be renamed over.
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def _absolute(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))

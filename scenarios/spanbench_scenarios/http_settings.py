@@ -1,0 +1,7 @@
+"""The HTTP gate's settings."""
+
+from msgspec import Struct
+
+
+class HttpSettings(Struct):
+    pass

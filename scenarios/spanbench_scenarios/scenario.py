@@ -1,0 +1,74 @@
+"""A scenario: one question, its answer key, and the modes that try it."""
+
+import importlib.util
+import os
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from spanbench_scenarios.errors import InputError, warn_once
+from spanbench_scenarios.fields import Name, convert, mode_name
+from spanbench_scenarios.reading import read_table
+
+SUFFIXES = (".toml", ".json")
+
+
+class Expect(Struct):
+    files: list[Name] = []  # Evidence: must be surfaced.
+    facts: list[Name] = []  # Evidence: must appear in a tool's result.
+    answer: list[Name] = []  # Must appear in the final answer.
+    extra: dict[str, Any] = {}
+
+
+class Mode(Struct):
+    command: list[str] = []
+    setup: list[str] = []
+    extra: dict[str, Any] = {}
+
+
+class Scenario(Struct):
+    scenario_id: Name
+    scenario_name: str | None = None
+    question: str | None = None
+    repo_path: str | None = None
+    tags: list[str] = []
+    internal: str | None = None  # Why results of this scenario must not be published.
+    expect: Expect = field(default_factory=Expect)
+    modes: dict[str, Mode] = {}
+    extra: dict[str, Any] = {}
+
+    def repo(self) -> Path:
+        """The folder that file paths are relative to; `python:NAME` is an installed package's."""
+        path = (self.repo_path or ".").replace("\\", "/")
+        if not path.startswith("python:"):
+            return Path(os.path.abspath(os.path.expanduser(path)))
+        package = path.removeprefix("python:")
+        spec = importlib.util.find_spec(package) if package.isidentifier() else None
+        if spec is None or spec.origin is None:
+            raise InputError(f'scenario "{self.scenario_id}": repo_path {path} is not an installed package.')
+        return Path(spec.origin).parent
+
+
+def load_scenario(path: Path) -> Scenario:
+    def check_spelling(key: str, likely: str | None) -> None:
+        if likely:
+            warn_once(f'{path}: kept the unknown key "{key}". Did you mean "{likely}"?')
+
+    scenario = convert(read_table(path), Scenario, str(path), check_spelling)
+    modes = {mode_name(name): mode for name, mode in scenario.modes.items()}
+    if len(modes) < len(scenario.modes):
+        raise InputError(f"{path}: two modes differ only in letter case. Rename one.")
+    scenario.modes = modes
+    scenario.scenario_id = scenario.scenario_id.strip()
+    return scenario
+
+
+def resolve_scenario(given: str | os.PathLike[str]) -> Scenario:
+    """Load a scenario file, or take a bare scenario id."""
+    text = os.fspath(given)
+    if not isinstance(given, str) or text.lower().endswith(SUFFIXES):
+        return load_scenario(Path(text))
+    if not text.strip():
+        raise InputError("the scenario id is empty. Give an id, or a .toml or .json file.")
+    return Scenario(text.strip())

@@ -1,0 +1,111 @@
+"""The two programs, `spanbench` and `analyze`, and the list of their commands."""
+
+import contextlib
+import importlib
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from spanbench_scenarios.errors import InputError, remark
+
+# A command is the function `command` in spanbench/commands/NAME.py; its `SETTINGS` go to Typer.
+_COMMANDS = [
+    "demo",
+    "init",
+    "run",
+    "record",
+    "mark",
+    "import",
+    "proxy",
+    "serve",
+    "hook",
+    "baseline",
+    "check",
+    "history",
+]
+_ANALYZE_COMMANDS = [
+    "summarize",
+    "runs",
+    "show",
+    "sql",
+]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"spanbench {version('spanbench')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Holds the options that come before a command."""
+
+
+def _group(names: list[str], about: str, only: str | None) -> typer.Typer:
+    # Plain help, and only the command that was asked for: `mark` and `hook` start on an agent's clock.
+    app = typer.Typer(help=about, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(help=about)(_options)
+    for name in [only] if only in names else names:
+        module = importlib.import_module(f"spanbench.commands.{'import_' if name == 'import' else name}")
+        app.command(name, **getattr(module, "SETTINGS", {}))(module.command)
+    return app
+
+
+def analyze_app(only: str | None = None) -> typer.Typer:
+    about = "Replay the log into run records, summaries and verdicts.\n\nExample: analyze summarize"
+    return _group(_ANALYZE_COMMANDS, about, only)
+
+
+def spanbench_app(only: str | None = None) -> typer.Typer:
+    about = (
+        "Did this change make my service slower? Did this tool make my agent cheaper?"
+        "\n\nExample: spanbench demo"
+    )
+    app = _group(_COMMANDS, about, only)
+    if only not in _COMMANDS:
+        app.add_typer(analyze_app(), name="analyze")
+    return app
+
+
+def _start(app: typer.Typer, name: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Files and pipes get UTF-8 everywhere; a terminal gets what it can show.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
+    try:
+        app(prog_name=name, standalone_mode=True)
+    except InputError as error:
+        for line in str(error).split("\n"):
+            remark(line)
+        sys.exit(2)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        remark(f"{place}{error.strerror or error}. Check the path, its permissions and the free space.")
+        sys.exit(2)
+    except Exception:
+        # Exit 1 means a regression, so a fault of ours must not end with it.
+        with contextlib.suppress(OSError):
+            sys.excepthook(*sys.exc_info())
+        remark("spanbench failed through a fault of its own. Please report it with the lines above.")
+        sys.exit(2)
+
+
+def main() -> None:
+    _start(spanbench_app(_asked_for()), "spanbench")
+
+
+def analyze_main() -> None:
+    _start(analyze_app(_asked_for()), "analyze")
+
+
+def _asked_for() -> str | None:
+    completing = any(name.endswith("_COMPLETE") for name in os.environ)
+    return sys.argv[1] if len(sys.argv) > 1 and not completing else None

@@ -1,0 +1,1 @@
+"""One module per command. Each parses, calls the library and prints, and imports it late."""

@@ -1,0 +1,42 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Quality(StrEnum):
+    low = "low"
+    medium = "medium"
+    high = "high"
+    very_high = "very_high"
+
+
+StoreOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--store", metavar="DIR", help="The store. Default: $SPANBENCH_STORE, else the nearest .spanbench."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+LabelOption = Annotated[
+    str | None, typer.Option("--label", help="Name the revision, in place of the git commit.")
+]
+OutputOption = Annotated[
+    Path | None, typer.Option("--output", metavar="FILE", help="Also write the run record, with its events.")
+]
+QualityOption = Annotated[
+    Quality | None, typer.Option("--answer-quality", case_sensitive=False, help="How good the answer was.")
+]
+NotesOption = Annotated[str | None, typer.Option("--notes", help="A note for the run record.")]
+InternalOption = Annotated[
+    str | None, typer.Option("--internal", metavar="REASON", help="Keep the result out of public claims.")
+]
+KeepContentOption = Annotated[
+    bool, typer.Option("--keep-content", help="Log arguments, results and prompts, not only their sizes.")
+]
+TaskOption = Annotated[
+    str | None, typer.Option("--task", help="The brain's task. Default: the one modified last.")
+]
