@@ -1,4 +1,4 @@
-"""Reads spans out of OTLP/JSON: our own log lines, other tools' exports, and request bodies."""
+"""Reads spans out of OTLP: our own log lines, other tools' exports, and request bodies."""
 
 import base64
 import re
@@ -16,9 +16,21 @@ def decode_spans(message: Any) -> list[Span]:
     try:
         return list(_spans(message))
     except KeyError as error:
-        raise ValueError(f"not OTLP/JSON: a span lacks {error}") from None
+        raise ValueError(f"not OTLP: a span lacks {error}") from None
     except (AttributeError, TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise ValueError(f"not OTLP/JSON: {error}") from None
+        raise ValueError(f"not OTLP: {error}") from None
+
+
+def decode_protobuf(body: bytes) -> list[Span]:
+    """Every span of one binary export message. Raises ValueError when it is not one."""
+    from google.protobuf.json_format import Error, MessageToDict
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    try:
+        return decode_spans(MessageToDict(ExportTraceServiceRequest.FromString(body)))
+    except (DecodeError, Error) as error:
+        raise ValueError(f"not OTLP protobuf: {error}") from None
 
 
 def _spans(message: Any) -> Iterator[Span]:
@@ -29,12 +41,11 @@ def _spans(message: Any) -> Iterator[Span]:
             scope = group.get("scope") or group.get("instrumentationLibrary") or {}
             for span in group.get("spans") or ():
                 status, kind = span.get("status") or {}, span.get("kind") or 1
-                parent = span.get("parentSpanId")
                 yield Span(
                     name=str(span.get("name") or ""),
                     trace_id=_id(span["traceId"], 32),
                     span_id=_id(span["spanId"], 16),
-                    parent_id=_id(parent, 16) if parent else None,
+                    parent_id=_parent(span.get("parentSpanId")),
                     start_ns=_time(span["startTimeUnixNano"]),
                     end_ns=_time(span.get("endTimeUnixNano") or span["startTimeUnixNano"]),
                     attributes=_attributes(span),
@@ -71,6 +82,11 @@ def _id(text: str, digits: int) -> str:
     return text.lower().zfill(digits)
 
 
+def _parent(text: str | None) -> str | None:
+    parent = _id(text, 16) if text else ""
+    return parent if parent.strip("0") else None  # Some exporters give a root a parent of zeros.
+
+
 def _attributes(owner: Any, field: str = "attributes") -> Attributes:
     return {str(entry["key"]): _value(entry.get("value") or {}) for entry in owner.get(field) or ()}
 
@@ -79,8 +95,10 @@ def _value(value: Any) -> Any:
     for field, content in value.items():
         if content is None:
             continue
-        if field in ("stringValue", "boolValue"):
-            return content
+        if field == "stringValue":
+            return str(content)
+        if field == "boolValue":
+            return content in (True, "true")
         if field == "intValue":
             return int(content)
         if field == "doubleValue":

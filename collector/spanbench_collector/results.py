@@ -31,6 +31,12 @@ def result_text(result: Any) -> str | None:
         return result.decode(errors="replace")
     if hasattr(result, "model_dump"):  # A pydantic model, such as the MCP SDK's result.
         result = result.model_dump(mode="json", exclude_none=True)
+    text = enveloped_text(result)
+    return as_text(result) if text is None else text
+
+
+def enveloped_text(result: Any) -> str | None:
+    """The text inside an MCP result or content blocks; None when the value is neither."""
     if isinstance(result, dict) and _is_mcp_result(result):
         # A server repeats its text in structuredContent; the model is handed one of the two.
         structured = result.get("structuredContent", result.get("structured_content"))
@@ -39,9 +45,14 @@ def result_text(result: Any) -> str | None:
         result = result["content"]
     blocks = result if isinstance(result, list | tuple) else [result]
     texts = [_block_text(block) for block in blocks]
-    if texts and None not in texts:
-        return "".join(text for text in texts if text)
-    return as_text(result)
+    return "".join(text for text in texts if text) if texts and None not in texts else None
+
+
+def is_mcp_error(result: Any) -> bool:
+    """Whether an MCP result says that its tool failed."""
+    if not isinstance(result, dict) or not _is_mcp_result(result):
+        return False
+    return result.get("isError", result.get("is_error")) is True
 
 
 def _is_mcp_result(result: dict[str, Any]) -> bool:

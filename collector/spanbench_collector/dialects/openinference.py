@@ -1,0 +1,83 @@
+"""OpenInference, which instruments openai-agents, smolagents, LangChain and model SDKs."""
+
+from typing import Any
+
+from spanbench_collector.dialects.contract import (
+    CUT,
+    REDACTED,
+    Sighting,
+    count,
+    dig,
+    is_cut_json,
+    model_layer,
+    parsed,
+    settle_usage,
+    take_result,
+    text,
+    tool_call,
+)
+from spanbench_collector.dialects.openllmetry import take_tool_message
+from spanbench_collector.runs import LlmCall
+from spanbench_collector.spans import Span
+
+PREFIXES: tuple[str, ...] = ("openinference.", "llm.", "input.value", "output.value")
+
+_KIND = "openinference.span.kind"
+_HIDDEN = "__REDACTED__"
+_TOKENS = "llm.token_count."
+
+
+def claims(span: Span) -> bool:
+    return _KIND in span.attributes
+
+
+def read(span: Span) -> Sighting | None:
+    kind = str(span.attributes[_KIND]).upper()
+    if kind == "LLM":
+        return Sighting(_model_call(span), model_layer(span))
+    return _tool(span) if kind == "TOOL" else None
+
+
+def _tool(span: Span) -> Sighting | None:
+    given = span.attributes
+    call = tool_call(span, text(given, "tool.name"), _arguments(given.get("input.value")))
+    call.call_id = call.call_id or text(given, "tool.id", "tool_call.id")
+    if call.name == "final_answer" and (span.scope.endswith("smolagents") or span.name == "FinalAnswerTool"):
+        return None  # How smolagents returns; the model is handed nothing.
+    output = given.get("output.value")
+    if output == _HIDDEN:
+        return Sighting(call, "openinference", caveat=REDACTED)
+    if given.get("output.mime_type") == "application/json" and isinstance(output, str):
+        # Text between braces gets this type too, so a value with its closing brace is whole.
+        if not output.endswith(("}", "]")) and is_cut_json(output):
+            return Sighting(call, "openinference", caveat=CUT)
+        message = parsed(output)
+        if dig(message, "type") == "tool" and take_tool_message(call, message.get("data", message)):
+            return Sighting(call, "openinference")
+    take_result(call, output)
+    return Sighting(call, "openinference")
+
+
+def _arguments(value: Any) -> Any:
+    if value == _HIDDEN:
+        return None
+    given = parsed(value)
+    if not (isinstance(given, dict) and given.keys() >= {"args", "kwargs"}):
+        return value
+    # smolagents records the Python call: keywords, or one positional value that may be a mapping.
+    positional = given["args"]
+    return given["kwargs"] or (positional[0] if isinstance(positional, list) and positional else {})
+
+
+def _model_call(span: Span) -> LlmCall:
+    given = span.attributes
+    call = LlmCall(
+        text(given, "llm.model_name"),
+        None,
+        count(given, _TOKENS + "prompt"),
+        count(given, _TOKENS + "prompt_details.cache_read"),
+        count(given, _TOKENS + "completion"),
+    )
+    return settle_usage(
+        call, count(given, _TOKENS + "prompt_details.cache_write"), count(given, _TOKENS + "total")
+    )

@@ -1,0 +1,26 @@
+"""pydantic-ai: the GenAI conventions with plain results, under other names before its format 3."""
+
+from spanbench_collector import vocabulary as v
+from spanbench_collector.dialects import genai
+from spanbench_collector.dialects.contract import Sighting, first, model_layer
+from spanbench_collector.results import result_text
+from spanbench_collector.spans import Span
+
+PREFIXES: tuple[str, ...] = ("pydantic_ai.", "pydantic-ai")
+
+_RETRY_PROMPT = "pydantic-ai may add a few words to a failed call's error text, which its spans leave out"
+
+
+def claims(span: Span) -> bool:
+    return span.scope == "pydantic-ai" or "tool_response" in span.attributes
+
+
+def read(span: Span) -> Sighting | None:
+    given = span.attributes
+    if genai.is_tool(span) or span.name == "running tool":
+        call = genai.named_call(span, first(given, v.ARGUMENTS, "tool_arguments"))
+        call.result = result_text(first(given, v.RESULT, "tool_response"))
+        return Sighting(call, caveat=_RETRY_PROMPT if call.is_error and call.result else None)
+    if genai.is_reply(span):
+        return Sighting(genai.model_call(span, omits_zero_cache=True), model_layer(span))
+    return None
