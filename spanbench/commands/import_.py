@@ -1,39 +1,52 @@
 """spanbench import"""
 
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
 from spanbench.commands._options import KeepContentOption, LabelOption, StoreOption
+from spanbench_scenarios.errors import remark
+
+T = TypeVar("T")
+
+_MAX_NAMED = 50
 
 
 def command(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders to search.")],
-    scenario: Annotated[str | None, typer.Option(help="A scenario id or file for these runs.")] = None,
-    mode: Annotated[str | None, typer.Option(help="The mode for these runs.")] = None,
+    scenario: Annotated[
+        str | None, typer.Option(help="A scenario id or file. Default: each transcript is its own.")
+    ] = None,
+    mode: Annotated[str | None, typer.Option(help="The mode. Default: the agent's name.")] = None,
     label: LabelOption = None,
     keep_content: KeepContentOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Import runs from files. Importing again adds only what is new.
+    """Import agents' transcripts, OTLP files and run records. Importing again adds only what is new.
 
-    Example: spanbench import runs/
+    Example: spanbench import ~/.claude/projects
     """
     from spanbench_collector.importers.batch import import_paths
     from spanbench_collector.importers.contract import ImportOptions
     from spanbench_collector.store import find_store
     from spanbench_collector.tools import ToolRules
-    from spanbench_scenarios.errors import remark
+    from spanbench_scenarios.fields import mode_name
     from spanbench_scenarios.scenario import resolve_scenario
     from spanbench_scenarios.settings import load_settings
 
-    rules = ToolRules.of(load_settings(), keep_content)
-    options = ImportOptions(resolve_scenario(scenario) if scenario else None, mode, label, rules)
+    options = ImportOptions(
+        None if scenario is None else resolve_scenario(scenario),
+        None if mode is None else mode_name(mode),
+        label,
+        ToolRules.of(load_settings(), keep_content),
+    )
     target = find_store(store)
-    report = import_paths(paths, target, options)
-    for path in report.skipped:
-        remark(f"{path}: skipped, as it is of no known format.")
+    report = import_paths([path.expanduser() for path in paths], target, options, _with_progress_bar)
+    _name(report.skipped, "skipped, as it is of no known format")
+    _name(report.idle, "skipped, as it holds no call of its own")
     for error in report.errors:
         remark(error)
     runs = report.runs
@@ -41,3 +54,19 @@ def command(
     if runs:
         remark(f"The store is {target.root}. Next: analyze summarize")
     raise typer.Exit(2 if report.errors else 0)
+
+
+def _name(paths: list[Path], reason: str) -> None:
+    for path in paths[:_MAX_NAMED]:
+        remark(f"{path}: {reason}.")
+    if len(paths) > _MAX_NAMED:
+        remark(f"And {len(paths) - _MAX_NAMED} more files like these.")
+
+
+def _with_progress_bar(items: Sequence[T]) -> Iterable[T]:
+    if not sys.stderr.isatty():
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, "Importing", console=Console(stderr=True), transient=True)

@@ -1,0 +1,61 @@
+"""spanbench hook"""
+
+import sys
+import time
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from spanbench.commands._options import KeepContentOption, LabelOption, StoreOption
+from spanbench_scenarios.errors import remark
+
+
+class _NeverFails(TyperCommand):
+    """Claude Code takes exit code 2 as an order to block, and hands a hook's stdout to the model."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except typer.Exit:
+            raise
+        except Exception as error:
+            _give_up(getattr(error, "format_message", error.__str__)())
+            raise typer.Exit from None
+
+
+SETTINGS = {"cls": _NeverFails}
+
+
+def command(
+    scenario: Annotated[str | None, typer.Option(help="A scenario id or file for the session.")] = None,
+    mode: Annotated[str | None, typer.Option(help="The mode. Default: claude-code.")] = None,
+    label: LabelOption = None,
+    keep_content: KeepContentOption = False,
+    store: StoreOption = None,
+) -> None:
+    """Record a Claude Code hook payload from stdin. Prints nothing on stdout and always exits 0.
+
+    Example: spanbench hook < payload.json
+    """
+    now_ns = time.time_ns()
+    try:
+        if sys.stdin.isatty():
+            raise ValueError("it takes a payload on stdin; docs/import.md has the settings for Claude Code")
+        data = sys.stdin.buffer.read()
+
+        from spanbench_collector.hook import Labels, record_hook
+        from spanbench_collector.store import find_store
+        from spanbench_collector.tools import ToolRules
+        from spanbench_scenarios.scenario import resolve_scenario
+        from spanbench_scenarios.settings import load_settings
+
+        rules = ToolRules.of(load_settings(), keep_content)
+        labels = Labels(resolve_scenario(scenario) if scenario else None, mode, label, rules)
+        record_hook(data, find_store(store), labels, now_ns)
+    except (Exception, KeyboardInterrupt) as error:  # The agent works on, whatever happens to us.
+        _give_up(str(error) or type(error).__name__)
+
+
+def _give_up(reason: str) -> None:
+    remark(f"spanbench hook recorded nothing: {reason}")
