@@ -1,0 +1,60 @@
+"""DuckDB connections, set up the same way wherever the views run."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import duckdb
+import msgspec
+
+from spanbench_sql import script
+
+# The parsed log's columns, for a store that has none yet.
+_NO_SPANS = """
+SELECT NULL::VARCHAR AS run_id, NULL::VARCHAR AS kind, NULL::VARCHAR AS trace_id, NULL::VARCHAR AS span_id,
+    NULL::VARCHAR AS parent_span_id, NULL::VARCHAR AS name, NULL::VARCHAR AS scope, NULL::BIGINT AS start_ns,
+    NULL::BIGINT AS end_ns, NULL::BOOLEAN AS is_error, NULL::MAP(VARCHAR, VARCHAR) AS attributes,
+    NULL::MAP(VARCHAR, VARCHAR) AS resource, NULL::UBIGINT AS digest, NULL::BIGINT AS sequence,
+    NULL::BOOLEAN AS is_retracted
+WHERE false
+"""
+
+
+def open_database(threads: int | None = None) -> duckdb.DuckDBPyConnection:
+    config: dict[str, str | bool | int | float | list[str]] = {
+        "autoinstall_known_extensions": False,  # Nothing is fetched from the network unasked.
+        "temp_directory": os.path.join(tempfile.gettempdir(), f"spanbench-{os.urandom(8).hex()}"),
+    }
+    if threads:
+        config["threads"] = threads
+    connection = duckdb.connect(config=config)
+    connection.execute(f"SET enable_progress_bar = false; {script('macros')}")
+    return connection
+
+
+def literal(text: object) -> str:
+    """Text as a SQL string, for the places that take no parameter."""
+    return "'" + str(text).replace("'", "''").replace("\0", "") + "'"
+
+
+def text_rows(texts: Iterable[str]) -> str:
+    """A subquery with one row per text. As JSON, a long list is far quicker to pass than as values."""
+    return f"(SELECT unnest(from_json({literal(msgspec.json.encode(list(texts)).decode())}, '[\"VARCHAR\"]')))"
+
+
+def exact_path(path: Path) -> str:
+    """A path for DuckDB's readers, which take any path for a pattern."""
+    return "".join(f"[{character}]" if character in "[*?" else character for character in str(path))
+
+
+def parquet(paths: Iterable[Path]) -> str:
+    listed = ", ".join(literal(exact_path(path)) for path in paths)
+    return f"read_parquet([{listed}], hive_partitioning = false)"
+
+
+def log_spans(segments: list[Path], condition: str = "true") -> str:
+    """The query behind `_log_spans`, which every view starts from."""
+    if not segments:
+        return _NO_SPANS
+    return f"SELECT * FROM {parquet(segments)} WHERE problem IS NULL AND ({condition})"

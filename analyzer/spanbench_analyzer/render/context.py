@@ -1,0 +1,65 @@
+"""Blocks for "where the context went"."""
+
+from spanbench_analyzer.context import Context
+from spanbench_analyzer.render.document import Block, Bullets, Table, counted, number, percent
+
+_MAX_TOOLS = 10
+_MAX_TARGET_CHARS = 60
+
+
+def shortened(text: str | None) -> str:
+    text = text or ""
+    return text if len(text) <= _MAX_TARGET_CHARS else text[: _MAX_TARGET_CHARS - 1] + "…"
+
+
+def totals_table(contexts: list[Context]) -> Table:
+    columns = ["mode", "runs", "calls", "failed", "re-reads", "token proxy", "input tokens", "cached", "output"]
+    rows = [
+        [
+            c.mode,
+            *map(number, (c.run_count, c.tool_calls, c.failed_calls, c.repeat_reads, c.token_proxy)),
+            *map(number, (c.input_tokens, c.cached_tokens, c.output_tokens)),
+        ]
+        for c in contexts
+    ]
+    return Table(columns, rows)
+
+
+def context_blocks(context: Context) -> list[Block]:
+    blocks: list[Block] = []
+    if context.tools:
+        rows = [
+            [tool.tool_name, *map(number, (tool.calls, tool.errors, tool.chars)), _share(tool.chars, context)]
+            for tool in context.tools[:_MAX_TOOLS]
+        ]
+        blocks.append(Table(["tool", "calls", "failed", "chars", "share"], rows))
+    if context.largest_results:
+        rows = [
+            [r.tool_name, shortened(r.target), number(r.chars), f"{r.run_id[:8]} #{r.seq}"]
+            for r in context.largest_results
+        ]
+        blocks.append(Table(["largest results", "target", "chars", "run and call"], rows, "llrl"))
+    if context.repeated_files:
+        rows = [[f.file, number(f.repeat_reads), number(f.repeat_chars)] for f in context.repeated_files]
+        blocks.append(Table(["read again", "times", "chars"], rows))
+    return [*blocks, Bullets(notes)] if (notes := _notes(context)) else blocks
+
+
+def _notes(context: Context) -> list[str]:
+    notes = []
+    if len(context.tools) > _MAX_TOOLS:
+        notes.append(f"{counted(len(context.tools) - _MAX_TOOLS, 'smaller tool')} not shown.")
+    for count, noun, chars in (
+        (context.repeat_reads, "repeat read", context.repeat_chars),
+        (context.failed_calls, "failed call", context.failed_chars),
+    ):
+        if count and chars is not None:
+            notes.append(f"{counted(count, noun)} cost {number(chars)} chars ({_share(chars, context)}).")
+    for count, what in ((context.runs_without_sizes, "Result sizes"), (context.runs_without_usage, "Real tokens")):
+        if 0 < count < context.run_count:
+            notes.append(f"{what} are unknown for {count} of {context.run_count} runs, so their total is too.")
+    return notes
+
+
+def _share(chars: int | None, context: Context) -> str:
+    return percent(100 * chars / context.chars_surfaced if chars is not None and context.chars_surfaced else None)

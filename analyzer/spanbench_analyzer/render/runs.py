@@ -1,0 +1,92 @@
+"""Blocks for the list of runs, and for one run."""
+
+from datetime import datetime
+
+from spanbench_analyzer.context import Context
+from spanbench_analyzer.render.context import context_blocks, shortened
+from spanbench_analyzer.render.document import (
+    UNKNOWN,
+    Block,
+    Bullets,
+    Heading,
+    Paragraph,
+    Table,
+    number,
+    short_revision,
+)
+from spanbench_analyzer.replay import Row
+
+_LISTED = {
+    "calls": "tool_calls",
+    "token proxy": "token_proxy",
+    "answer ms": "time_to_first_good_answer_ms",
+    "proof ms": "time_to_full_proof_ms",
+}
+_SHOWN = (
+    "wall_ms setup_ms time_to_first_good_answer_ms time_to_full_proof_ms tool_calls tool_errors search_iterations "
+    "files_opened repeat_reads files_surfaced repeat_surfaces chars_surfaced token_proxy llm_calls input_tokens "
+    "cached_tokens output_tokens tool_schema_chars"
+)
+_MAX_FILES = 3
+
+
+def runs_table(runs: list[Row]) -> Table:
+    rows = [
+        [
+            run["run_id"],
+            _time(run["started_at"]),
+            run["scenario_id"],
+            run["mode"],
+            short_revision(run["revision"]),
+            run["status"],
+            *(number(run[field]) for field in _LISTED.values()),
+            run["answer_quality"] or UNKNOWN,
+        ]
+        for run in runs
+    ]
+    columns = ["run", "started (UTC)", "scenario", "mode", "revision", "status", *_LISTED, "quality"]
+    return Table(columns, rows, "llllllrrrrl")
+
+
+def run_blocks(run: Row, events: list[Row], context: Context) -> list[Block]:
+    facts = [
+        f"{run['status']}, {run['origin']}; started {_time(run['started_at'])} UTC",
+        f"revision {short_revision(run['revision'])}; answer quality {run['answer_quality'] or UNKNOWN}",
+        "; ".join([run["claim"], *run["claim_reasons"]]),
+        *(["the plan changed"] if run["plan_changed"] else []),
+        *([f"notes: {run['notes']}"] if run["notes"] else []),
+        *(f"caveat: {caveat}" for caveat in run["caveats"]),
+    ]
+    blocks: list[Block] = [Heading(f"Run {run['run_id']}: {run['scenario_id']} in {run['mode']}", 1)]
+    if run["scenario_name"]:
+        blocks.append(Paragraph(run["scenario_name"]))
+    blocks += [Bullets(facts), Table(["figure", "value"], [[name, number(run[name])] for name in _SHOWN.split()])]
+    if events:
+        columns = ["#", "tool", "kind", "target", "ms", "chars", "files"]
+        blocks += [Heading("Tool calls"), Table(columns, [_event_row(event) for event in events], "rlllrrl")]
+        blocks += [Heading("Where the context went"), *context_blocks(context)]
+    return blocks
+
+
+def _event_row(event: Row) -> list[str]:
+    flags = [word for word, flag in (("setup", "is_setup"), ("failed", "is_error")) if event[flag]]
+    opened = [] if event["is_error"] else event["opened_files"]
+    files = [_files(verb, names) for verb, names in (("read", opened), ("named", event["surfaced_files"])) if names]
+    return [
+        str(event["seq"]),
+        event["tool_name"],
+        ", ".join([event["kind"], *flags]),
+        shortened(event["target"]),
+        number(event["elapsed_ms"]),
+        number(event["payload_chars"]),
+        UNKNOWN if event["opened_files"] is None else "; ".join(files),
+    ]
+
+
+def _files(verb: str, names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_FILES} more" if len(names) > _MAX_FILES else ""
+    return f"{verb} {', '.join(names[:_MAX_FILES])}{more}"
+
+
+def _time(moment: datetime | None) -> str:
+    return UNKNOWN if moment is None else f"{moment:%Y-%m-%d %H:%M:%S}"

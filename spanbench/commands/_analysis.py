@@ -1,0 +1,41 @@
+"""What the commands that read the log share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from spanbench_analyzer.render.document import Block
+    from spanbench_analyzer.replay import Replay
+
+
+def open_replay(store: Path | None, baseline_mode: str | None = None) -> "Replay":
+    from spanbench_analyzer.replay import replay
+    from spanbench_collector.store import find_store
+    from spanbench_scenarios.fields import mode_name
+    from spanbench_scenarios.settings import load_settings
+
+    return replay(find_store(store), baseline_mode=mode_name(baseline_mode or load_settings().baseline_mode))
+
+
+def print_blocks(blocks: "Iterable[Block]") -> None:
+    from spanbench_analyzer.render.terminal import to_terminal
+
+    print(to_terminal(blocks))
+
+
+def print_json(value: object) -> None:
+    from spanbench_analyzer.render.data import to_json
+
+    print(to_json(value).decode(), end="")
+
+
+def say_how_to_start(replay: "Replay") -> None:
+    from spanbench_scenarios.errors import remark
+
+    remark(f"No runs in {replay.store.root} yet. To get started:")
+    remark("  spanbench demo                                   see a report on built-in scenarios")
+    remark("  spanbench run my_task --mode manual -- COMMAND   record an agent")
+    remark("  spanbench import FOLDER                          import transcripts or run records")
+    remark("  spanbench baseline URL                           measure a web page")

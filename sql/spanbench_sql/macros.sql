@@ -1,0 +1,16 @@
+-- Conversions and sums that several views share. An attribute of the wrong type is unknown, never 0.
+CREATE MACRO whole_count(text) AS
+    CASE WHEN try_cast(text AS BIGINT) BETWEEN 0 AND 1000000000000 THEN try_cast(text AS BIGINT) END;
+CREATE MACRO amount(text) AS
+    CASE WHEN try_cast(text AS DOUBLE) BETWEEN 0 AND 1e15 THEN try_cast(text AS DOUBLE) END;
+CREATE MACRO text_list(text) AS coalesce(try(from_json(text, '["VARCHAR"]')), []);
+CREATE MACRO iso_time(moment) AS strftime(moment, '%Y-%m-%dT%H:%M:%S.%fZ');
+
+-- A total with an unknown part is unknown.
+CREATE MACRO total(part) AS CASE WHEN count(part) = count(*) THEN try_cast(sum(part) AS BIGINT) END;
+
+-- Over a list of {start_ns, end_ns}: whether one holds a span, and how much they cover up to a moment.
+CREATE MACRO is_within(stretches, from_ns, to_ns) AS
+    coalesce(len(list_filter(stretches, lambda s: s.start_ns <= from_ns AND to_ns <= s.end_ns)) > 0, false);
+CREATE MACRO covered_ns(stretches, until_ns) AS
+    coalesce(list_sum(list_transform(stretches, lambda s: greatest(0, least(s.end_ns, until_ns) - s.start_ns))), 0);
