@@ -31,6 +31,10 @@ _ANALYZE_COMMANDS = [
     "runs",
     "show",
     "sql",
+    "compare",
+    "trends",
+    "verify",
+    "replay",
 ]
 
 

@@ -12,7 +12,9 @@ def task_folder(brain: Path, task: str | None = None) -> Path:
     """The given task's folder, else that of the task modified last, else that of `default`."""
     if task is not None:
         if task.strip() in ("", ".", "..") or re.search(r"[/\\\x00-\x1f]", task):
-            raise InputError(f'--task "{task}" is not a folder name. Give the name of one in {brain / "prds"}.')
+            raise InputError(
+                f'--task "{task}" is not a folder name. Give the name of one in {brain / "prds"}.'
+            )
         return brain / "prds" / task
     folders = [path for path in (brain / "prds").glob("[!.]*") if path.is_dir()]
     return max(folders, key=lambda path: (path.stat().st_mtime_ns, path), default=brain / "prds" / "default")

@@ -97,7 +97,10 @@ def context_by_mode(replay: Replay) -> list[Context]:
     """)
     return [
         Context(
-            **row, tools=tools[row["mode"]], largest_results=largest[row["mode"]], repeated_files=repeated[row["mode"]]
+            **row,
+            tools=tools[row["mode"]],
+            largest_results=largest[row["mode"]],
+            repeated_files=repeated[row["mode"]],
         )
         for row in totals
     ]

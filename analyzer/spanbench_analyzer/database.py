@@ -40,7 +40,9 @@ def literal(text: object) -> str:
 
 def text_rows(texts: Iterable[str]) -> str:
     """A subquery with one row per text. As JSON, a long list is far quicker to pass than as values."""
-    return f"(SELECT unnest(from_json({literal(msgspec.json.encode(list(texts)).decode())}, '[\"VARCHAR\"]')))"
+    return (
+        f"(SELECT unnest(from_json({literal(msgspec.json.encode(list(texts)).decode())}, '[\"VARCHAR\"]')))"
+    )
 
 
 def exact_path(path: Path) -> str:

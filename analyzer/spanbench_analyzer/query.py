@@ -27,10 +27,18 @@ def catalogue(replay: Replay) -> list[Block]:
     for view in views().values():
         if view.is_public:
             rows = [
-                [column["column_name"], column["column_type"], view.column_notes.get(column["column_name"], "")]
+                [
+                    column["column_name"],
+                    column["column_type"],
+                    view.column_notes.get(column["column_name"], ""),
+                ]
                 for column in replay.sql(f"DESCRIBE {view.name}")
             ]
-            blocks += [Heading(view.name), Paragraph(view.about), Table(["column", "type", "meaning"], rows, "l")]
+            blocks += [
+                Heading(view.name),
+                Paragraph(view.about),
+                Table(["column", "type", "meaning"], rows, "l"),
+            ]
     named = [[name, question] for name, (question, _) in queries().items()]
     return [*blocks, Heading("Ready-made queries"), Table(["analyze sql NAME", "answers"], named, "l")]
 
@@ -67,7 +75,9 @@ def result_text(replay: Replay, query: str, form: str) -> str:
 
 
 def write_result(replay: Replay, query: str, form: str, path: Path) -> None:
-    if any(path.resolve().is_relative_to(folder.resolve()) for folder in (replay.store.log, replay.store.cache)):
+    if any(
+        path.resolve().is_relative_to(folder.resolve()) for folder in (replay.store.log, replay.store.cache)
+    ):
         raise InputError(f"{path}: that is inside the store's log or cache. Choose another place.")
     if form != "parquet":
         replace_file(path, result_text(replay, query, form).encode())
@@ -84,7 +94,11 @@ def _result(replay: Replay, query: str) -> Iterator[duckdb.DuckDBPyRelation]:
         about_views = re.search(r"\bshow\b|information_schema|duckdb_", query, re.I)
         connection = replay.connection if about_views else replay.prepared(query)
         kinds = [statement.type for statement in connection.extract_statements(query)]
-        if not kinds or kinds[-1] != duckdb.StatementType.SELECT or any(kind not in _READING for kind in kinds):
+        if (
+            not kinds
+            or kinds[-1] != duckdb.StatementType.SELECT
+            or any(kind not in _READING for kind in kinds)
+        ):
             raise InputError("only a query that reads is run here. To save a result, add --output FILE.")
         connection.execute("SET TimeZone = 'UTC'")
         result = connection.sql(query)

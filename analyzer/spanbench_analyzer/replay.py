@@ -49,7 +49,9 @@ class Replay:
 
     @property
     def first_skipped(self) -> list[SkippedLine]:
-        return sorted(line for segment in self._cache.manifest.segments for line in segment.skipped)[:MAX_LOCATED]
+        return sorted(line for segment in self._cache.manifest.segments for line in segment.skipped)[
+            :MAX_LOCATED
+        ]
 
     @property
     def has_http(self) -> bool:
@@ -83,7 +85,9 @@ class Replay:
         narrow = self._like(self._segments, self._condition, self._use_parts)
         source = narrow._source("runs")
         narrow._created.add("runs")
-        narrow._prepare_sources("runs", source).execute(f"CREATE TABLE runs AS FROM ({source}\n) WHERE {condition}")
+        narrow._prepare_sources("runs", source).execute(
+            f"CREATE TABLE runs AS FROM ({source}\n) WHERE {condition}"
+        )
         return narrow
 
     def of_runs(self, run_ids: Sequence[str]) -> "Replay":
@@ -106,7 +110,9 @@ class Replay:
 
     def _source(self, name: str) -> str:
         if self._use_parts and name in CACHED_VIEWS:
-            return f"FROM {parquet(self._cache.path(part.tables[name]) for part in self._cache.manifest.parts)}"
+            return (
+                f"FROM {parquet(self._cache.path(part.tables[name]) for part in self._cache.manifest.parts)}"
+            )
         return views()[name].select
 
     def _prepare_sources(self, name: str, select: str) -> duckdb.DuckDBPyConnection:

@@ -1,5 +1,6 @@
 """Tool events as a file lists them, and their spans."""
 
+import time
 from pathlib import Path
 from typing import Any, Literal
 
@@ -29,6 +30,16 @@ class ToolEvent(Struct, omit_defaults=True):
     is_error: bool = False
     is_setup: bool | None = None
     extra: dict[str, Any] = {}
+
+
+class Declared(Struct):
+    """What the person recording a run says about it."""
+
+    time_to_first_good_answer_ms: Amount | None = None
+    time_to_full_proof_ms: Amount | None = None
+    answer_quality: v.Quality | None = None
+    plan_changed: bool = False
+    notes: str | None = None
 
 
 def read_events(path: Path) -> list[ToolEvent]:
@@ -88,3 +99,18 @@ def typed_run_spans(
     end_ns = max((call.end_ns for call in calls), default=start_ns)
     own = {v.TIMING: "start", v.SAW_ALL_TOOLS: True, **attributes}
     return [run.end_span(start_ns, end_ns, status, own), *calls]
+
+
+def recorded_spans(run: Run, events: list[ToolEvent], declared: Declared) -> list[Span]:
+    """A run as `spanbench record` logs it. It starts at its first timestamp, or else now."""
+    times = {name: getattr(declared, name, None) for name in v.STATED_FIELDS}
+    run.origin = "imported" if all(ms is None for ms in times.values()) else "declared"
+    stamps = [event.timestamp for event in events if event.timestamp is not None]
+    attributes = {
+        **{v.STATED + name: ms for name, ms in times.items()},
+        v.ANSWER_QUALITY: declared.answer_quality,
+        v.PLAN_CHANGED: declared.plan_changed,
+        v.NOTES: declared.notes,
+        v.CAVEATS: ["the run is taken to start with its first call"] if stamps else None,
+    }
+    return typed_run_spans(run, events, min(stamps, default=time.time_ns()), "ok", attributes)

@@ -90,5 +90,15 @@ def replace_file(path: Path, content: bytes, durable: bool = False) -> None:
         raise
 
 
+def check_writable(path: Path | None) -> None:
+    """Raise now, before any work is done, what writing this output file would raise later."""
+    if path is not None and not path.is_char_device() and not path.is_fifo():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        existed = path.exists()
+        open(path, "ab").close()
+        if not existed:
+            path.unlink()
+
+
 def _absolute(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))

@@ -1,6 +1,7 @@
 """A tracer provider of our own, which neither touches the app's nor obeys its OTEL variables."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, TracerProvider
@@ -9,7 +10,7 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import StatusCode
 
-from spanbench_collector.spans import Event, Span, random_id
+from spanbench_collector.spans import Attributes, Event, Span, random_id
 
 Sink = Callable[[Iterable[Span]], object]
 
@@ -59,12 +60,17 @@ def from_sdk(span: ReadableSpan) -> Span:
         parent_id=f"{parent.span_id:016x}" if parent else None,
         start_ns=span.start_time or 0,
         end_ns=span.end_time or span.start_time or 0,
-        attributes=dict(span.attributes or {}),
+        attributes=_copy(span.attributes),
         is_error=status.status_code is StatusCode.ERROR,
         status_message=status.description,
         otlp_kind=span.kind.value + 1,  # The SDK counts from 0; OTLP keeps 0 for "unspecified".
         scope=scope.name if scope else "",
         scope_version=scope.version if scope else None,
-        resource=dict(span.resource.attributes),
-        events=[Event(event.name, event.timestamp, dict(event.attributes or {})) for event in span.events],
+        resource=_copy(span.resource.attributes),
+        events=[Event(event.name, event.timestamp, _copy(event.attributes)) for event in span.events],
     )
+
+
+def _copy(attributes: Any) -> Attributes:
+    # dict() would walk the SDK's mapping key by key in Python; its own copy does not.
+    return dict(attributes.copy() if hasattr(attributes, "copy") else attributes or {})

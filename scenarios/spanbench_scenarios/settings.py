@@ -20,12 +20,21 @@ class ToolRule(Struct, omit_defaults=True):
     target: str | None = None  # The argument that holds the file, query or command.
 
 
+class CompareSettings(Struct):
+    """The patch gate's thresholds. "Over" is strict."""
+
+    token_increase_pct: Amount = 25
+    time_increase_pct: Amount = 50
+    noise_floor_ms: Amount = 10
+
+
 class Settings(Struct):
     baseline_mode: Name = "manual"
     price_per_million_tokens: Amount | None = None
     keep_content: bool = False
     setup_tools: list[Name] = field(default_factory=lambda: ["ingest"])
     tools: dict[str, ToolRule] = {}
+    compare: CompareSettings = field(default_factory=CompareSettings)
     http: HttpSettings = field(default_factory=HttpSettings)
 
 

@@ -153,7 +153,9 @@ def _locate(log: Path, pieces: list[Piece], problems: dict[int, str], only_http:
                 if line.strip() and (HTTP_MARKER in line or not only_http):
                     row += 1
                     if row in problems:
-                        located.append(SkippedLine(piece.file, number, _STAND_INS.get(line + b"\n", problems[row])))
+                        located.append(
+                            SkippedLine(piece.file, number, _STAND_INS.get(line + b"\n", problems[row]))
+                        )
                         if len(located) == len(problems):
                             return located
     return located

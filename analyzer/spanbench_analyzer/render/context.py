@@ -13,7 +13,17 @@ def shortened(text: str | None) -> str:
 
 
 def totals_table(contexts: list[Context]) -> Table:
-    columns = ["mode", "runs", "calls", "failed", "re-reads", "token proxy", "input tokens", "cached", "output"]
+    columns = [
+        "mode",
+        "runs",
+        "calls",
+        "failed",
+        "re-reads",
+        "token proxy",
+        "input tokens",
+        "cached",
+        "output",
+    ]
     rows = [
         [
             c.mode,
@@ -55,11 +65,18 @@ def _notes(context: Context) -> list[str]:
     ):
         if count and chars is not None:
             notes.append(f"{counted(count, noun)} cost {number(chars)} chars ({_share(chars, context)}).")
-    for count, what in ((context.runs_without_sizes, "Result sizes"), (context.runs_without_usage, "Real tokens")):
+    for count, what in (
+        (context.runs_without_sizes, "Result sizes"),
+        (context.runs_without_usage, "Real tokens"),
+    ):
         if 0 < count < context.run_count:
-            notes.append(f"{what} are unknown for {count} of {context.run_count} runs, so their total is too.")
+            notes.append(
+                f"{what} are unknown for {count} of {context.run_count} runs, so their total is too."
+            )
     return notes
 
 
 def _share(chars: int | None, context: Context) -> str:
-    return percent(100 * chars / context.chars_surfaced if chars is not None and context.chars_surfaced else None)
+    return percent(
+        100 * chars / context.chars_surfaced if chars is not None and context.chars_surfaced else None
+    )

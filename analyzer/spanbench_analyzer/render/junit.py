@@ -19,13 +19,23 @@ class Case:
 
 def to_junit(suite_name: str, cases: Sequence[Case]) -> bytes:
     verdicts = [case.verdict for case in cases]
-    counts = {"tests": len(cases), "failures": verdicts.count("REGRESSION"), "errors": verdicts.count("ERROR")}
+    counts = {
+        "tests": len(cases),
+        "failures": verdicts.count("REGRESSION"),
+        "errors": verdicts.count("ERROR"),
+    }
     root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite", {k: str(n) for k, n in counts.items()}, name=_text(suite_name))
+    suite = ElementTree.SubElement(
+        root, "testsuite", {k: str(n) for k, n in counts.items()}, name=_text(suite_name)
+    )
     for case in cases:
-        element = ElementTree.SubElement(suite, "testcase", classname=_text(case.group), name=_text(case.name))
+        element = ElementTree.SubElement(
+            suite, "testcase", classname=_text(case.group), name=_text(case.name)
+        )
         if case.verdict in _ELEMENTS:
-            ElementTree.SubElement(element, _ELEMENTS[case.verdict], type=case.verdict, message=_text(case.message))
+            ElementTree.SubElement(
+                element, _ELEMENTS[case.verdict], type=case.verdict, message=_text(case.message)
+            )
         else:
             ElementTree.SubElement(element, "system-out").text = _text(f"{case.verdict}: {case.message}")
     ElementTree.indent(root)

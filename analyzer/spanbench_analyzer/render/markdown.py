@@ -14,7 +14,9 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s|$)")
 _PLAIN_YAML = re.compile(r"[A-Za-z0-9_/][A-Za-z0-9_./:@%+=?&~,;-]*(?<!:)")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 # Text that a YAML parser would take for a number, a date, a truth value or null.
-_OTHER_TYPE = re.compile(r"[\d_.:eE+-]+|0[xob]\w+|\d{4}-\d\d?-\d\d?[Tt].*|y|n|yes|no|on|off|true|false|null", re.I)
+_OTHER_TYPE = re.compile(
+    r"[\d_.:eE+-]+|0[xob]\w+|\d{4}-\d\d?-\d\d?[Tt].*|y|n|yes|no|on|off|true|false|null", re.I
+)
 
 
 def escape(text: str) -> str:

@@ -60,7 +60,10 @@ def run_blocks(run: Row, events: list[Row], context: Context) -> list[Block]:
     blocks: list[Block] = [Heading(f"Run {run['run_id']}: {run['scenario_id']} in {run['mode']}", 1)]
     if run["scenario_name"]:
         blocks.append(Paragraph(run["scenario_name"]))
-    blocks += [Bullets(facts), Table(["figure", "value"], [[name, number(run[name])] for name in _SHOWN.split()])]
+    blocks += [
+        Bullets(facts),
+        Table(["figure", "value"], [[name, number(run[name])] for name in _SHOWN.split()]),
+    ]
     if events:
         columns = ["#", "tool", "kind", "target", "ms", "chars", "files"]
         blocks += [Heading("Tool calls"), Table(columns, [_event_row(event) for event in events], "rlllrrl")]
@@ -71,7 +74,9 @@ def run_blocks(run: Row, events: list[Row], context: Context) -> list[Block]:
 def _event_row(event: Row) -> list[str]:
     flags = [word for word, flag in (("setup", "is_setup"), ("failed", "is_error")) if event[flag]]
     opened = [] if event["is_error"] else event["opened_files"]
-    files = [_files(verb, names) for verb, names in (("read", opened), ("named", event["surfaced_files"])) if names]
+    files = [
+        _files(verb, names) for verb, names in (("read", opened), ("named", event["surfaced_files"])) if names
+    ]
     return [
         str(event["seq"]),
         event["tool_name"],

@@ -1,0 +1,107 @@
+"""The verdict on each metric between two sets of runs: two revisions, or two periods."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from spanbench_analyzer.cells import QUALITIES, TIMES, Cell, tidy
+from spanbench_analyzer.uncertainty import noise_between
+from spanbench_scenarios.settings import CompareSettings
+
+Verdict = Literal["PASS", "IMPROVEMENT", "REGRESSION", "ERROR"]
+
+_FEW_RUNS = 3
+
+
+class Change(Struct):
+    scenario_id: str
+    mode: str
+    metric: str
+    base: float | str | None
+    head: float | str | None
+    delta_pct: float | None
+    verdict: Verdict
+    note: str | None = None
+
+
+def changes_between(base: Cell, head: Cell, limits: CompareSettings) -> Iterator[Change]:
+    """A metric that neither side knows is left out."""
+    yield _failures(base, head)
+    if not (base.ok_run_ids and head.ok_run_ids):
+        return
+    for metric in ("token_proxy", *TIMES, "wall_ms"):
+        if base.samples[metric] or head.samples[metric]:
+            yield _figure(base, head, metric, limits)
+    if base.qualities or head.qualities:
+        yield _quality(base, head)
+
+
+def _change(
+    cell: Cell,
+    metric: str,
+    base: float | str | None,
+    head: float | str | None,
+    verdict: Verdict,
+    note: str | None,
+) -> Change:
+    return Change(cell.scenario_id, cell.mode, metric, base, head, None, verdict, note)
+
+
+def _failures(base: Cell, head: Cell) -> Change:
+    before, after = (
+        len(c.failed_run_ids) / (len(c.failed_run_ids) + len(c.ok_run_ids)) for c in (base, head)
+    )
+    verdict: Verdict = "REGRESSION" if after > before else "IMPROVEMENT" if after < before else "PASS"
+    note = "runs that now fail" if after > before else None
+    if before == after == 1:
+        verdict, note = "ERROR", "every run failed on both sides, so there is nothing to judge"
+    return _change(head, "failed_runs", len(base.failed_run_ids), len(head.failed_run_ids), verdict, note)
+
+
+def _quality(base: Cell, head: Cell) -> Change:
+    before, after = base.quality, head.quality
+    if before is None or after is None:
+        note = "no longer known" if after is None else "not known before"
+        return _change(head, "answer_quality", before, after, "ERROR" if after is None else "PASS", note)
+    step = QUALITIES.index(after) - QUALITIES.index(before)
+    if step >= 0 and head.qualities[0] < base.qualities[0]:
+        worst = QUALITIES[base.qualities[0]], QUALITIES[head.qualities[0]]
+        return _change(head, "answer_quality", *worst, "REGRESSION", "the worst answer is worse")
+    verdict: Verdict = "REGRESSION" if step < 0 else "IMPROVEMENT" if step > 0 else "PASS"
+    return _change(head, "answer_quality", before, after, verdict, None)
+
+
+def _figure(base: Cell, head: Cell, metric: str, limits: CompareSettings) -> Change:
+    before, after = base.medians[metric], head.medians[metric]
+    change = _change(head, metric, tidy(before), tidy(after), "PASS", None)
+    if before and after is not None:
+        change.delta_pct = round(100 * (after / before - 1), 2) + 0.0
+    known_before, known_after = (len(c.samples[metric]) / len(c.ok_run_ids) for c in (base, head))
+    if known_after < known_before:
+        share = f"in {len(head.samples[metric])} of {len(head.ok_run_ids)} runs"
+        if metric in TIMES:
+            change.verdict, change.note = "REGRESSION", f"no longer always reached: only {share}"
+            return change
+        if after is None:
+            change.verdict, change.note = "ERROR", "no longer known, so it cannot be judged"
+            return change
+        change.note = f"known only {share}"
+    if before is None or after is None:
+        change.verdict, change.note = "IMPROVEMENT" if metric in TIMES else "PASS", "not known before"
+        return change
+
+    is_time = metric != "token_proxy"
+    limit_pct = limits.time_increase_pct if is_time else limits.token_increase_pct
+    low, high = sorted((before, after))
+    if round(high * 100, 6) <= round(low * (100 + limit_pct), 6):
+        return change
+    if is_time and high - low <= limits.noise_floor_ms:
+        change.note = "within the noise floor"
+    elif high - low <= noise_between(base.samples[metric], head.samples[metric]):
+        change.note = "past the threshold but within the runs' noise; more runs would tell"
+    else:
+        change.verdict = "REGRESSION" if after > before else "IMPROVEMENT"
+        if min(len(base.samples[metric]), len(head.samples[metric])) < _FEW_RUNS:
+            change.note = "too few runs to know the noise"
+    return change

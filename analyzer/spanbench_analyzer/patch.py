@@ -1,0 +1,169 @@
+"""The patch gate: the runs of one revision against those of another."""
+
+from msgspec import Struct
+
+from spanbench_analyzer.cells import Cell, cells_of, tidy
+from spanbench_analyzer.changes import Change, Verdict, changes_between
+from spanbench_analyzer.database import literal, text_rows
+from spanbench_analyzer.evidence import Evidence, evidence_of
+from spanbench_analyzer.render.document import short_revision
+from spanbench_analyzer.replay import Replay
+from spanbench_analyzer.selection import revision_condition
+from spanbench_scenarios.errors import InputError
+from spanbench_scenarios.settings import CompareSettings
+
+_MAX_TOOLS = 3
+_MIN_SHARE = 0.1  # A tool is named when it moved by this much of what the tool that moved most did.
+
+
+class Side(Struct):
+    name: str  # As the user gave it.
+    commit: str | None  # The commit that the name stood for then, if it is a git ref.
+
+
+class PatchOptions(Struct):
+    base: Side
+    head: Side
+    thresholds: CompareSettings
+    require_improvement: bool = False
+
+
+class ToolChange(Struct):
+    """A tool's mean per run: tokens for token_proxy, milliseconds for a time."""
+
+    scenario_id: str
+    mode: str
+    metric: str
+    tool_name: str
+    base: float | None
+    head: float | None
+
+
+class PatchResult(Struct):
+    schema_version: int
+    type: str
+    verdict: Verdict
+    reason: str
+    exit_code: int
+    base_runs: int
+    head_runs: int
+    changes: list[Change]
+    tools: list[ToolChange]
+    caveats: list[str]
+    options: PatchOptions
+    evidence: Evidence
+
+
+def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
+    base_ids, head_ids = _runs_at(replay, options.base), _runs_at(replay, options.head)
+    if set(base_ids) & set(head_ids):
+        raise InputError(
+            f'"{options.base.name}" and "{options.head.name}" name the same runs. '
+            "Commit the change before running, or name each side with --label."
+        )
+    base, head = (cells_of(replay, f"runs WHERE run_id IN {text_rows(ids)}") for ids in (base_ids, head_ids))
+    changes, tools = [], []
+    for key, before in base.items():
+        if key not in head:
+            runs = len(before.ok_run_ids) + len(before.failed_run_ids)
+            changes.append(Change(*key, "runs", runs, 0, None, "ERROR", f"missing from {options.head.name}"))
+            continue
+        found = list(changes_between(before, head[key], options.thresholds))
+        changes += found
+        tools += _tools_behind(replay, before, head[key], found)
+    caveats = [
+        f"{scenario} in {mode} is new, and has nothing to be judged against"
+        for scenario, mode in head
+        if (scenario, mode) not in base
+    ]
+    if replay.skipped_lines:
+        caveats.append(f"log lines that could not be read: {replay.skipped_lines}")
+    verdict, reason, exit_code = _overall(changes, options.require_improvement)
+    evidence = evidence_of(replay, base_ids + head_ids)
+    return PatchResult(
+        1,
+        "compare",
+        verdict,
+        reason,
+        exit_code,
+        len(base_ids),
+        len(head_ids),
+        changes,
+        tools,
+        caveats,
+        options,
+        evidence,
+    )
+
+
+def _runs_at(replay: Replay, side: Side) -> list[str]:
+    """A label comes first; then a commit's unlabelled runs; then its labelled ones, if they agree."""
+    conditions = [revision_condition(side.name)]
+    if side.commit:
+        conditions += [f"revision = {literal(side.commit)}", f'"commit" = {literal(side.commit)}']
+    for condition in conditions:
+        rows = replay.sql(f"SELECT run_id, revision FROM runs WHERE {condition} ORDER BY run_id")
+        revisions = sorted({row["revision"] for row in rows})
+        if len(revisions) > 1:
+            raise InputError(
+                f'"{side.name}" has runs under several labels ({", ".join(revisions)}). Name one.'
+            )
+        if rows:
+            return [row["run_id"] for row in rows]
+    newest = replay.sql(
+        "SELECT revision FROM runs WHERE revision IS NOT NULL GROUP BY 1 ORDER BY max(started_at) DESC, 1 LIMIT 8"
+    )
+    known = ", ".join(short_revision(row["revision"]) for row in newest) or "none"
+    raise InputError(
+        f'{replay.store.root} has no runs at "{side.name}" (newest revisions: {known}). '
+        f"Record some at that commit, or with --label {side.name}."
+    )
+
+
+def _overall(changes: list[Change], require_improvement: bool) -> tuple[Verdict, str, int]:
+    count = {
+        v: sum(change.verdict == v for change in changes) for v in ("ERROR", "REGRESSION", "IMPROVEMENT")
+    }
+    tally = f"{count['REGRESSION']} regressed and {count['IMPROVEMENT']} improved of {len(changes)} figures"
+    if count["ERROR"]:
+        return "ERROR", f"{tally}; {count['ERROR']} could not be judged", 2
+    if count["REGRESSION"]:
+        return "REGRESSION", tally, 1
+    if count["IMPROVEMENT"]:
+        return "IMPROVEMENT", tally, 0
+    if require_improvement:
+        return "PASS", f"{tally}, so the patch fails --require-improvement", 1
+    return "PASS", tally, 0
+
+
+def _tools_behind(replay: Replay, base: Cell, head: Cell, changes: list[Change]) -> list[ToolChange]:
+    moved = {c.metric for c in changes if c.verdict in ("REGRESSION", "IMPROVEMENT")}
+    time_metric = next((metric for metric in sorted(moved, reverse=True) if metric.endswith("_ms")), None)
+    found = []
+    for metric, amount in (
+        ("token_proxy", "total(chars) / 4"),
+        (time_metric, "total(round(busy_ms * 1e6)) / 1e6"),
+    ):
+        if metric not in moved or metric is None:
+            continue
+        before, after = (_per_run(replay, cell, amount) for cell in (base, head))
+        deltas = {
+            name: abs(new - old)
+            for name in sorted(before | after)
+            if (old := before.get(name, 0)) is not None
+            and (new := after.get(name, 0)) is not None
+            and old != new
+        }
+        for name in sorted(deltas, key=lambda name: -deltas[name])[:_MAX_TOOLS]:
+            if deltas[name] >= _MIN_SHARE * max(deltas.values()):
+                figures = tidy(before.get(name, 0), 3), tidy(after.get(name, 0), 3)
+                found.append(ToolChange(head.scenario_id, head.mode, metric, name, *figures))
+    return found
+
+
+def _per_run(replay: Replay, cell: Cell, amount: str) -> dict[str, float | None]:
+    rows = replay.sql(f"""
+        SELECT tool_name, {amount} / {len(cell.ok_run_ids)} AS mean FROM tool_usage
+        WHERE run_id IN {text_rows(cell.ok_run_ids)} GROUP BY tool_name
+    """)
+    return {row["tool_name"]: row["mean"] for row in rows}

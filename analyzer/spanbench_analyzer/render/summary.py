@@ -1,0 +1,241 @@
+"""Blocks and markdown for the summary."""
+
+from collections.abc import Sequence
+
+from spanbench_analyzer.comparison import METRICS, Comparison, Ranked, Saving, is_warm
+from spanbench_analyzer.gate import http_blocks
+from spanbench_analyzer.periods import PreviousPeriod
+from spanbench_analyzer.render.context import context_blocks, totals_table
+from spanbench_analyzer.render.document import (
+    UNKNOWN,
+    Block,
+    Bullets,
+    Heading,
+    Paragraph,
+    Table,
+    counted,
+    interval,
+    number,
+    percent,
+)
+from spanbench_analyzer.render.markdown import to_markdown
+from spanbench_analyzer.render.patch import changes_table
+from spanbench_analyzer.summary import Outlier, Summary
+
+LABELS = {
+    "token_proxy": "token proxy",
+    "time_to_first_good_answer_ms": "first good answer (ms)",
+    "time_to_full_proof_ms": "full proof (ms)",
+    "input_tokens": "real input tokens",
+}
+# How many rows of a long list each format shows. summary.json holds them all.
+TERMINAL_ROWS = 6
+MARKDOWN_ROWS = 200
+
+
+def summary_markdown(summary: Summary) -> str:
+    selection = summary.options.selection
+    fields = {
+        "type": "summary",
+        "since": selection.since,
+        "until": selection.until,
+        "run_count": summary.run_count,
+        "baseline_mode": summary.baseline_mode,
+        "skipped_lines": summary.skipped_lines,
+        "evidence": summary.evidence.digest,
+    }
+    return to_markdown(summary_blocks(summary, MARKDOWN_ROWS), fields)
+
+
+def summary_blocks(summary: Summary, limit: int) -> list[Block]:
+    blocks: list[Block] = [Heading("spanbench summary", 1), Paragraph(scope_text(summary))]
+    if summary.previous_period:
+        blocks += period_blocks(summary.previous_period, limit)
+    for comparison in summary.comparisons:
+        blocks += _comparison_blocks(comparison, summary.baseline_mode, limit)
+    if summary.run_count and not summary.comparisons:
+        blocks.append(Paragraph(no_comparison_text(summary)))
+    if summary.outliers:
+        blocks += [Heading("Outliers (they stay in the totals)"), *outlier_blocks(summary.outliers, limit)]
+    if summary.context:
+        blocks += [Heading("Where the context went"), totals_table(summary.context)]
+        # On a terminal, the comparisons are the news when there are any.
+        for context in summary.context[:limit] if limit > TERMINAL_ROWS or not summary.comparisons else ():
+            if details := context_blocks(context):
+                blocks += [Heading(f"In {context.mode}:", 3), *details]
+    if summary.http:
+        blocks += http_blocks(summary.http)
+    if summary.skipped:
+        places = [f"log/{line.file}:{line.line}: line {line.problem}" for line in summary.skipped]
+        blocks += [Heading(f"Skipped log lines: {summary.skipped_lines}"), Bullets(_capped(places, limit))]
+    return blocks
+
+
+def scope_text(summary: Summary) -> str:
+    chosen = summary.options.selection
+    statuses = ", ".join(f"{count:,} {status}" for status, count in summary.status_counts.items())
+    text = counted(summary.run_count, "run") + (f" ({statuses})" if statuses else "")
+    text += (f" from {chosen.since}" if chosen.since else "") + (
+        f" until {chosen.until}" if chosen.until else ""
+    )
+    filters = {
+        "scenario": chosen.scenarios,
+        "tag": chosen.tags,
+        "mode": chosen.modes,
+        "revision": chosen.revisions,
+    }
+    text += "".join(f"; {name} {' or '.join(values)}" for name, values in filters.items() if values) + "."
+    if summary.superseded_runs:
+        text += f" Comparisons leave out {counted(summary.superseded_runs, 'run')} of older revisions."
+    return text
+
+
+def no_comparison_text(summary: Summary) -> str:
+    modes = [context.mode for context in summary.context]
+    if len(modes) == 1:
+        return f"All runs are in {modes[0]}. Record the same scenarios in a second mode to see savings."
+    return (
+        f"No run is in the baseline mode, {summary.baseline_mode}, so no modes are compared. "
+        f"Choose another with --baseline-mode {modes[0]}."
+    )
+
+
+def period_blocks(previous: PreviousPeriod, limit: int) -> list[Block]:
+    blocks: list[Block] = [Heading(f"What changed since the period from {previous.since}")]
+    if not previous.run_count:
+        return [*blocks, Paragraph("That period has no runs to compare with.")]
+    rows = [
+        [
+            mode.mode,
+            *(
+                f"{form(getattr(mode.before, name))} → {form(getattr(mode.now, name))}"
+                for name, form in (
+                    ("run_count", number),
+                    ("token_proxy", number),
+                    ("input_tokens", number),
+                    ("savings_pct", percent),
+                )
+            ),
+        ]
+        for mode in previous.modes
+    ]
+    blocks.append(Table(["mode", "runs", "token proxy", "input tokens", "tokens saved"], rows))
+    if not previous.changes:
+        return [*blocks, Paragraph("No scenario that ran in both periods moved past a threshold.")]
+    return blocks + _capped_table(changes_table(previous.changes), limit)
+
+
+def _comparison_blocks(comparison: Comparison, baseline_mode: str, limit: int) -> list[Block]:
+    title = f"{comparison.mode} against {baseline_mode}: {counted(comparison.scenario_count, 'scenario')}"
+    savings: dict[str, Saving] = {metric: getattr(comparison, metric) for metric in METRICS}
+    rows = [
+        [LABELS[metric], number(s.baseline), number(s.candidate), percent(s.savings_pct), interval(s.ci95)]
+        for metric, s in savings.items()
+        if s.scenario_count or metric != "input_tokens"
+    ]
+    blocks: list[Block] = [Heading(title)]
+    if comparison.scenario_count:
+        blocks.append(
+            Table(["sum of medians", baseline_mode, comparison.mode, "saved", "95% interval"], rows)
+        )
+    if 1 < comparison.scenario_count <= limit or (comparison.scenario_count and limit > TERMINAL_ROWS):
+        blocks += _capped_table(scenarios_table(comparison), limit)
+    return [*blocks, Bullets(comparison_notes(comparison, limit)), *claim_blocks(comparison, limit)]
+
+
+def scenarios_table(comparison: Comparison) -> Table:
+    rows = [
+        [
+            s.scenario_id,
+            f"{s.baseline_runs}/{s.candidate_runs}",
+            number(s.token_proxy.baseline),
+            number(s.token_proxy.candidate),
+            *(percent(getattr(s, metric).savings_pct) for metric in METRICS[:3]),
+            f"{s.baseline_quality or UNKNOWN}/{s.candidate_quality or UNKNOWN}",
+        ]
+        for s in sorted(comparison.scenarios, key=lambda s: s.savings_pct or 0)  # Losses first.
+    ]
+    columns = [
+        "scenario",
+        "runs",
+        "tokens before",
+        "after",
+        "saved",
+        "answer time saved",
+        "proof time saved",
+        "quality",
+    ]
+    return Table(columns, rows)
+
+
+def comparison_notes(comparison: Comparison, limit: int) -> list[str]:
+    def ranking(entries: list[Ranked]) -> str:
+        return ", ".join(f"{entry.scenario_id} ({percent(entry.savings_pct)})" for entry in entries)
+
+    notes = []
+    if len(comparison.scenarios) > 1 and comparison.best:
+        notes += [
+            f"Best by tokens: {ranking(comparison.best)}",
+            f"Worst by tokens: {ranking(comparison.worst)}",
+        ]
+    if comparison.setup_ms is None:
+        notes.append("Setup: none recorded")
+    elif not is_warm(comparison.mode):
+        notes.append(f"Setup: {number(comparison.setup_ms)} ms a run, included in these times")
+    else:
+        runs = comparison.payback_runs
+        payback = "no time saved pays it back" if runs is None else f"paid back after {counted(runs, 'run')}"
+        notes.append(f"Setup: {number(comparison.setup_ms)} ms, left out of these times; {payback}")
+    if comparison.money_saved_per_1000_runs is not None:
+        notes.append(
+            f"Money saved per 1,000 runs, by the token proxy: {comparison.money_saved_per_1000_runs:,.2f}"
+        )
+    if unpaired := [
+        f"{entry.scenario_id} (no ok run in {entry.missing_mode})" for entry in comparison.unpaired
+    ]:
+        notes.append("Unpaired, so in no total: " + ", ".join(_capped(unpaired, limit)))
+    if failed := [f"{run.run_id} ({run.scenario_id} in {run.mode})" for run in comparison.failed_runs]:
+        notes.append("Failed or incomplete, so in no median: " + ", ".join(_capped(failed, limit)))
+    return notes + [f"Caveat: {caveat}" for caveat in comparison.caveats]
+
+
+def claim_blocks(comparison: Comparison, limit: int) -> list[Block]:
+    if comparison.quote:
+        return [Paragraph(f"Claim: {comparison.claim}. {comparison.quote}")]
+    blocks: list[Block] = [
+        Paragraph(f"Claim: {comparison.claim}, because:"),
+        Bullets(comparison.claim_reasons),
+    ]
+    if comparison.claim_steps:
+        blocks.append(
+            Paragraph(f"A public claim needs: {'; '.join(_capped(comparison.claim_steps, limit))}.")
+        )
+    return blocks
+
+
+def outlier_blocks(outliers: list[Outlier], limit: int) -> list[Block]:
+    rows = [
+        [
+            o.scenario_id,
+            o.mode,
+            o.run_id or "all, as a ratio to the baseline",
+            LABELS[o.metric],
+            number(o.value),
+            number(o.median),
+            f"{o.score:+.2f}",
+        ]
+        for o in outliers
+    ]
+    return _capped_table(
+        Table(["scenario", "mode", "run", "metric", "value", "median", "score"], rows, "llllrrr"), limit
+    )
+
+
+def _capped(items: Sequence[str], limit: int) -> list[str]:
+    return [*items[:limit], f"and {len(items) - limit} more"] if len(items) > limit else list(items)
+
+
+def _capped_table(table: Table, limit: int) -> list[Block]:
+    shown = Table(table.columns, table.rows[:limit], table.align)
+    left = len(table.rows) - limit
+    return [shown, Paragraph(f"{counted(left, 'more row')} in summary.json.")] if left > 0 else [shown]

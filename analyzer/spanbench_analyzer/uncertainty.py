@@ -1,0 +1,71 @@
+"""How far a figure can be trusted: the interval of a saving, and the noise of repeated runs."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist, median
+
+Sample = Sequence[float]
+
+# Student's t at 97.5% for 1 to 10 degrees of freedom. Past that the expansion below is within 0.001.
+_T_975 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
+_MEDIAN_VARIANCE = math.pi / 2  # That of a median, relative to that of a mean, under normal noise.
+# At five runs a side, an unchanged figure passes four standard errors about once in a hundred times.
+_NOISE_ERRORS = 4
+
+
+def savings_interval(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[float, float] | None:
+    """The 95% interval, in percent, of 1 - sum of candidate medians / sum of baseline medians.
+
+    Each pair is one scenario's baseline and candidate runs. The variance of the ratio's logarithm is the
+    jackknife's over scenarios (Tukey) plus that of each median over its runs, and the quantile is Student's.
+    A percentile bootstrap is too narrow with a handful of scenarios. None when nothing shows the spread
+    (one scenario, run once) or a total is 0.
+    """
+    bases, candidates = [median(b) for b, _ in pairs], [median(c) for _, c in pairs]
+    base, candidate, count = math.fsum(bases), math.fsum(candidates), len(pairs)
+    if base <= 0 or candidate <= 0:
+        return None
+    variance = math.fsum(_median_variance(b) / base**2 + _median_variance(c) / candidate**2 for b, c in pairs)
+    freedom = count - 1 if count > 1 else min(map(len, pairs[0])) - 1
+    if count > 1:
+        rests = [(base - b, candidate - c) for b, c in zip(bases, candidates, strict=True)]
+        if min(map(min, rests)) <= 0:
+            return None
+        variance += _variance([math.log(c / b) for b, c in rests]) * (count - 1) ** 2 / count
+    if freedom < 1:
+        return None
+    reach = math.exp(min(50, _t_975(freedom) * math.sqrt(variance)))
+    return 100 * (1 - candidate / base * reach), 100 * (1 - candidate / base / reach)
+
+
+def noise_between(first: Sample, second: Sample) -> float:
+    """How far apart the two medians may lie by chance. A single run shows no noise, and adds none."""
+    variance = sum(
+        _MEDIAN_VARIANCE * _robust_deviation(sample) ** 2 / len(sample) for sample in (first, second)
+    )
+    return _NOISE_ERRORS * math.sqrt(variance)
+
+
+def _robust_deviation(sample: Sample) -> float:
+    """The standard deviation from the quartiles (by Blom's positions), so one stray run hides nothing."""
+    ordered, count = sorted(sample), len(sample)
+    if count < 2:
+        return 0
+    trim = (count - 1) // 4
+    expected_range = 2 * NormalDist().inv_cdf((count - trim - 0.375) / (count + 0.25))
+    return (ordered[-1 - trim] - ordered[trim]) / expected_range
+
+
+def _median_variance(sample: Sample) -> float:
+    return _MEDIAN_VARIANCE * _variance(sample) / len(sample) if len(sample) > 1 else 0
+
+
+def _variance(sample: Sample) -> float:
+    mean = math.fsum(sample) / len(sample)
+    return math.fsum((value - mean) ** 2 for value in sample) / (len(sample) - 1)
+
+
+def _t_975(freedom: int) -> float:
+    if freedom <= len(_T_975):
+        return _T_975[freedom - 1]
+    return 1.959964 + 2.372272 / freedom + 2.822499 / freedom**2 + 2.555850 / freedom**3

@@ -1,0 +1,55 @@
+"""analyze compare"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanbench.commands._analysis import open_replay, print_blocks, print_json
+from spanbench.commands._options import JsonOption, StoreOption, TaskOption
+
+
+def command(
+    base: Annotated[str, typer.Argument(metavar="BASE", help="A label or git ref: before the patch.")],
+    head: Annotated[str, typer.Argument(metavar="HEAD", help="A label or git ref: after it.")],
+    require_improvement: Annotated[
+        bool, typer.Option("--require-improvement", help="Fail a patch that improves nothing.")
+    ] = False,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a pull request comment.")
+    ] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    as_json: JsonOption = False,
+    task: TaskOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Judge a patch by its runs. Exits 1 on a regression and 2 when it cannot judge.
+
+    Example: analyze compare main HEAD --markdown comment.md
+    """
+    from spanbench_analyzer.brain import task_folder
+    from spanbench_analyzer.patch import PatchOptions, Side, judge_patch
+    from spanbench_analyzer.render.junit import to_junit
+    from spanbench_analyzer.render.markdown import to_markdown
+    from spanbench_analyzer.render.patch import patch_blocks, patch_cases, patch_markdown
+    from spanbench_analyzer.reports import file_in_brain
+    from spanbench_collector.git import commit_of
+    from spanbench_collector.store import replace_file
+    from spanbench_scenarios.errors import remark
+    from spanbench_scenarios.settings import load_settings
+
+    sides = Side(base, commit_of(base)), Side(head, commit_of(head))
+    replay = open_replay(store)
+    place = task_folder(replay.store.brain, task)
+    result = judge_patch(replay, PatchOptions(*sides, load_settings().compare, require_improvement))
+    blocks = patch_blocks(result, every_row=False)
+    if as_json:
+        print_json(result)
+    else:
+        print_blocks(blocks)
+    if markdown:
+        replace_file(markdown, to_markdown(blocks).encode())
+    if junit:
+        replace_file(junit, to_junit("spanbench compare", patch_cases(result)))
+    remark(f"Every figure's verdict is in {file_in_brain(place, 'compare', patch_markdown(result), result)}")
+    raise typer.Exit(result.exit_code)

@@ -1,0 +1,48 @@
+"""spanbench mark"""
+
+import os
+import time
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from spanbench.commands._options import NotesOption, QualityOption, StoreOption
+
+
+class Mark(StrEnum):
+    good_answer = "good-answer"
+    full_proof = "full-proof"
+    plan_changed = "plan-changed"
+
+
+def command(
+    name: Annotated[Mark, typer.Argument(case_sensitive=False, help="What just happened.")],
+    run: Annotated[
+        str | None, typer.Option(metavar="ID", help="Default: the run that wraps this command.")
+    ] = None,
+    answer_quality: QualityOption = None,
+    notes: NotesOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Note the moment of the first good answer, the full proof, or a change of plan.
+
+    Example: spanbench mark good-answer --answer-quality high
+    """
+    now = time.time_ns()
+    from spanbench_collector.recording import RUN_VARIABLE, join_run
+    from spanbench_collector.store import find_store
+    from spanbench_scenarios.errors import InputError, remark
+
+    run_id = run or os.environ.get(RUN_VARIABLE)
+    if not run_id:
+        remark("spanbench: not inside a run, so nothing was marked. From outside, name one with --run ID.")
+        return
+    try:
+        recording = join_run(find_store(store), run_id)
+        written = recording.add([recording.run.mark_span(name.value, now, answer_quality, notes)])
+    except (InputError, OSError) as error:
+        remark(f"spanbench: {error}")
+        written = False
+    # Inside a run, a fault of ours must not stop the agent's script.
+    raise typer.Exit(2 if run and not written else 0)

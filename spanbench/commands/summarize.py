@@ -1,0 +1,70 @@
+"""analyze summarize"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanbench.commands._analysis import open_replay, print_blocks, print_json, say_how_to_start
+from spanbench.commands._options import InternalOption, JsonOption, StoreOption, TaskOption
+
+
+def command(
+    since: Annotated[
+        str | None, typer.Option(help="An age such as 7d, or a date. Compares with the period before.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(help="An age, a time, or a date with its whole day.")] = None,
+    scenario: Annotated[list[str] | None, typer.Option(help="Only this scenario id. Repeatable.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="Only scenarios with this tag. Repeatable.")] = None,
+    mode: Annotated[
+        list[str] | None, typer.Option(help="Only this mode and the baseline. Repeatable.")
+    ] = None,
+    revision: Annotated[list[str] | None, typer.Option(help="Only this label or commit. Repeatable.")] = None,
+    baseline_mode: Annotated[
+        str | None, typer.Option(help="What modes are compared with. Default: manual.")
+    ] = None,
+    price_per_million_tokens: Annotated[
+        float | None, typer.Option(min=0, max=10**9, metavar="PRICE", help="Show the money saved.")
+    ] = None,
+    internal: InternalOption = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: reports/ in the store.")] = None,
+    as_json: JsonOption = False,
+    html: Annotated[
+        bool, typer.Option("--html", help="Also write summary.html, a self-contained page.")
+    ] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print nothing but problems.")] = False,
+    task: TaskOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Report savings, claims, outliers and where the context went.
+
+    Example: analyze summarize --since 7d --html
+    """
+    from spanbench._summarizing import publish
+    from spanbench_analyzer.render.summary import TERMINAL_ROWS, summary_blocks
+    from spanbench_analyzer.selection import Selection, period
+    from spanbench_analyzer.summary import SummaryOptions, build_summary
+    from spanbench_scenarios.errors import remark
+    from spanbench_scenarios.fields import mode_name
+    from spanbench_scenarios.settings import load_settings
+
+    settings = load_settings()
+    modes = [mode_name(name) for name in mode or []]
+    selection = Selection(*period(since, until), scenario or [], tag or [], modes, revision or [])
+    price = (
+        settings.price_per_million_tokens if price_per_million_tokens is None else price_per_million_tokens
+    )
+    replay = open_replay(store, baseline_mode)
+    summary = build_summary(replay, SummaryOptions(selection, price, internal, settings.compare))
+    is_empty = not summary.evidence.spans
+    if as_json:
+        print_json(summary)
+    elif not (quiet or is_empty):
+        print_blocks(summary_blocks(summary, TERMINAL_ROWS))
+    if is_empty:
+        say_how_to_start(replay)
+        return
+    for path in publish(replay, summary, out, replay.store.brain, task, html):
+        if sys.stderr.isatty() and not quiet:  # Cron mails whatever a job says.
+            remark(f"Wrote {path}")
