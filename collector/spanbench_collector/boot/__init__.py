@@ -22,6 +22,7 @@ _WATCHED = {
     "agents.tracing.provider": "frameworks.openai_agents",
     "langchain_core.callbacks.manager": "frameworks.langchain",
     "smolagents.agents": "frameworks.smolagents",
+    "google.adk.telemetry.context": "frameworks.google_adk",
 }
 
 

@@ -36,7 +36,8 @@ def note(kind: str, text: str) -> None:
     """Say something once: a "caveat", a "hint" at why tool calls may be missing, or what is "attached"."""
     if text not in _noted:
         _noted.add(text)
-        post("note", {kind: text})
+        with suppress(Exception):  # Such as while the interpreter shuts down.
+            post("note", {kind: text})
 
 
 def post(route: str, message: dict[str, Any], payload: bytes = b"") -> None:
@@ -50,7 +51,7 @@ def post(route: str, message: dict[str, Any], payload: bytes = b"") -> None:
     # http.client. The first round of them is sent; to send the next would never end.
     waiting = _thread.waiting = []
     try:
-        refused = [entry[0] for entry in [(route, body)] if not _send(*entry)]
+        refused = [] if _send(route, body) else [route]
         refused += [entry[0] for entry in list(waiting) if not _send(*entry)]
     finally:
         _thread.waiting = None
