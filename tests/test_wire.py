@@ -109,6 +109,15 @@ def test_history_from_before_the_run_is_not_counted(wire):
     wire.turn(old, [READ_A])
     wire.turn([*old, (READ_A, "newer")])
     assert wire.calls == [["a.py", 5]]
+    # The newest of the old results may be of a call that was approved, and run, after a restart.
+    assert "1 tool result(s) answer no call seen in this run" in wire.caveats
+
+
+def test_connection_that_breaks_after_the_usage_loses_nothing(wire):
+    events = wire.reply()[1]
+    wire.receive(wire.send(wire.request()), events[:1], error="ReadError")
+    wire.receive(wire.send(wire.request()), events, error="ReadError")
+    assert wire.usage == [(100, 40, 7)]
 
 
 def test_trimmed_history_and_edited_arguments_still_pair(wire):

@@ -111,6 +111,11 @@ class WireObserver:
                 f"the model asked for {len(lost)} tool call(s) whose results it was never sent, so the "
                 f"wire does not count them: {', '.join(sorted(set(lost)))[:200]}"
             )
+        names = [result.ask.name if result.ask else "" for result in self._pairing.unasked()]
+        if strays := [name for name in names if name not in seen_elsewhere and not _ANSWER_TOOL.match(name)]:
+            caveats.append(
+                f"{len(strays)} tool result(s) answer no call seen in this run, and are not counted"
+            )
         worded = [failed for name, failed in self._unflagged.items() if name not in seen_elsewhere]
         if worded and (any(worded) or not self._agent_flags_errors):
             caveats.append(
@@ -125,7 +130,9 @@ class WireObserver:
                 self._caveats["a model request got no reply; any tokens it used are not counted"] = None
             return None
         reply = read_reply(api, body)
-        if exchange.error or (reply and reply.failed):
+        # The usage comes last, so a connection that breaks after it has lost nothing.
+        broke_off = exchange.error and not (reply and reply.call.output_tokens is not None)
+        if broke_off or (reply and reply.failed):
             self.failures[exchange.error or "an error in the reply"] += 1
             self._caveats["a model's reply ended in an error; any tokens it used are not counted"] = None
             return None

@@ -35,6 +35,10 @@ class Pairing:
     def unanswered(self) -> list[Ask]:
         return [ask for ask, _ in self._waiting]
 
+    def unasked(self) -> list[Result]:
+        """Results that the model had yet to react to, for calls that we did not see it ask for."""
+        return [result for result, _ in self._early if result.is_latest]
+
     def asked(self, asks: list[Ask], origin: Origin) -> Iterator[Pair]:
         """Gives pairs only when the agent sent a result before it closed the stream that asked for it."""
         self._waiting += [(ask, origin) for ask in asks]
