@@ -38,16 +38,13 @@ _CONTENT = re.compile(
 
 def clean_attributes(attributes: Attributes, keep: Keep) -> Attributes:
     cleaned = {}
-    for name, value in attributes.items():
+    verdicts = _verdicts(tuple(attributes), keep)
+    for (name, value), (is_secret, keeps_text) in zip(attributes.items(), verdicts, strict=True):
         kind = type(value)
-        if kind is bool or kind is float:
+        if kind is bool or kind is float or (kind is int and not is_secret):
             cleaned[name] = value
-            continue
-        is_secret, keeps_text = _verdict(name, keep)
-        if is_secret:
+        elif is_secret:
             cleaned[name] = MASK
-        elif kind is int:
-            cleaned[name] = value
         elif keep == "all":
             cleaned[name] = _masked(value, 0)
         elif not keeps_text:
@@ -75,6 +72,11 @@ def clean_name(name: str) -> str:
 
 
 _mask_short = functools.lru_cache(maxsize=4096)(mask)
+
+
+@functools.lru_cache(maxsize=512)
+def _verdicts(names: tuple[str, ...], keep: Keep) -> list[tuple[bool, bool]]:
+    return [_verdict(name, keep) for name in names]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -7,6 +7,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from spanbench_collector.current import current_place
+from spanbench_collector.intake import normalise
 from spanbench_collector.log import LogWriter
 from spanbench_collector.recording import warn_cannot_record
 from spanbench_collector.store import find_store
@@ -16,6 +17,7 @@ from spanbench_collector.tracing import from_sdk
 class JsonlSpanExporter(SpanExporter):
     """Writes standard OTLP/JSON, one span a line. Inside a run, the spans join it.
 
+    Tool and model calls are measured, and content and credentials are dropped, as on every route.
     Use it with a SimpleSpanProcessor: a batching one drops spans in a burst and when killed.
     """
 
@@ -26,14 +28,11 @@ class JsonlSpanExporter(SpanExporter):
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         try:
             place = current_place()
-            converted = [from_sdk(span) for span in spans]
-            if place:
-                for span in converted:
-                    span.attributes.setdefault("spanbench.run.id", place.recording.run.run_id)
+            run = place.recording.run if place else None
+            converted = [normalise(from_sdk(span), run) for span in spans]
             if place and self._follows_run:
-                return (
-                    SpanExportResult.SUCCESS if place.recording.add(converted) else SpanExportResult.FAILURE
-                )
+                written = place.recording.add(converted)
+                return SpanExportResult.SUCCESS if written else SpanExportResult.FAILURE
             self._writer.append(converted)
         except Exception as error:  # A full disk must not end the agent's run.
             warn_cannot_record(self._writer.store, error)

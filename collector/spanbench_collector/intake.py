@@ -69,8 +69,17 @@ def _is_framework(scope: str, names: tuple[str, ...]) -> bool:
     return any(name.startswith(_PREFIXES) for name in (scope, *names))
 
 
+@functools.cache
+def _limit_in_environment() -> int | None:
+    limit = next(filter(None, map(os.environ.get, _LIMIT_VARIABLES)), "").strip()
+    return int(limit) if limit.isdecimal() else None
+
+
 def _sighting(span: Span) -> Sighting | None:
-    return next((dialect.read(span) for dialect in DIALECTS if dialect.claims(span)), None)
+    for dialect in DIALECTS:
+        if dialect.claims(span):
+            return dialect.read(span)
+    return None
 
 
 def _measure(sighting: Sighting, span: Span, cleaned: Span, run: Run | None, limit: int | None) -> None:
@@ -79,7 +88,7 @@ def _measure(sighting: Sighting, span: Span, cleaned: Span, run: Run | None, lim
         measured = call.attributes()
     else:
         size = len(call.result or "")
-        if size and (size == limit or str(size) in map(os.environ.get, _LIMIT_VARIABLES)):
+        if size and (size == limit or size == _limit_in_environment()):
             call.result, caveat = None, CUT
         elif size >= 1000 and (size % 1000 == 0 or size & (size - 1) == 0):
             caveat = caveat or _MAYBE_CUT  # Or the tool's own cap, and then the size is right.
@@ -107,4 +116,4 @@ def _clean_resource(resource: Attributes) -> Attributes:
     if resource != given:
         cleaned = clean_attributes(resource, "short")
         _last_resource = dict(resource), cleaned
-    return dict(cleaned)
+    return cleaned.copy()

@@ -8,6 +8,7 @@ from typing import Any
 from spanbench_collector.spans import Attributes, Event, Span
 
 _KINDS = ["UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER"]
+_REMOTE_PARENT = 0x200  # In a span's flags.
 _HEX = re.compile(r"[0-9a-fA-F]+")
 
 
@@ -46,6 +47,7 @@ def _spans(message: Any) -> Iterator[Span]:
                     trace_id=_id(span["traceId"], 32),
                     span_id=_id(span["spanId"], 16),
                     parent_id=_parent(span.get("parentSpanId")),
+                    parent_is_remote=bool(int(span.get("flags") or 0) & _REMOTE_PARENT),
                     start_ns=_time(span["startTimeUnixNano"]),
                     end_ns=_time(span.get("endTimeUnixNano") or span["startTimeUnixNano"]),
                     attributes=_attributes(span),

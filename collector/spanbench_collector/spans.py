@@ -1,6 +1,7 @@
 """A span as every source hands it over, and its line in the log: OTLP/JSON holding that one span."""
 
 import base64
+import functools
 import hashlib
 import json
 import math
@@ -41,6 +42,7 @@ class Span(Struct):
     scope_version: str | None = None
     resource: Attributes = {}
     events: list[Event] = []
+    parent_is_remote: bool = False  # The parent is another process's. Not logged.
 
 
 def random_id(digits: int = 16) -> str:
@@ -56,17 +58,42 @@ def derived_id(*parts: object, digits: int = 16) -> str:
 
 def encode_line(span: Span) -> bytes:
     """One line of valid UTF-8 within the line limit, whatever the attributes hold."""
-    message = _message(span)
+    line = b"".join((_head(span), _json(_body(span)), b"]}]}]}\n"))
+    return encode_line(_shortened(span)) if len(line) > v.MAX_LINE_BYTES else line
+
+
+def _json(value: object) -> bytes:
     try:
-        line = _encode(message)
+        return _encode(value)
     except UnicodeEncodeError:  # A lone surrogate would make the whole line unreadable.
-        line = json.dumps(message, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-    if len(line) >= v.MAX_LINE_BYTES:
-        return encode_line(_shortened(span))
-    return line + b"\n"
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=msgspec.structs.asdict)
+        return text.encode(errors="replace")
 
 
-def _message(span: Span) -> dict[str, Any]:
+def _head(span: Span) -> bytes:
+    """The line up to the span itself, which is the same for most spans of a process."""
+    parts: tuple[Any, ...] = (span.scope, span.scope_version, *span.resource, *span.resource.values())
+    try:
+        return _cached_head(*parts)
+    except TypeError:  # A list cannot be a key.
+        return _new_head(*parts)
+
+
+def _new_head(scope_name: str, scope_version: str | None, *names_then_values: Any) -> bytes:
+    half = len(names_then_values) // 2
+    given = dict(zip(names_then_values[:half], names_then_values[half:], strict=True))
+    resource = {"attributes": _key_values({**given, v.FORMAT: v.FORMAT_VERSION})}
+    scope = {"name": scope_name, "version": scope_version} if scope_version else {"name": scope_name}
+    return b'{"resourceSpans":[{"resource":%b,"scopeSpans":[{"scope":%b,"spans":[' % (
+        _json(resource),
+        _json(scope),
+    )
+
+
+_cached_head = functools.lru_cache(maxsize=64, typed=True)(_new_head)
+
+
+def _body(span: Span) -> dict[str, Any]:
     body: dict[str, Any] = {
         "traceId": span.trace_id,
         "spanId": span.span_id,
@@ -85,32 +112,39 @@ def _message(span: Span) -> dict[str, Any]:
             {"timeUnixNano": str(e.time_ns), "name": e.name, "attributes": _key_values(e.attributes)}
             for e in span.events
         ]
-    scope = {"name": span.scope}
-    if span.scope_version:
-        scope["version"] = span.scope_version
-    resource = {"attributes": _key_values({**span.resource, v.FORMAT: v.FORMAT_VERSION})}
-    return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"scope": scope, "spans": [body]}]}]}
+    return body
 
 
-def _key_values(attributes: Attributes) -> list[dict[str, Any]]:
+class _Text(Struct, gc=False):
+    stringValue: str
+
+
+class _KeyValue(Struct, gc=False):
+    """Quicker to make than a dict, and every attribute needs one."""
+
+    key: str
+    value: _Text | dict[str, Any]
+
+
+def _key_values(attributes: Attributes) -> list[_KeyValue]:
     return [
-        {"key": key, "value": {"stringValue": value} if type(value) is str else _any_value(value)}
+        _KeyValue(key, _Text(value) if type(value) is str else _any_value(value))
         for key, value in attributes.items()
         if value is not None
     ]
 
 
 def _any_value(value: object) -> dict[str, Any]:
-    if isinstance(value, bool):
-        return {"boolValue": value}
+    if type(value) is str:
+        return {"stringValue": value}
     if isinstance(value, int) and -(2**63) <= value < 2**63:
-        return {"intValue": str(int(value))}
+        return {"boolValue": value} if type(value) is bool else {"intValue": f"{value:d}"}
     if isinstance(value, float):
         # JSON has no such numbers, so OTLP writes them as text.
         return {"doubleValue": float(value) if math.isfinite(value) else json.dumps(value)}
     if isinstance(value, bytes):
         return {"bytesValue": base64.b64encode(value).decode()}
-    if isinstance(value, list | tuple) and all(isinstance(item, str | int | float) for item in value):
+    if isinstance(value, (list, tuple)) and all(isinstance(item, (str, int, float)) for item in value):
         return {"arrayValue": {"values": [_any_value(item) for item in value]}}
     return {"stringValue": as_text(value)}
 

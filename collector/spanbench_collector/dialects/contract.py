@@ -11,8 +11,9 @@ from spanbench_collector.runs import LlmCall
 from spanbench_collector.spans import Attributes, Span
 from spanbench_collector.tools import ToolCall
 
-REDACTED = "the instrumentation redacted tool results, so their sizes are unknown"
-CUT = "an attribute length limit cut tool results, so their sizes are unknown"
+REDACTED = "the instrumentation redacted tool results, so its spans cannot give their sizes"
+CUT = "an attribute length limit cut tool results, so the spans cannot give their sizes"
+REWORDED = "a failed call's size is that of its error; the framework may hand the model more words"
 
 
 class Sighting(Struct):
@@ -93,7 +94,10 @@ def tool_call(span: Span, name: str | None, arguments: Any) -> ToolCall:
 
 def take_result(call: ToolCall, value: Any) -> None:
     """Take a result out of its MCP envelope, if it has one. Any other text stays as it was written."""
-    inner = parsed(value) if not isinstance(value, str) or value[:1] in ("{", "[") else None
+    if isinstance(value, str) and value[:1] not in ("{", "["):
+        call.result = value
+        return
+    inner = parsed(value)
     unwrapped = enveloped_text(inner)
     call.result = result_text(value) if unwrapped is None else unwrapped
     call.is_error = call.is_error or is_mcp_error(inner)

@@ -1,7 +1,17 @@
-"""Google's Agent Development Kit, which wraps each model call twice and each result in an object."""
+"""Google's Agent Development Kit, which wraps each result in an object, and may wrap a model call twice."""
 
+from spanbench_collector import vocabulary as v
 from spanbench_collector.dialects import genai
-from spanbench_collector.dialects.contract import CUT, Sighting, is_cut_json, model_layer, parsed, take_result
+from spanbench_collector.dialects.contract import (
+    CUT,
+    REDACTED,
+    Sighting,
+    first,
+    is_cut_json,
+    model_layer,
+    parsed,
+    take_result,
+)
 from spanbench_collector.spans import Span
 
 PREFIXES: tuple[str, ...] = ("gcp.vertex.agent",)
@@ -18,20 +28,28 @@ def read(span: Span) -> Sighting | None:
     if genai.is_tool(span):
         return _tool(span)
     if span.name == "call_llm" or genai.is_reply(span):
-        return Sighting(genai.model_call(span), model_layer(span))
+        # Gemini leaves out a zero. Versions that name no provider leave out the cache altogether.
+        is_gemini = str(span.attributes.get("gen_ai.provider.name")).startswith("gcp.")
+        return Sighting(genai.model_call(span, omits_zero_cache=is_gemini), model_layer(span))
     return None
 
 
 def _tool(span: Span) -> Sighting | None:
-    call = genai.named_call(span, span.attributes.get(_OWN + "tool_call_args"))
+    given = span.attributes
+    call = genai.named_call(span, first(given, v.ARGUMENTS, _OWN + "tool_call_args"))
     if call.name.startswith("(merged"):
         return None  # Repeats the results of parallel calls, which have spans of their own.
-    written = span.attributes.get(_OWN + "tool_response")
+    written = first(given, v.RESULT, _OWN + "tool_response")
+    if written == "{}" == call.arguments:  # What it writes with content capture off.
+        call.arguments = None
+        return Sighting(call, caveat=REDACTED)
     if is_cut_json(written):
         return Sighting(call, caveat=CUT)
-    response = parsed(written)
-    if isinstance(response, dict) and response.keys() == {"result"}:
-        take_result(call, response["result"])
-    elif response:
-        take_result(call, written)
+    match parsed(written):
+        case {"result": "<not specified>"} | None:
+            pass
+        case {"result": value, **others} | {"error": value, **others} if not others:
+            take_result(call, value)
+        case _:
+            take_result(call, written)
     return Sighting(call)

@@ -5,9 +5,11 @@ from typing import Any
 from spanbench_collector.dialects.contract import (
     CUT,
     REDACTED,
+    REWORDED,
     Sighting,
     count,
     dig,
+    error_text,
     is_cut_json,
     model_layer,
     parsed,
@@ -23,6 +25,8 @@ from spanbench_collector.spans import Span
 PREFIXES: tuple[str, ...] = ("openinference.", "llm.", "input.value", "output.value")
 
 _KIND = "openinference.span.kind"
+_LAYER = "openinference"
+_FROM_CODE = "tools were called from the model's code: sizes are of what they returned, not what it printed"
 _HIDDEN = "__REDACTED__"
 _TOKENS = "llm.token_count."
 
@@ -42,20 +46,25 @@ def _tool(span: Span) -> Sighting | None:
     given = span.attributes
     call = tool_call(span, text(given, "tool.name"), _arguments(given.get("input.value")))
     call.call_id = call.call_id or text(given, "tool.id", "tool_call.id")
-    if call.name == "final_answer" and (span.scope.endswith("smolagents") or span.name == "FinalAnswerTool"):
+    sanitised = dig(parsed(given.get("input.value")), "sanitize_inputs_outputs")
+    is_smolagents = sanitised is not None or span.scope.endswith("smolagents")
+    if call.name == "final_answer" and (is_smolagents or span.name == "FinalAnswerTool"):
         return None  # How smolagents returns; the model is handed nothing.
     output = given.get("output.value")
+    if output is None and call.is_error and is_smolagents:
+        call.result = error_text(span)
+        return Sighting(call, _LAYER, caveat=REWORDED)
     if output == _HIDDEN:
-        return Sighting(call, "openinference", caveat=REDACTED)
+        return Sighting(call, _LAYER, caveat=REDACTED)
     if given.get("output.mime_type") == "application/json" and isinstance(output, str):
         # Text between braces gets this type too, so a value with its closing brace is whole.
         if not output.endswith(("}", "]")) and is_cut_json(output):
-            return Sighting(call, "openinference", caveat=CUT)
+            return Sighting(call, _LAYER, caveat=CUT)
         message = parsed(output)
         if dig(message, "type") == "tool" and take_tool_message(call, message.get("data", message)):
-            return Sighting(call, "openinference")
+            return Sighting(call, _LAYER)
     take_result(call, output)
-    return Sighting(call, "openinference")
+    return Sighting(call, _LAYER, caveat=_FROM_CODE if sanitised is False else None)
 
 
 def _arguments(value: Any) -> Any:

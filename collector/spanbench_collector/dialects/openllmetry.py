@@ -22,6 +22,7 @@ from spanbench_collector.tools import ToolCall
 
 PREFIXES: tuple[str, ...] = ("traceloop.", "llm.")
 
+_LAYER = "openllmetry"
 _KIND = "traceloop.span.kind"
 _REQUEST_TYPE = "llm.request.type"
 
@@ -50,16 +51,16 @@ def _tool(span: Span) -> Sighting:
     call.call_id = call.call_id or _tool_call_id(dig(inputs, "kwargs"))
     written = first(given, v.RESULT, "traceloop.entity.output")
     if is_cut_json(written):
-        return Sighting(call, "openllmetry", caveat=CUT)
+        return Sighting(call, _LAYER, caveat=CUT)
     output = parsed(written)
     if isinstance(output, dict) and output.keys() == {"output", "kwargs"}:
         output = output["output"]
         if dig(output, "lc"):
             # Any other LangChain object, such as a Command, does not show what the model was handed.
             take_tool_message(call, output.get("kwargs"))
-            return Sighting(call, "openllmetry")
+            return Sighting(call, _LAYER)
     take_result(call, written if output is None else output)
-    return Sighting(call, "openllmetry")
+    return Sighting(call, _LAYER)
 
 
 def take_tool_message(call: ToolCall, message: Any) -> bool:

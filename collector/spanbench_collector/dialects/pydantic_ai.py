@@ -2,13 +2,11 @@
 
 from spanbench_collector import vocabulary as v
 from spanbench_collector.dialects import genai
-from spanbench_collector.dialects.contract import Sighting, first, model_layer
+from spanbench_collector.dialects.contract import REWORDED, Sighting, first, model_layer
 from spanbench_collector.results import result_text
 from spanbench_collector.spans import Span
 
 PREFIXES: tuple[str, ...] = ("pydantic_ai.", "pydantic-ai")
-
-_RETRY_PROMPT = "pydantic-ai may add a few words to a failed call's error text, which its spans leave out"
 
 
 def claims(span: Span) -> bool:
@@ -20,7 +18,7 @@ def read(span: Span) -> Sighting | None:
     if genai.is_tool(span) or span.name == "running tool":
         call = genai.named_call(span, first(given, v.ARGUMENTS, "tool_arguments"))
         call.result = result_text(first(given, v.RESULT, "tool_response"))
-        return Sighting(call, caveat=_RETRY_PROMPT if call.is_error and call.result else None)
+        return Sighting(call, caveat=REWORDED if call.is_error and call.result else None)
     if genai.is_reply(span):
         return Sighting(genai.model_call(span, omits_zero_cache=True), model_layer(span))
     return None

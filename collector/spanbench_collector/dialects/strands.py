@@ -4,10 +4,14 @@ from typing import Any
 
 from spanbench_collector import vocabulary as v
 from spanbench_collector.dialects import genai
-from spanbench_collector.dialects.contract import CUT, Sighting, is_cut_json, model_layer, parsed
+from spanbench_collector.dialects.contract import CUT, REDACTED, Sighting, is_cut_json, model_layer, parsed
 from spanbench_collector.spans import Span, as_text
 
 PREFIXES: tuple[str, ...] = ("strands.",)
+
+_HIDDEN = "[REDACTED]"
+_DETAILS = "gen_ai.client.inference.operation.details"
+_OUTPUT = "gen_ai.output.messages"
 
 
 def claims(span: Span) -> bool:
@@ -21,18 +25,25 @@ def read(span: Span) -> Sighting | None:
         return Sighting(genai.model_call(span, omits_zero_cache=True), model_layer(span))
     if not genai.is_tool(span):
         return None
-    call = genai.named_call(span, _from_event(span, "gen_ai.tool.message", "content"))
+    arguments = _recorded(span, "gen_ai.tool.message", "content") or span.attributes.get(v.ARGUMENTS)
+    call = genai.named_call(span, None if arguments == _HIDDEN else arguments)
     call.is_error = call.is_error or span.attributes.get("gen_ai.tool.status") == "error"
-    written = _from_event(span, "gen_ai.choice", "message") or span.attributes.get(v.RESULT)
-    if is_cut_json(written):
+    written = _recorded(span, "gen_ai.choice", "message") or span.attributes.get(v.RESULT)
+    # Under the latest conventions, only these messages hold a failed call's result.
+    messages = None if written else _recorded(span, _DETAILS, _OUTPUT) or span.attributes.get(_OUTPUT)
+    if _HIDDEN in (written, messages):
+        return Sighting(call, caveat=REDACTED)
+    if is_cut_json(written or messages):
         return Sighting(call, caveat=CUT)
-    if isinstance(blocks := parsed(written), list):
-        call.result = "".join(map(_block_text, blocks))
+    match parsed(written or messages):
+        case [{"parts": [{"response": [*blocks]}]}] | [*blocks]:
+            call.result = "".join(map(_block_text, blocks))
     return Sighting(call)
 
 
-def _from_event(span: Span, name: str, key: str) -> Any:
-    return next((event.attributes.get(key) for event in span.events if event.name == name), None)
+def _recorded(span: Span, event_name: str, key: str) -> Any:
+    values = (event.attributes.get(key) for event in span.events if event.name == event_name)
+    return next(filter(None, values), None)
 
 
 def _block_text(block: Any) -> str:

@@ -4,6 +4,7 @@ from spanbench_collector import vocabulary as v
 from spanbench_collector.dialects import genai
 from spanbench_collector.dialects.contract import (
     CUT,
+    REWORDED,
     Sighting,
     count,
     error_text,
@@ -48,9 +49,11 @@ def _tool(span: Span) -> Sighting:
     written = first(given, "ai.toolCall.result", "ai.toolCall.output", v.RESULT)
     if is_cut_json(written):
         return Sighting(call, layer, caveat=CUT)
-    if written is None:
-        call.result = error_text(span) if call.is_error else None  # The SDK hands on the error's message.
-    elif isinstance(unquoted := parsed(written), str):
+    if written is None and call.is_error:
+        # Version 6 hands the model the error's message; version 7 puts the error's class before it.
+        call.result = error_text(span)
+        return Sighting(call, layer, caveat=None if span.scope == "ai" else REWORDED)
+    if isinstance(unquoted := parsed(written), str):
         call.result = unquoted
     else:
         take_result(call, written)
