@@ -2,15 +2,27 @@
 
 import contextlib
 import json
-import os
+import ssl
+import subprocess
 import threading
 import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
+import trustme
 import yaml
 
-from support import spanbench
+from spanbench_analyzer.replay import replay
+from spanbench_collector import vocabulary as v
+from spanbench_collector.log import write_whole
+from spanbench_collector.probe.fetch import Fetcher
+from spanbench_collector.probe.request import Prepared, Request
+from spanbench_collector.probe.sampler import interval_rank
+from spanbench_collector.spans import Span, derived_id
+from spanbench_collector.vocabulary import http as h
+from spanbench_scenarios.http_settings import Rules
+from support import T0, spanbench
 
 
 @dataclass
@@ -121,18 +133,24 @@ def serve(tls=None):
 
 def server_tls(ca_file):
     """A context for 127.0.0.1, signed by a new authority that is written to `ca_file`."""
-    import ssl
-
-    import trustme
-
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(ca_file)
     return context
 
 
-def without_proxies():
-    return {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+def curl(url, *options):
+    """curl's time to first byte and total time in milliseconds, and its size."""
+    figures = "%{stderr}%{time_starttransfer} %{time_total} %{size_download}"
+    command = ["curl", "-q", "--silent", "--noproxy", "*", "--write-out", figures, *map(str, options), url]
+    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    ttfb_s, total_s, size = done.stderr.split()
+    return float(ttfb_s) * 1000, float(total_s) * 1000, int(size)
+
+
+def fetch(url, timeout_s=30, **options):
+    """The attributes of one sample."""
+    return Fetcher(Prepared(Request(url, **options)), timeout_s, "ab" * 16).fetch("sample").span.attributes
 
 
 def gate(command, url, *options, code=0):
@@ -156,3 +174,61 @@ def script_baseline(folder, url, stamp="20260131-090000", ttfb="0.020000", total
         f"size_bytes: {size}\n---\n\n# Baseline\n"
     )
     return path
+
+
+class HttpLog:
+    """Builds measurements and checks with fixed figures, a second apart."""
+
+    def __init__(self, store):
+        self.store = store
+        self.spans = []
+
+    def measurement(self, purpose, ttfb=20, total=None, size=1000, bundle=None, url="http://site/", **rules):
+        """`ttfb` is one sample's time or a list of them; `total` is the same unless given."""
+        times = ttfb if isinstance(ttfb, list) else [ttfb]
+        own = derived_id(len(self.spans))
+        requests = [
+            {h.ROLE: "sample", h.STATUS: 200, h.TTFB_MS: ms, h.TOTAL_MS: total or ms, h.SIZE_BYTES: size}
+            for ms in times
+        ]
+        requests += [] if bundle is None else [{h.ROLE: "asset", h.ASSET: "/app.js", h.SIZE_BYTES: bundle}]
+        for request in requests:
+            self._add("http_request", own, request)
+        in_force = Rules(**rules)
+        attributes = {
+            h.PURPOSE: purpose,
+            h.TASK: "default",
+            h.URL: url,
+            h.URL_KEY: url,
+            h.REQUEST_COUNT: len(requests),
+            h.INTERVAL_RANK: interval_rank(len(times)),
+            h.PRECISION_PCT: in_force.precision_pct,
+            **{h.THRESHOLD + name: getattr(in_force, name) for name in h.THRESHOLD_FIELDS},
+        }
+        return self._add("http_measurement", own, attributes, own)
+
+    def check(self, baseline, current):
+        return self._add("http_check", current, {h.BASELINE: baseline})
+
+    def replay(self):
+        write_whole(self.store, "http", self.spans)
+        return replay(self.store, "http")
+
+    def _add(self, kind, measurement, attributes, span_id=None):
+        span_id, at = span_id or derived_id(kind, len(self.spans)), T0 + len(self.spans) * 10**9
+        attributes = {v.KIND: kind, h.MEASUREMENT: measurement, **attributes}
+        self.spans.append(Span(kind, derived_id(measurement, digits=32), span_id, at, at, attributes))
+        return span_id
+
+
+@pytest.fixture
+def site(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    with serve() as served:
+        yield served
+
+
+@pytest.fixture
+def task(store):
+    """The folder that commands write to by default."""
+    return store.brain / "prds" / "default"

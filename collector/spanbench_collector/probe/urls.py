@@ -14,6 +14,7 @@ _PARAMETER = re.compile(r"(?<=[?&;#])(?:([^=&;#?]*)=)?([^&#;]+)")
 _RANDOM_RUN = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}")
 # Names that hold a credential on one site and choose the page on another: ?key=..., ?code=DE, ?sort_key=age.
 _DOUBTFUL_NAME = re.compile(r"code|(?!.*(?:api|access|private|secret|auth))(?:.*[_-])?key", re.I)
+_CURSOR_NAME = re.compile(r"(?:page|next|continuation|pagination)[_-]?token", re.I)
 _SHORTEST_KEY = 16
 
 
@@ -92,8 +93,8 @@ def _may_choose_page(name: str | None, value: str) -> bool:
     if mask(value) != value:  # Shaped like a well-known token, whatever its name.
         return False
     if name is not None and _DOUBTFUL_NAME.fullmatch(name):
-        return len(value) < _SHORTEST_KEY
-    return not _is_credential_name(name)
+        return len(value) < _SHORTEST_KEY or not re.search(r"\d", value)
+    return not _is_credential_name(name) or _CURSOR_NAME.search(name or "") is not None
 
 
 def _digest(*parts: object) -> str:
