@@ -1,0 +1,107 @@
+"""Blocks for `analyze trends`."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median
+
+from spanbench_analyzer.render.document import (
+    Block,
+    Bullets,
+    Heading,
+    Paragraph,
+    Table,
+    counted,
+    number,
+    percent,
+    short_revision,
+)
+from spanbench_analyzer.render.summary import LABELS
+from spanbench_analyzer.trends import ChangePoint, Trend, Trends
+
+TREND_LABELS = LABELS | {
+    "wall_ms": "wall time (ms)",
+    "ttfb_ms": "TTFB (ms)",
+    "total_ms": "total (ms)",
+    "size_bytes": "size (bytes)",
+    "bundle_bytes": "bundle (bytes)",
+}
+
+_BARS = "▁▂▃▄▅▆▇█"
+_WIDTH = 30
+_MIN_RANGE = 0.5  # Of the lowest value. Stretched to the full height, any noise looks like news.
+
+
+def trends_blocks(trends: Trends) -> list[Block]:
+    histories = [(page.name or page.url, page.trends, page.caveats) for page in trends.http]
+    histories += [(f"{s.scenario_id} in {s.mode}", s.trends, s.caveats) for s in trends.scenarios]
+    period = (f" from {trends.since}" if trends.since else "") + (
+        f" until {trends.until}" if trends.until else ""
+    )
+    scope = (
+        f"{counted(len(trends.http), 'page')} and {counted(len(trends.scenarios), 'scenario-mode pair')}"
+        f"{period}."
+    )
+    drifts = [
+        f"{title}: {drift_text(trend)}"
+        for title, own, _ in histories
+        for trend in own
+        if trend.verdict == "DRIFT"
+    ]
+    blocks: list[Block] = [Heading("spanbench trends", 1)]
+    if drifts:
+        blocks += [Paragraph(f"{scope} Drift past a gate's threshold:"), Bullets(drifts)]
+    elif any(trend.verdict for _, own, _ in histories for trend in own):
+        blocks.append(Paragraph(f"{scope} Nothing has drifted past a gate's threshold."))
+    else:
+        blocks.append(Paragraph(f"{scope} None has two points to compare yet."))
+    for title, own, caveats in histories:
+        blocks += [Heading(title), *_history_blocks(own, caveats)]
+    return blocks
+
+
+def _history_blocks(trends: list[Trend], caveats: list[str]) -> list[Block]:
+    rows = [
+        [
+            TREND_LABELS[trend.metric],
+            sparkline([point.value for point in trend.points]),
+            *map(number, (len(trend.points), trend.first, trend.newest)),
+            percent(trend.drift_pct, True),
+            trend.verdict or "",
+        ]
+        for trend in trends
+    ]
+    table = Table(["metric", "history", "points", "first", "newest", "drift", "verdict"], rows, "llrrrrl")
+    notes = [change_text(trend.metric, change) for trend in trends for change in trend.changes]
+    notes += [f"Caveat: {caveat}" for caveat in caveats]
+    return [*([table] if rows else []), *([Bullets(notes)] if notes else [])]
+
+
+def drift_text(trend: Trend) -> str:
+    return (
+        f"{TREND_LABELS[trend.metric]} {percent(trend.drift_pct, True)} since {trend.first_timestamp[:10]}, "
+        f"from {number(trend.first)} to {number(trend.newest)}"
+    )
+
+
+def change_text(metric: str, change: ChangePoint) -> str:
+    if change.revision is None:
+        place = f"at {change.timestamp}"
+    elif change.revision == change.previous_revision:
+        place = f"within {short_revision(change.revision)}, at {change.timestamp}"
+    else:
+        after = f" (after {short_revision(change.previous_revision)})" if change.previous_revision else ""
+        place = f"at {short_revision(change.revision)}{after} on {change.timestamp[:10]}"
+    return (
+        f"{TREND_LABELS[metric]} changed {place}: {number(change.before)} to {number(change.after)} "
+        f"({percent(change.change_pct, True)})"
+    )
+
+
+def sparkline(values: Sequence[float]) -> str:
+    """Oldest first. In a long history each character is the median of a stretch."""
+    width = min(len(values), _WIDTH)
+    edges = [len(values) * step // width for step in range(width + 1)]
+    shown = [median(values[start:end]) for start, end in pairwise(edges)]
+    low = min(shown)
+    extent = max(max(shown) - low, low * _MIN_RANGE) or 1
+    return "".join(_BARS[round((value - low) / extent * (len(_BARS) - 1))] for value in shown)
