@@ -32,12 +32,17 @@ _TOKEN = re.compile(
     r"""|(?P<word>(?:"(?:\\.|[^"\\])*+"|'[^']*'|\\.|[^\s|&;()<>"'\\])++)""",
     re.S,
 )
+_QUOTING = re.compile(r"""["']|\\\W""")
+_PLAINLY_QUOTED = re.compile(r"""'([^']+)'|"([^"\\]+)\"""")
+_ASSIGNMENT = re.compile(r"\w+=")
+_FILE_NAME = re.compile(r"[^*?$`{|]*\w\.[A-Za-z]\w{0,9}")
 _MAX_DEPTH = 3
 
 
 @dataclass
 class ShellUse:
     opened: list[str] = field(default_factory=list)
+    searched: list[str] = field(default_factory=list)  # A lone file, whose hits come without its name.
     searches: bool = False
     reads: bool = False
     edits: bool = False
@@ -54,6 +59,11 @@ def command_text(command: object) -> str:
         return str(command)
     words = [str(word) for word in command]
     return _inner_script(words) or shlex.join(words)
+
+
+def is_file_name(text: str) -> bool:
+    """Whether a path looks like one file's, rather than a folder's or a pattern."""
+    return _FILE_NAME.fullmatch(text) is not None
 
 
 def read_command(command: str) -> ShellUse:
@@ -75,6 +85,9 @@ def _read_script(script: str, use: ShellUse, depth: int) -> None:
             use.folder = posixpath.join(use.folder, arguments[-1])
         elif program in _SEARCHERS or (program == "git" and "grep" in arguments[:3]):
             use.searches = True
+            operands = [argument for argument in arguments if argument[:1] != "-"]
+            if program not in ("find", "fd") and len(operands) == 2 and is_file_name(operands[1]):
+                use.searched.append(posixpath.join(use.folder, operands[1]))
         elif program in _EDITORS or (program == "sed" and any(map(_is_in_place, arguments))):
             use.edits = True
         elif writes:
@@ -88,7 +101,7 @@ def _read_script(script: str, use: ShellUse, depth: int) -> None:
 
 def _simple_commands(script: str) -> Iterator[tuple[list[str], list[str], bool]]:
     """Each command's words, the files on its stdin, and whether its stdout goes to a file."""
-    script = _HEREDOC.sub(r"\3", script).replace("\\\n", " ")
+    script = (_HEREDOC.sub(r"\3", script) if "<<" in script else script).replace("\\\n", " ")
     words: list[str] = []
     inputs: list[str] = []
     writes, redirect = False, None
@@ -107,8 +120,10 @@ def _simple_commands(script: str) -> Iterator[tuple[list[str], list[str], bool]]
 
 
 def _unquote(word: str) -> str:
-    if not re.search(r"""["']|\\\W""", word):  # Backslashes before letters are a Windows path's.
+    if not _QUOTING.search(word):  # Backslashes before letters are a Windows path's.
         return word
+    if plain := _PLAINLY_QUOTED.fullmatch(word):
+        return plain[1] or plain[2]
     try:
         return "".join(shlex.split(word))
     except ValueError:
@@ -118,7 +133,7 @@ def _unquote(word: str) -> str:
 def _without_prefixes(words: list[str]) -> list[str]:
     after_prefix = False
     for index, word in enumerate(words):
-        if word in _PREFIXES or word in _KEYWORDS or re.match(r"\w+=", word):
+        if word in _PREFIXES or word in _KEYWORDS or _ASSIGNMENT.match(word):
             after_prefix = True
         elif not (after_prefix and re.match(r"[-\d]|\{\}", word)):
             return words[index:]
@@ -126,7 +141,7 @@ def _without_prefixes(words: list[str]) -> list[str]:
 
 
 def _program(word: str) -> str:
-    return re.split(r"[/\\]", word)[-1].lower().removesuffix(".exe")
+    return word.replace("\\", "/").rpartition("/")[2].lower().removesuffix(".exe")
 
 
 def _inner_script(words: list[str]) -> str | None:

@@ -14,7 +14,7 @@ from spanbench_collector import vocabulary as v
 from spanbench_collector.masking import mask
 from spanbench_collector.paths import repo_path
 from spanbench_collector.results import files_named
-from spanbench_collector.shell import command_text, read_command
+from spanbench_collector.shell import command_text, is_file_name, read_command
 from spanbench_collector.spans import Attributes, as_text
 from spanbench_scenarios.settings import Settings, ToolRule
 
@@ -34,6 +34,11 @@ _TARGET_KEYS = {
 }
 # Editors that do several things take the verb as an argument: str_replace_editor(command="view").
 _EDITOR_WORDS = {"editor", "edit"}
+# These keep a plan or feed a running program: TodoWrite, TaskCreate and write_stdin touch no file.
+_NOT_FILE_WORDS = {"todo", "todos", "task", "stdin"}
+_PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.M)
+_SHELL_COMPLAINT = re.compile(r"^\S+: line \d+: .*", re.M)
+_NUMBERED_HIT = re.compile(r"\d+[:-]")
 _MAX_TARGET_CHARS = 500
 
 
@@ -82,19 +87,21 @@ def tool_attributes(call: ToolCall, rules: ToolRules, repo: str | None, facts: S
     arguments = _parsed(call.arguments)
     kind = rule.kind or call.kind or _kind(call.name, arguments)
     target = call.target if call.target is not None else _target(arguments, kind, rule.target)
-    cwd, opened = call.cwd, []
+    cwd, opened, searched = call.cwd, [], []
     if kind == "shell":
         target = None if target is None else command_text(target)
         use = read_command(target or "")
-        kind, opened = use.kind, use.opened
+        kind, opened, searched = use.kind, use.opened, use.searched
         workdir = arguments.get("workdir") or arguments.get("cwd") if isinstance(arguments, dict) else None
         cwd = posixpath.join(cwd or "", workdir) if isinstance(workdir, str) else cwd
         result_cwd = repo_path(use.folder, None, cwd) if use.folder else cwd
-        files_unknown = target is None
+        files_unknown = target is None and not isinstance(arguments, dict)
     else:
         if kind == "read" and target:
             names = target if isinstance(target, list) else [target]
             opened = [name for name in names if isinstance(name, str) and not _is_url(name)]
+        elif kind == "search" and isinstance(arguments, dict):
+            searched = [path for path in [str(arguments.get("path"))] if is_file_name(path)]
         result_cwd = cwd
         files_unknown = kind == "read" and target is None and arguments is None and call.opened is None
 
@@ -102,7 +109,10 @@ def tool_attributes(call: ToolCall, rules: ToolRules, repo: str | None, facts: S
         opened = list(call.opened)
     surfaced = call.surfaced or ()
     if call.surfaced is None and call.result and kind in ("search", "other") and not call.is_error:
-        surfaced = files_named(call.result, kind == "search")
+        text = _SHELL_COMPLAINT.sub("", call.result) if ": line " in call.result else call.result
+        surfaced = files_named(text, kind == "search")
+        if not surfaced and len(searched) == 1 and _NUMBERED_HIT.match(text):
+            surfaced, result_cwd = searched, cwd
     measured = None if call.result is None else len(call.result)
     attributes: Attributes = {
         v.KIND: "tool",
@@ -143,9 +153,9 @@ def _kind(name: str, arguments: Any) -> str:
     words = _words(name)
     if words & _EDITOR_WORDS:
         return "read" if isinstance(arguments, dict) and arguments.get("command") == "view" else "edit"
-    if "todo" in words:  # TodoWrite and TodoRead keep a plan, not a file.
-        return "other"
     kind = next((kind for kind, known in _WORDS_OF_KIND.items() if words & known), "other")
+    if kind in ("read", "edit") and words & _NOT_FILE_WORDS:
+        return "other"
     if kind == "shell" and "." in name and not _words(name.rpartition(".")[2]) & _WORDS_OF_KIND["shell"]:
         return "other"  # In "shell.notes" the shell is only a namespace.
     return kind
@@ -161,6 +171,10 @@ def _parsed(arguments: Any) -> Any:
 
 
 def _target(arguments: Any, kind: str, key: str | None) -> Any:
+    if kind == "edit" and not key:
+        patch = arguments.get("input") or arguments.get("patch") if isinstance(arguments, dict) else arguments
+        if isinstance(patch, str) and (files := _PATCHED_FILE.findall(patch)):
+            return files
     if not isinstance(arguments, dict):
         return arguments if kind != "edit" and isinstance(arguments, str | list) else None
     for known in (key,) if key else _TARGET_KEYS.get(kind, _TARGET_KEYS["other"]):

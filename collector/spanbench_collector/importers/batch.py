@@ -96,7 +96,7 @@ def _import(
         run_id = reading.run.run_id if isinstance(reading, Transcript) else subject_of(reading)
         was_logged = bool(ledger.run(run_id).spans)
         if isinstance(reading, Transcript):
-            changed = merge_transcript(ledger, reading, options)
+            changed = merge_transcript(ledger, reading)
         else:
             changed = merge_spans(ledger, reading, options)
         if changed or was_logged:

@@ -120,7 +120,10 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
         yield from _read_file(file, options, repos)
 
 
-def _read_file(path: Path, options: ImportOptions, repos: dict[str, str | None]) -> Iterator[Transcript]:
+def _read_file(
+    path: Path, options: ImportOptions, repos: dict[str, str | None], forerunners: tuple[str, ...] = ()
+) -> Iterator[Transcript]:
+    """A resumed session may begin with its forerunners' lines, to which the user's labels do not apply."""
     readers: dict[str, _Reader] = {}
     session = None
     for number, line in typed_lines(path, _Line):
@@ -134,15 +137,17 @@ def _read_file(path: Path, options: ImportOptions, repos: dict[str, str | None])
         )
         session = session or line.uuid or derived_id(message.id, line.timestamp, message.content)
         if session not in readers:
-            if previous and line.parent_uuid:  # A resumed session begins with its forerunner's lines.
-                readers[previous].transcript.part.is_excerpt = True
+            if previous and line.parent_uuid and previous not in forerunners and options.given({}):
+                yield from _read_file(path, options, repos, (*forerunners, previous))
+                return
+            labels = options.unlabelled() if origin or session in forerunners else options
             part = Part(
                 (line.is_sidechain and line.agent_id) or line.uuid or "main",
                 is_subagent=bool(line.is_sidechain),
                 is_excerpt=origin is not None,
                 repo=repos.setdefault(session, line.cwd),
             )
-            readers[session] = _Reader(Transcript(options, NAME, CLAUDE_CODE, session, part))
+            readers[session] = _Reader(Transcript(labels, NAME, CLAUDE_CODE, session, part))
         readers[session].add(line, message, moment(line.timestamp, path, number))
     for reader in readers.values():
         yield reader.finish()

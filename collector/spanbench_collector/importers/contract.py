@@ -52,6 +52,9 @@ class ImportOptions:
             rules=self.rules,
         )
 
+    def unlabelled(self) -> "ImportOptions":
+        return ImportOptions(rules=self.rules, ledger=self.ledger)
+
     def given(self, logged: Attributes) -> list[str] | None:
         """The labels that the user has chosen for a run, now or earlier."""
         names = ("scenario", "mode", "label")

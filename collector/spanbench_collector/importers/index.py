@@ -5,12 +5,12 @@ It lives in the cache and is rebuilt from the log. Its open transaction also let
 
 import json
 import sqlite3
-from collections.abc import Iterable
 from pathlib import Path
 
 from spanbench_collector.store import Store
 from spanbench_scenarios.errors import InputError
 
+_MAX_OWNED_IN_MEMORY = 200_000
 _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS logs (name TEXT PRIMARY KEY, size INTEGER) WITHOUT ROWID",
     "CREATE TABLE IF NOT EXISTS calls (id TEXT PRIMARY KEY, run TEXT) WITHOUT ROWID",
@@ -21,6 +21,7 @@ _SCHEMA = (
 
 class Index:
     def __init__(self, store: Store, patience_s: float) -> None:
+        self._owned: dict[str, str] = {}  # Not yet in the table, which takes them far quicker in order.
         path = store.make_cache() / "imports-1.sqlite"
         try:
             self._db = _connect(path, patience_s)
@@ -36,6 +37,7 @@ class Index:
     def close(self, keep: bool) -> None:
         try:
             if keep:
+                self._flush()
                 self._db.commit()
         except sqlite3.DatabaseError:
             pass  # The next import finds the log files that this one could not note.
@@ -54,15 +56,23 @@ class Index:
         self._db.execute("REPLACE INTO logs VALUES (?, ?)", (name, size))
 
     def other_owners(self, calls: list[str], run_id: str) -> dict[str, str]:
-        query = (
-            "SELECT calls.id, run FROM json_each(?) AS asked JOIN calls ON calls.id = value WHERE run != ?"
-        )
-        return dict(self._db.execute(query, (json.dumps(calls), run_id)))
+        query = "SELECT calls.id, run FROM json_each(?) AS asked JOIN calls ON calls.id = value"
+        owners = dict(self._db.execute(query, (json.dumps(calls),)))
+        owners.update((call, self._owned[call]) for call in self._owned.keys() & calls)
+        return {call: owner for call, owner in owners.items() if owner != run_id}
 
     def own(self, calls: list[str], run_id: str) -> None:
-        self._db.execute("REPLACE INTO calls SELECT value, ? FROM json_each(?)", (run_id, json.dumps(calls)))
+        self._owned.update(dict.fromkeys(calls, run_id))
+        if len(self._owned) > _MAX_OWNED_IN_MEMORY:
+            self._flush()
 
-    def disown(self, calls: Iterable[str], run_id: str) -> None:
+    def _flush(self) -> None:
+        owned, self._owned = json.dumps(self._owned, sort_keys=True), {}
+        self._db.execute("REPLACE INTO calls SELECT key, value FROM json_each(?)", (owned,))
+
+    def disown(self, calls: list[str], run_id: str) -> None:
+        if calls:
+            self._flush()
         self._db.executemany("DELETE FROM calls WHERE id = ? AND run = ?", ((c, run_id) for c in calls))
 
     def run_of(self, session: str) -> str | None:

@@ -124,7 +124,7 @@ class Ledger:
         self._runs[logged.run_id] = logged
         self._files.setdefault(logged.run_id, []).append(path)
         index.note_log(self._name(path), path.stat().st_size)
-        index.disown(map(fingerprint, gone), logged.run_id)
+        index.disown([*map(fingerprint, gone)], logged.run_id)
         _note_spans(index, logged.run_id, changed)
         return True
 

@@ -39,7 +39,7 @@ def merge_spans(ledger: Ledger, spans: list[Span], options: ImportOptions) -> bo
     return ledger.write(logged, spans, retract)
 
 
-def merge_transcript(ledger: Ledger, transcript: Transcript, options: ImportOptions) -> bool:
+def merge_transcript(ledger: Ledger, transcript: Transcript) -> bool:
     """Add one part of a run, and bring the run's own span up to date. Say whether the log changed."""
     logged, part = ledger.run(transcript.run.run_id), transcript.part
     parts = _parts(logged)
@@ -54,7 +54,7 @@ def merge_transcript(ledger: Ledger, transcript: Transcript, options: ImportOpti
         parts[part.name] = part
         spans = [_part_span(transcript), *(span for span in calls if _wins(span, logged, parts))]
     if not logged.is_wrapped:
-        given = (ImportOptions() if part.is_excerpt else options).given(logged.attributes)
+        given = transcript.options.given(logged.attributes)
         spans.insert(0, _run_span(transcript, parts, {GIVEN: given}))
     return ledger.write(logged, spans, retract)
 
@@ -113,16 +113,21 @@ def _age(part: Part) -> tuple[bool, int]:
     return (True, part.born_ns) if part.is_fork or part.is_excerpt else (False, 0)
 
 
+def _distance(part: Part) -> int:
+    """How far a part is from being the session's own file."""
+    return 2 if part.is_subagent else 1 if part.is_excerpt else 0
+
+
 def _wins(span: Span, logged: LoggedRun, parts: dict[str, Part]) -> bool:
     """A subagent may repeat its parent's history. The fuller copy of a call counts, else the parent's."""
     known = logged.spans.get(ids(span))
     if known is None or known.attributes.get(PART) not in parts.keys() - {span.attributes[PART]}:
         return True
 
-    def fullness(copy: Span) -> tuple[bool, int, bool, str]:
+    def fullness(copy: Span) -> tuple[bool, int, int, str]:
         given = copy.attributes
         has_result = given.get(v.PAYLOAD_CHARS) is not None
-        return has_result, given.get(v.OUTPUT_TOKENS) or 0, not parts[given[PART]].is_subagent, given[PART]
+        return has_result, given.get(v.OUTPUT_TOKENS) or 0, -_distance(parts[given[PART]]), given[PART]
 
     return fullness(span) > fullness(known)
 
@@ -143,7 +148,7 @@ def _part_span(transcript: Transcript) -> Span:
 
 
 def _run_span(transcript: Transcript, parts: dict[str, Part], more: Attributes) -> Span:
-    ordered = sorted(parts.values(), key=lambda part: (part.is_subagent, part.start_ns or 0, part.name))
+    ordered = sorted(parts.values(), key=lambda part: (_distance(part), part.start_ns or 0, part.name))
     main, run = ordered[0], transcript.run
     run = msgspec.structs.replace(run, repo=main.repo, commit=main.commit)
     attributes = dict(main.attributes)
@@ -158,7 +163,8 @@ def _run_span(transcript: Transcript, parts: dict[str, Part], more: Attributes) 
         caveats.append("not all of it was checked against this scenario: import its newest files again")
     if main.answer_key != answer_key(run):
         attributes.pop(v.ANSWER_FOUND, None)
-    starts = [part.start_ns for part in ordered if part.start_ns is not None]
+    timed = [part for part in ordered if main.is_excerpt or not part.is_excerpt]  # A copy may be restamped.
+    starts = [part.start_ns for part in timed if part.start_ns is not None]
     attributes |= {
         SESSION: main.session,
         v.SOURCE: transcript.source,
@@ -168,4 +174,4 @@ def _run_span(transcript: Transcript, parts: dict[str, Part], more: Attributes) 
         **more,
     }
     status = "incomplete" if main.is_subagent or main.is_excerpt else main.status
-    return run.end_span(min(starts, default=0), max(part.end_ns or 0 for part in ordered), status, attributes)
+    return run.end_span(min(starts, default=0), max(part.end_ns or 0 for part in timed), status, attributes)

@@ -1,10 +1,11 @@
 """Streams a transcript's records as typed values. Fields that a format does not declare are never built."""
 
 import functools
+import io
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -29,7 +30,8 @@ def typed_lines(path: Path, kind: type[T]) -> Iterator[tuple[int, T]]:
     decode = _decoder(kind).decode  # type: ignore[arg-type]
     with open_text(path) as text:
         # Most of a line is never looked at, so UTF-8 goes to the parser as it lies on the disk.
-        lines: IO[Any] = text.buffer if text.encoding == "utf-8" else text  # type: ignore[attr-defined]
+        source: Any = text
+        lines = io.BufferedReader(source.buffer, 2**20) if source.encoding == "utf-8" else source
         for number, line in enumerate(lines, 1):
             try:
                 record = decode(line)

@@ -49,6 +49,7 @@ class Transcript:
         parent_id: str | None = None,
     ) -> None:
         """A subagent that has a session id of its own names its parent's in `parent_id`."""
+        self.options = options
         self.source = source
         self.part = part
         self.session = part.session = session_name(agent, session_id)
@@ -66,8 +67,7 @@ class Transcript:
         if logged and logged.is_wrapped:
             self.run = Run.from_span(logged.root())
         else:
-            labels = ImportOptions(rules=options.rules, ledger=ledger) if part.is_excerpt else options
-            self.run = labels.run(run_id, own_scenario(agent, run_id), agent, repo=part.repo)
+            self.run = options.run(run_id, own_scenario(agent, run_id), agent, repo=part.repo)
 
     def saw(self, time_ns: int | None) -> None:
         """Note a record of the conversation. Idle time before the first and after the last is left out."""

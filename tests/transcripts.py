@@ -1,0 +1,172 @@
+"""Builders for transcripts in each agent's own format, with fixed times."""
+
+import json
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+START = datetime(2026, 1, 31, 9, tzinfo=UTC)
+
+
+def at(seconds):
+    return (START + timedelta(seconds=seconds)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def save(path, records):
+    """A list is written as JSON Lines, and anything else as one JSON value."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(records, list):
+        text = "".join(json.dumps(line, ensure_ascii=False, separators=(",", ":")) + "\n" for line in records)
+    else:
+        text = json.dumps(records, indent=2)
+    path.write_bytes(text.encode())
+    return path
+
+
+class Claude:
+    """One line a second. Ids are as long as the real ones, and unique to the session."""
+
+    def __init__(self, session="s1", agent=None, second=0):
+        self.session, self.agent, self.second, self.lines = session, agent, second, []
+
+    def id(self, prefix, name):
+        return f"{prefix}_{self.session}{self.agent or ''}_{name}".ljust(28, "0" if prefix == "msg" else "x")
+
+    def line(self, kind, message, **more):
+        self.lines.append(
+            {
+                "parentUuid": self.lines[-1]["uuid"] if self.lines else None,
+                "isSidechain": self.agent is not None,
+                "userType": "external",
+                "cwd": "/repo",
+                "sessionId": self.session,
+                "version": "2.1.17",
+                **({"agentId": self.agent} if self.agent else {}),
+                "type": kind,
+                "message": {"role": kind, **message},
+                "uuid": f"{self.session}-{self.agent}-{self.second}",
+                "timestamp": at(self.second),
+                **more,
+            }
+        )
+        self.second += 1
+        return self
+
+    def prompt(self, text="Why does the login loop?"):
+        return self.line("user", {"content": text})
+
+    def reply(self, name, fresh=100, output=10, read=0, written=0, block=None, text="Looking.", **more):
+        usage = {
+            "input_tokens": fresh,
+            "cache_creation_input_tokens": written,
+            "cache_read_input_tokens": read,
+            "output_tokens": output,
+        }
+        content = [block or {"type": "text", "text": text}]
+        message = {"model": "opus", "id": self.id("msg", f"{name}_"), "content": content, "usage": usage}
+        return self.line("assistant", message, **more)
+
+    def call(self, name, tool="Read", arguments=None, **usage):
+        arguments = arguments or {"file_path": "/repo/a.py"}
+        block = {"type": "tool_use", "id": self.id("toolu", name), "name": tool, "input": arguments}
+        return self.reply(name, block=block, **usage)
+
+    def result(self, name, content="x" * 40, is_error=False, **more):
+        block = {"tool_use_id": self.id("toolu", name), "type": "tool_result", "content": content}
+        return self.line("user", {"content": [{**block, "is_error": is_error}]}, **more)
+
+    def fork(self, session, style="rewritten"):
+        """Versions copy history under the new session's id, under the old one, or with a note."""
+        fork = Claude(session, second=self.second + 60)
+        changes = {
+            "rewritten": {"sessionId": session},
+            "kept": {},
+            "noted": {"sessionId": session, "forkedFrom": {"sessionId": self.session}},
+        }
+        fork.lines = [{**line, **changes[style]} for line in self.lines]
+        return fork
+
+
+class Codex:
+    def __init__(self, session="c1", second=0, **meta):
+        self.session, self.second, self.lines, self.total = session, second, [], (0, 0, 0)
+        self.line("session_meta", id=session, timestamp=at(second), cwd="/repo", **meta)
+
+    def line(self, kind, step=1, **payload):
+        self.second += step
+        self.lines.append({"timestamp": at(self.second), "type": kind, "payload": payload})
+        return self
+
+    def prompt(self, text="Why does the login loop?"):
+        return self.line("event_msg", type="user_message", message=text)
+
+    def tokens(self, fresh=100, output=10, cached=0):
+        used = (fresh + cached, cached, output)
+        self.total = tuple(map(sum, zip(self.total, used, strict=True)))
+        names = ("input_tokens", "cached_input_tokens", "output_tokens")
+        total, last = (dict(zip(names, counts, strict=True)) for counts in (self.total, used))
+        info = {"total_token_usage": total, "last_token_usage": last}
+        return self.line("event_msg", type="token_count", info=info)
+
+    def shell(self, name, command="cat a.py", output="x" * 40, step=1):
+        arguments = json.dumps({"command": ["bash", "-lc", command], "workdir": "/repo"})
+        self.line("response_item", type="function_call", name="shell", arguments=arguments, call_id=name)
+        return self.line("response_item", step, type="function_call_output", call_id=name, output=output)
+
+    def replay(self, parent, restamp=True):
+        self.lines += [{**line, "timestamp": at(self.second)} if restamp else line for line in parent.lines]
+        self.total = parent.total
+        return self
+
+
+def gemini_header(session="g1", **more):
+    return {"sessionId": session, "projectHash": "0" * 64, "startTime": at(0), **more}
+
+
+def gemini_prompt(name, second, text="Why does the login loop?"):
+    return {"id": name, "timestamp": at(second), "type": "user", "content": [{"text": text}]}
+
+
+def gemini_reply(name, second, tokens=100, reads=(), result="x" * 40):
+    calls = [
+        {
+            "id": f"{name}-{path}",
+            "name": "read_file",
+            "args": {"file_path": path},
+            "result": [{"functionResponse": {"name": "read_file", "response": {"output": result}}}],
+            "status": "success",
+            "timestamp": at(second + 0.5),
+        }
+        for path in reads
+    ]
+    used = {"input": tokens, "output": 10, "cached": 0, "thoughts": 5, "tool": 0}
+    return {"id": name, "timestamp": at(second), "type": "gemini", "content": "Ok.", "tokens": used} | (
+        {"toolCalls": calls} if calls else {}
+    )
+
+
+def atif(*steps, **more):
+    opening = {"source": "user", "message": "Why does the login loop?"}
+    head = {"schema_version": "ATIF-v1.7", "session_id": "same", "agent": {"name": "Terminus"}}
+    return {**head, "steps": [opening, *steps], **more}
+
+
+def atif_step(tokens, path="a.py", **more):
+    return {
+        "source": "agent",
+        "message": "Looking.",
+        "tool_calls": [{"tool_call_id": "1", "function_name": "read_file", "arguments": {"path": path}}],
+        "observation": {"results": [{"source_call_id": "1", "content": "x" * 40}]},
+        "metrics": {"prompt_tokens": tokens, "completion_tokens": 10},
+        **more,
+    }
+
+
+def swe_agent(*actions, exit_status="submitted", **step):
+    state = {"open_file": "/repo/a.py", "working_dir": "/repo"}
+    stats = {"tokens_sent": 700, "tokens_received": 20, "api_calls": len(actions)}
+    return {
+        "trajectory": [{"action": act, "observation": "x" * 40, "state": state, **step} for act in actions],
+        "history": [{"role": "user", "content": "Why does the login loop?"}],
+        "info": {"exit_status": exit_status, "model_stats": stats},
+    }
