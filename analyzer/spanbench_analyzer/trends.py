@@ -27,7 +27,7 @@ _END_RUNS = 5
 
 _MEASUREMENTS = """
 SELECT
-    m.* EXCLUDE (timestamp), m.measurement_id AS id, verdict, regressed,
+    m.* EXCLUDE (timestamp), m.measurement_id AS id, verdict, regressed, improved,
     baseline_ttfb_ms, baseline_total_ms, baseline_size_bytes, baseline_bundle_bytes
 FROM measurements AS m
 LEFT JOIN verdicts USING (measurement_id)
