@@ -88,6 +88,7 @@ def test_errors_that_show_only_inside_the_result():
         (openinference("__REDACTED__"), "redacted"),
         (tool("[REDACTED]", scope="strands.telemetry.tracer"), "redacted"),
         (tool("{}", more={v.ARGUMENTS: "{}"}, scope="gcp.vertex.agent"), "redacted"),
+        (tool(None, more={v.ARGUMENTS: None}, scope="gcp.vertex.agent"), "SPAN_ONLY"),
         (openinference('{"type": "text", "text": "ab'), "length limit"),
         (tool('"ab', scope="gen_ai"), "length limit"),
         (tool('[{"text": "ab', scope="strands.telemetry.tracer"), "length limit"),

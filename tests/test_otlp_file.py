@@ -5,11 +5,15 @@ import json
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import spanbench as api
 from otlp_support import message, root, span, tool, write_trace
 from spanbench_collector import vocabulary as v
 from spanbench_collector.log import write_whole
+from spanbench_collector.otlp import decode_spans
+from spanbench_collector.spans import Event, encode_line
 from support import log_text, only_run, pick, rows, runs, spanbench
 
 
@@ -129,3 +133,26 @@ def test_a_log_of_a_newer_format_is_refused(store, log):
         log_text(store).replace('format","value":{"intValue":"1"', 'format","value":{"intValue":"2"')
     )
     assert "Upgrade spanbench" in spanbench("import", "new.jsonl", code=2).stderr
+
+
+def places(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+@settings(max_examples=500)
+@given(st.data())
+def test_a_message_with_any_value_anywhere_is_read_or_refused(data):
+    more = {"n": 1, "f": 0.5, "b": b"x", "l": [1], "t": True}
+    export = message(tool(more=more, is_error=True, events=[Event("e", 1, more)], resource=more))
+    owner, key = data.draw(st.sampled_from(list(places(export))))
+    owner[key] = data.draw(
+        st.sampled_from([None, True, -1, 1e999, 2**70, "", "é=", "\ud800", [], [[]], {"a": 1}])
+    )
+    try:
+        spans = decode_spans(export)
+    except ValueError as error:
+        assert str(error).startswith("not OTLP")
+    else:
+        assert all(len(decode_spans(json.loads(encode_line(one)))) == 1 for one in spans)

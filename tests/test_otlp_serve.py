@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import httpx
+import psutil
 import pytest
 
 from otlp_support import TRACES, message, root, span, tool
@@ -129,6 +130,13 @@ def test_a_named_run_goes_on_across_processes_and_restarts(sorter, store):
     later = {"trace": "b", "at": 400, "resource": second}
     send(RunSorter(store, ToolRules()), tool(**later), root(**later))
     assert table("tool_calls", "wall_ms", "caveats") == [(2, 500, [])]
+
+
+def test_many_runs_at_once_do_not_use_up_the_open_files(sorter, store):
+    for at in (0, 9):
+        send(sorter, *(tool(at=at, trace=n, resource={v.RUN_ID: n}) for n in range(100)))
+    assert sum(file.path.startswith(str(store.log)) for file in psutil.Process().open_files()) <= 64
+    assert table("tool_calls") == [(2,)] * 100
 
 
 def test_spans_can_join_a_live_run_without_ending_it(sorter, store):

@@ -26,6 +26,7 @@ _SENDER = ("service.name", "service.instance.id", "host.name", "process.pid")
 _MIXED = "one trace named several runs, and was counted as the first"
 # A trace that awaits its root is remembered this long, so that a slow call does not split its run.
 _PATIENCE_SECONDS = 6 * 3600
+_MAX_OPEN_FILES = 64  # macOS allows a process 256, sockets included.
 
 
 @dataclass(eq=False)
@@ -61,6 +62,7 @@ class RunSorter:
         self._runless = LogWriter(store, "spans")
         self._by_key: dict[object, _OpenRun] = {}
         self._by_trace: dict[str, _OpenRun] = {}
+        self._writers: dict[LogWriter, None] = {}  # Those that may hold a file, least recently used first.
         self._sequence = 0
         self._swept_at = clock()
 
@@ -81,7 +83,7 @@ class RunSorter:
 
     def close(self) -> None:
         with self._lock:
-            for writer in [self._runless, *(open_run.writer for open_run in self._open_runs())]:
+            for writer in [self._runless, *self._writers]:
                 writer.close()
 
     def _add_trace(self, spans: list[Span], limit: int | None) -> None:
@@ -166,19 +168,22 @@ class RunSorter:
         opened.logged = span
 
     def _write(self, writer: LogWriter, spans: list[Span]) -> None:
+        self._writers.pop(writer, None)
+        self._writers[writer] = None
+        if len(self._writers) > _MAX_OPEN_FILES:
+            del self._writers[oldest := next(iter(self._writers))]
+            oldest.close()
         # The time of receipt, so that the later of two versions wins across restarts too.
         self._sequence = max(self._sequence + 1, time.time_ns())
         writer.append(replace(s, attributes={**s.attributes, v.SEQUENCE: self._sequence}) for s in spans)
-
-    def _open_runs(self) -> set[_OpenRun]:
-        return {*self._by_key.values(), *self._by_trace.values()}
 
     def _forget_idle(self) -> None:
         now = self._clock()
         if now - self._swept_at < min(1, self._idle_seconds / 10):
             return
         self._swept_at = now
-        idle = {opened for opened in self._open_runs() if now - opened.heard_at > self._idle_seconds}
+        known = {*self._by_key.values(), *self._by_trace.values()}
+        idle = {opened for opened in known if now - opened.heard_at > self._idle_seconds}
         for opened in idle:
             opened.writer.close()
         self._by_trace = {

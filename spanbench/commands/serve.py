@@ -51,8 +51,8 @@ def command(
         idle,
         on_run=lambda run: remark(f"Run {run.run_id}: {run.scenario.scenario_id}, {run.mode}."),
     )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     receiver = Receiver(sorter.add, host, port, os.environ.get(TOKEN_VARIABLE))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.closing(sorter), receiver, contextlib.suppress(KeyboardInterrupt):
         remark(f"Recording to {target.root}. Set OTEL_EXPORTER_OTLP_ENDPOINT to this URL; Ctrl-C stops.")
         print(receiver.url, flush=True)

@@ -17,6 +17,10 @@ from spanbench_collector.spans import Span
 PREFIXES: tuple[str, ...] = ("gcp.vertex.agent",)
 
 _OWN = "gcp.vertex.agent."
+_NO_CONTENT = (
+    "Google ADK's spans hold tool results only with "
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
+)
 
 
 def claims(span: Span) -> bool:
@@ -43,6 +47,8 @@ def _tool(span: Span) -> Sighting | None:
     if written == "{}" == call.arguments:  # What it writes with content capture off.
         call.arguments = None
         return Sighting(call, caveat=REDACTED)
+    if written is None and call.arguments is None:
+        return Sighting(call, caveat=_NO_CONTENT)
     if is_cut_json(written):
         return Sighting(call, caveat=CUT)
     match parsed(written):
