@@ -140,11 +140,11 @@ def server_tls(ca_file):
 
 
 def curl(url, *options):
-    """curl's time to first byte and total time in milliseconds, and its size."""
-    figures = "%{stderr}%{time_starttransfer} %{time_total} %{size_download}"
+    """curl's time to first byte and total time in milliseconds, and its size; of its last transfer."""
+    figures = "%{stderr}%{time_starttransfer} %{time_total} %{size_download} "
     command = ["curl", "-q", "--silent", "--noproxy", "*", "--write-out", figures, *map(str, options), url]
     done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    ttfb_s, total_s, size = done.stderr.split()
+    ttfb_s, total_s, size = done.stderr.split()[-3:]
     return float(ttfb_s) * 1000, float(total_s) * 1000, int(size)
 
 

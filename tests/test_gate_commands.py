@@ -14,7 +14,7 @@ import pytest
 from gate_support import Page, front_matter, gate, html, redirect, script_baseline, serve, site, stalled, task
 from spanbench_analyzer.gate import report_text
 from spanbench_analyzer.replay import replay
-from support import log_text, spanbench
+from support import log_text, spanbench, summary
 
 __all__ = ["site", "task"]
 
@@ -239,3 +239,10 @@ def test_bad_input_sends_and_writes_nothing(site, store, project, settings, opti
     (project / "spanbench.toml").write_text(f"[http]\n{settings}\n")
     assert words in spanbench("check", site.url, *options, code=2).stderr
     assert not site.seen and not store.root.exists()
+
+
+def test_results_appear_in_the_summary(site):
+    gate("baseline", site.url)
+    gate("check", site.url)
+    (entry,) = summary()["http"]
+    assert (entry["url"], entry["verdict"], entry["size_bytes"]) == (site.url, "PASS", 1000)

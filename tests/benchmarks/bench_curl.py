@@ -60,7 +60,11 @@ def main():
         print("| reply | spanbench | curl | ratio | within 1 ms or 5% |\n|---|--:|--:|--:|---|")
         compare("1 kB at once", Request(f"{plain}instant"))
         compare("50 kB after 20 ms", Request(f"{plain}plain"))
-        compare("the same over TLS", Request(f"{secure}plain", cacert=ca_file), "--cacert", ca_file)
+        # curl counts starting its TLS library in its first transfer, and the probe leaves set-up out.
+        tls = Request(f"{secure}plain", cacert=ca_file)
+        twice = ["--no-sessionid", "--header", "Connection: close", tls.url]
+        compare("over TLS, curl's first connection", tls, "--cacert", ca_file)
+        compare("over TLS, curl's second connection", tls, "--cacert", ca_file, *twice)
         compare("gzip", Request(f"{plain}gzip", compressed=True), "--compressed")
         compare("chunked", Request(f"{plain}chunked"))
         compare("slow body", Request(f"{plain}slow"))

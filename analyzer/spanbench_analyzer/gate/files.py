@@ -110,6 +110,8 @@ def read_file(path: Path) -> BrainFile:
         return BrainFile(path, {}, str(error))
     fields: dict[str, str | None] = {}
     first, *lines = text.lstrip().split("\n")
+    if not first:
+        return BrainFile(path, fields, f"{path}: the file is empty. Remove it.")
     if first.strip() != "---":
         return BrainFile(
             path, fields, f"{path}: does not start with front matter. Mend the file or remove it."
