@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ from unittest import mock
 
 import pytest
 
-from support import SPANBENCH, only_run, pick, rows, spanbench, spanbench_process
+from support import ROOT, SPANBENCH, only_run, pick, rows, spanbench, spanbench_process
 from transcripts import Claude, save
 
 SESSION = Claude().prompt().call("a").result("a", "     1→x = 1")
@@ -82,6 +83,27 @@ def test_agent_under_the_run_command_is_recorded_in_that_run():
     spanbench("import", "s1.jsonl")
     names = ("scenario_id", "mode", "origin", "tool_calls", "input_tokens")
     assert pick(only_run(), *names) == ("login", "index", "live", 2, 200)
+    assert any("before the run began" in caveat for caveat in only_run()["caveats"])
+
+
+def test_documented_settings_and_events_file_work():
+    page = (ROOT / "docs" / "import.md").read_text(encoding="utf-8")
+    settings, events = map(json.loads, re.findall(r"```json\n(.*?)```", page, re.S))
+    save("s1.jsonl", SESSION.lines)
+    sent = {"PostToolUse": read_payload(), "PostToolUseFailure": failure_payload()}
+    for event, (entry,) in settings["hooks"].items():
+        program, command, *options = entry["hooks"][0]["command"].split()
+        assert (program, command) == ("spanbench", "hook")
+        assert hook(sent.get(event) or payload(event), *options) == ""
+    assert pick(only_run(), "status", "tool_calls") == ("ok", 2)
+
+    save("events.json", events)
+    spanbench(*re.search(r"^spanbench (record .*)", page, re.M)[1].split(), "--store", "typed")
+    assert pick(only_run("--store", "typed"), "origin", "chars_surfaced", "files_opened") == (
+        "declared",
+        6032,
+        1,
+    )
 
 
 def test_edit_has_no_size_until_the_transcript_gives_it():

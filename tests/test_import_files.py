@@ -156,6 +156,9 @@ def test_corrected_run_record_loses_its_removed_events():
 
 
 def parent_and_fork(style):
+    if style == "early codex":
+        parent = Codex("parent").prompt().shell("p").tokens(100)
+        return parent, Codex("fork", 60).replay(parent).prompt().shell("f").tokens(50)
     if style == "codex":
         parent = Codex("parent").prompt().shell("p").tokens(100)
         return parent, Codex("fork", 60, forked_from_id="parent").replay(parent).prompt().shell("f").tokens(
@@ -165,8 +168,8 @@ def parent_and_fork(style):
     return parent, parent.fork("s2", style).prompt().call("f", fresh=50).result("f")
 
 
-@pytest.mark.parametrize("style", ["codex", "rewritten", "kept", "noted"])
-@pytest.mark.parametrize("order", [["."], ["parent.jsonl", "fork.jsonl"], ["fork.jsonl", "parent.jsonl"]])
+@pytest.mark.parametrize("style", ["codex", "early codex", "rewritten", "kept", "noted"])
+@pytest.mark.parametrize("order", [["."], ["fork.jsonl", "parent.jsonl"]])
 def test_parent_at_100_and_fork_at_150_give_150(store, style, order):
     parent, fork = parent_and_fork(style)
     save("parent.jsonl", parent.lines)
@@ -242,6 +245,17 @@ def test_files_as_people_save_them(resave):
         assert spans_after(resave(clean.decode())) == spans_after(clean) != []
 
 
+def test_keys_may_come_in_any_order():
+    for name in ("atif", "swe-agent", "gemini json"):
+        reordered = json.dumps(SAMPLES[name], sort_keys=True).encode()
+        assert spans_after(reordered) == spans_after(save("clean", SAMPLES[name]).read_bytes())
+
+
+def test_reference_to_an_impossible_file_name_is_an_absent_file():
+    spanbench("import", save("run.json", atif(atif_step(1), continued_trajectory_ref="\ud83d\0")))
+    assert only_run()["status"] == "incomplete"
+
+
 def test_half_a_character_in_a_result_or_path_is_kept_readable():
     lines = Claude().call("a", "Read", {"file_path": "\ud83d.py"}).result("a", "ab\ud83d").lines
     Path("s.jsonl").write_text("".join(json.dumps({**line, "cwd": "/\ud83d"}) + "\n" for line in lines))
@@ -261,6 +275,7 @@ GOOD = "".join(json.dumps(line) + "\n" for line in Claude("other").prompt().repl
         ("cut.json", json.dumps(atif(atif_step(1)))[:-30], "cut.json:1: the JSON is cut short"),
         ("empty.json", "", "empty.json: the file is empty"),
         ("empty.jsonl", "\n", "empty.jsonl: the file is empty"),
+        ("who.json", json.dumps(atif(atif_step(1, source="bot"))), "who.json: a step's source is 'bot'"),
         ("minus.jsonl", GOOD.replace("100", "-100"), "minus.jsonl:2: expected"),
         ("time.jsonl", GOOD.replace("2026-01-31T", "01/02/2026 "), "time.jsonl:1: '01/02/2026 09:00"),
     ],

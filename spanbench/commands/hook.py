@@ -2,7 +2,7 @@
 
 import sys
 import time
-from typing import Annotated, Any, NoReturn
+from typing import Annotated
 
 import typer
 
@@ -38,25 +38,6 @@ def command(
         record_hook(data, find_store(store), labels, now_ns)
     except (Exception, KeyboardInterrupt) as error:  # The agent works on, whatever happens to us.
         _give_up(str(error) or type(error).__name__)
-
-
-def run_directly(arguments: list[str]) -> NoReturn:
-    """Run `command` with its options as plain text.
-
-    Typer's conversion of values takes longer to load than all the rest, and exits 2 on a bad flag, which
-    Claude Code takes as an order to block.
-    """
-    try:
-        app = typer.Typer(add_completion=False)
-        app.command()(command)
-        declared: Any = typer.main.get_command(app)
-        options, extra, _ = declared.make_parser(declared.context_class(declared)).parse_args(arguments)
-        if extra:
-            raise ValueError(f"it takes no argument, and got {extra[0]}")
-        command(**options)
-    except Exception as error:
-        _give_up(getattr(error, "format_message", error.__str__)())
-    sys.exit(0)
 
 
 def _give_up(reason: str) -> None:

@@ -88,6 +88,9 @@ def main(scratch):
     if not sys.argv[1:]:
         write_sessions(folder)
     os.environ["SPANBENCH_STORE"] = str(store)
+    # Start from compiled modules on both sides, as an installed package does.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
     bare, first, again = [], [], []
     for _ in range(3):
         shutil.rmtree(store, ignore_errors=True)

@@ -15,6 +15,7 @@ from spanbench_collector.importers.transcript import Part, Transcript
 from spanbench_collector.runs import LlmCall
 from spanbench_collector.spans import derived_id
 from spanbench_collector.tools import ToolCall
+from spanbench_scenarios.errors import InputError
 from spanbench_scenarios.fields import Count, Name
 from spanbench_scenarios.reading import parse_json, read_text
 
@@ -194,7 +195,9 @@ class _Reader:
         transcript.saw(time_ns)
         key = f"{transcript.run.run_id} {transcript.part.records}"
         results = step.observation.results if step.observation else []
-        source = step.source.lower()
+        source = step.source.strip().lower()
+        if source not in ("system", "user", "agent"):
+            raise InputError(f"{path}: a step's source is {step.source!r:.40}. Write system, user or agent.")
         if source == "user" and is_main:
             transcript.prompt(text_of(step.message), time_ns)
         elif source == "agent":
@@ -236,6 +239,7 @@ class _Reader:
             calls += [ToolCall("observation", result=text) for text in loose]
         for number, call in enumerate(calls):
             transcript.saw(None)
+            transcript.caveat("the format marks no failures, so errors may be too few")
             span = transcript.tool(f"{key} {number}", call, time_ns)
             if number >= len(given):
                 span.attributes[v.FILES_UNKNOWN] = True

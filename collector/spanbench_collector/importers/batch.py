@@ -179,7 +179,7 @@ def _check_whole(path: Path, head: str) -> None:
 def _file_state(path: Path) -> str:
     try:
         state = path.stat()
-    except OSError:
+    except (OSError, ValueError):
         return f"{path} absent"
     return f"{path.name} {state.st_size} {state.st_mtime_ns} {state.st_ctime_ns}"
 

@@ -131,9 +131,12 @@ class _Reader:
 
     def takes_as_ancestor(self, meta: _Payload) -> bool:
         """A later session_meta is this session's again, a replayed one, or the start of another session."""
+        part = self.transcript.part
+        if meta.id != self._id and not part.records and not part.is_fork:
+            self._may_replay = part.is_fork = True  # Early versions do not name the parent.
         if self._may_replay and meta.id != self._id:
             self._family = str(meta.forked_from_id or meta.id)
-        return self.transcript.part.is_fork or meta.id == self._id
+        return part.is_fork or meta.id == self._id
 
     def add(self, kind: str, payload: _Payload, time_ns: int | None, place: str) -> None:
         transcript, what = self.transcript, _dig(payload.type)

@@ -18,6 +18,7 @@ from spanbench_scenarios.fields import Count
 
 NAME = "Gemini CLI"
 
+_TOP_KEYS = ("sessionId", "messages")
 _SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([\w-]+)"')
 _SIGN = re.compile(r'"projectHash"\s*:|"type"\s*:\s*"gemini"')
 _EXIT_CODE = re.compile(r"^Exit Code: -?[1-9]\d*$", re.M)
@@ -60,7 +61,9 @@ class _Record(Struct, rename="camel"):
 
 
 def detect(head: str) -> bool:
-    return head.lstrip()[:1] == "{" and '"sessionId"' in head and _SIGN.search(head) is not None
+    return (
+        head.lstrip()[:1] == "{" and any(f'"{key}"' in head for key in _TOP_KEYS) and bool(_SIGN.search(head))
+    )
 
 
 def members(path: Path) -> list[Path]:
@@ -103,8 +106,7 @@ def _read_file(path: Path, options: ImportOptions, repo: str | None) -> Transcri
 
 def _replay(path: Path) -> tuple[_Record, list[_Record], int, bool]:
     """The header, the last version of each message, the number of records, and whether any rewinds."""
-    first_line = read_head(path).strip().partition("\n")[0].rstrip()
-    is_lines = first_line.endswith("}") and '"messages"' not in first_line
+    is_lines = read_head(path).strip().partition("\n")[0].rstrip().endswith("}")
     records = (
         (record for _, record in typed_lines(path, _Record)) if is_lines else [typed_file(path, _Record)]
     )

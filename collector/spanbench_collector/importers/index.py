@@ -7,6 +7,8 @@ import json
 import sqlite3
 from pathlib import Path
 
+import msgspec
+
 from spanbench_collector.store import Store
 from spanbench_scenarios.errors import InputError
 
@@ -67,7 +69,7 @@ class Index:
             self._flush()
 
     def _flush(self) -> None:
-        owned, self._owned = json.dumps(self._owned, sort_keys=True), {}
+        owned, self._owned = msgspec.json.encode(self._owned, order="sorted").decode(), {}
         self._db.execute("REPLACE INTO calls SELECT key, value FROM json_each(?)", (owned,))
 
     def disown(self, calls: list[str], run_id: str) -> None:

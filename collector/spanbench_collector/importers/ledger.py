@@ -1,8 +1,10 @@
 """What the log holds of each imported run, and the one way to change it: by adding corrections."""
 
 import gzip
+import os
 import zlib
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -59,6 +61,8 @@ class Ledger:
         self._index: Index | None = None
         self._files: dict[str, list[Path]] = {}
         self._runs: dict[str, LoggedRun] = {}
+        self._disk = ThreadPoolExecutor(1)  # Waits for the disk while the next file is read.
+        self._flushes: list[Future[None]] = []
 
     @property
     def is_empty(self) -> bool:
@@ -73,8 +77,12 @@ class Ledger:
         return self._index
 
     def close(self, keep_index: bool) -> None:
+        """Returns once all that was written is on the disk."""
+        self._disk.shutdown()
         if self._index:
             self._index.close(keep_index)
+        for flush in self._flushes:
+            flush.result()
 
     def run(self, run_id: str) -> LoggedRun:
         if self.is_empty:
@@ -117,7 +125,8 @@ class Ledger:
         changed += map(_retraction, gone)
         for span in changed:
             span.attributes[v.SEQUENCE] = logged.sequence
-        path = write_whole(self._store, logged.run_id, changed)
+        path = write_whole(self._store, logged.run_id, changed, durable=False)
+        self._flushes.append(self._disk.submit(_flush, path))
         for span in changed:
             del span.attributes[v.SEQUENCE]
             logged.put(span)
@@ -194,6 +203,11 @@ def _is_imported(path: Path) -> bool:
             return PREFIX.encode() in file.readline(v.MAX_LINE_BYTES)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         return False
+
+
+def _flush(path: Path) -> None:
+    with open(path, "rb+") as file:
+        os.fsync(file.fileno())
 
 
 def _retraction(span: Span) -> Span:

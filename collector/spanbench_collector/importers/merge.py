@@ -53,6 +53,10 @@ def merge_transcript(ledger: Ledger, transcript: Transcript) -> bool:
         retract = [span for key, span in logged.spans.items() if key not in held and _is_from(span, part)]
         parts[part.name] = part
         spans = [_part_span(transcript), *(span for span in calls if _wins(span, logged, parts))]
+        if logged.is_wrapped:  # Its own span is not ours to write, so the part's carries the doubts.
+            is_early = any(span.start_ns < logged.root().start_ns for span in calls)
+            early = ["includes calls that its session made before the run began"] if is_early else []
+            spans[0].attributes[v.CAVEATS] = part.caveats + early or None
     if not logged.is_wrapped:
         given = transcript.options.given(logged.attributes)
         spans.insert(0, _run_span(transcript, parts, {GIVEN: given}))

@@ -20,7 +20,10 @@ from spanbench_scenarios.reading import parse_json
 
 NAME = "SWE-agent"
 
-_SIGN = re.compile(r'"trajectory"\s*:\s*\[\s*(?:\]\s*,\s*"history"|\{[^{]*?"(?:action|observation)"\s*:)')
+_SIGN = re.compile(
+    r'"trajectory"\s*:\s*\[\s*(?:\]\s*,\s*"history"|\{\s*"(?:action|observation|state|thought|response)"\s*:)'
+    r'|"history"\s*:\s*\[\s*\{[^{]*?"message_type"\s*:|"model_stats"\s*:\s*\{[^{]*?"tokens_sent"'
+)
 # The agent's own commands, by what their first argument is. Any other action goes to the shell.
 _TAKE_A_PATH = {"open", "create", "filemap"}
 _TAKE_A_QUERY = {"find_file", "search_dir", "search_file"}
