@@ -5,10 +5,13 @@ import importlib
 import io
 import os
 import sys
+from collections.abc import Callable
+from types import ModuleType
 from typing import Annotated
 
 import typer
 
+from spanbench._quick import plain_options
 from spanbench_scenarios.errors import InputError, remark
 
 # A command is the function `command` in spanbench/commands/NAME.py; its `SETTINGS` go to Typer.
@@ -56,10 +59,16 @@ def _options(
 
 def _group(names: list[str], about: str, only: str | None) -> typer.Typer:
     # Plain help, and only the command that was asked for: `mark` and `hook` start on an agent's clock.
-    app = typer.Typer(help=about, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        help=about,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"max_content_width": 110, "help_option_names": ["--help", "-h"]},
+    )
     app.callback(help=about)(_options)
     for name in [only] if only in names else names:
-        module = importlib.import_module(f"spanbench.commands.{'import_' if name == 'import' else name}")
+        module = _module(name)
         app.command(name, **getattr(module, "SETTINGS", {}))(module.command)
     return app
 
@@ -80,12 +89,14 @@ def spanbench_app(only: str | None = None) -> typer.Typer:
     return app
 
 
-def _start(app: typer.Typer, name: str) -> None:
+def _start(program: Callable[[], None]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Files and pipes get UTF-8 everywhere; a terminal gets what it can show.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
-        app(prog_name=name, standalone_mode=True)
+        program()
+    except typer.Exit as stop:
+        sys.exit(stop.exit_code)
     except InputError as error:
         for line in str(error).split("\n"):
             remark(line)
@@ -103,11 +114,33 @@ def _start(app: typer.Typer, name: str) -> None:
 
 
 def main() -> None:
-    _start(spanbench_app(_asked_for()), "spanbench")
+    asked = _asked_for()
+    _start(_quickly(asked) or (lambda: spanbench_app(asked)(prog_name="spanbench")))
+    sys.exit(0)
 
 
 def analyze_main() -> None:
-    _start(analyze_app(_asked_for()), "analyze")
+    _start(lambda: analyze_app(_asked_for())(prog_name="analyze"))
+
+
+def _quickly(name: str | None) -> Callable[[], None] | None:
+    """The command, ready to call; None leaves it to Typer, with its help and its messages."""
+    if name not in ("mark", "proxy", "hook") or sys.argv[2:3] in (["--help"], ["-h"]):
+        return None
+    module = _module(name)
+    try:
+        options = plain_options(module.command, sys.argv[2:], **getattr(module, "SETTINGS", {}))
+    except Exception as error:
+        if name != "hook":
+            return None
+        # Claude Code takes exit 2, Typer's answer to a bad flag, as an order to block.
+        reason = getattr(error, "format_message", error.__str__)()
+        return lambda: remark(f"spanbench hook recorded nothing: {reason}")
+    return lambda: module.command(**options)
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"spanbench.commands.{'import_' if name == 'import' else name}")
 
 
 def _asked_for() -> str | None:

@@ -47,6 +47,7 @@ class PatchResult(Struct):
     exit_code: int
     base_runs: int
     head_runs: int
+    skipped_lines: int
     changes: list[Change]
     tools: list[ToolChange]
     caveats: list[str]
@@ -76,8 +77,6 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
         for scenario, mode in head
         if (scenario, mode) not in base
     ]
-    if replay.skipped_lines:
-        caveats.append(f"log lines that could not be read: {replay.skipped_lines}")
     verdict, reason, exit_code = _overall(changes, options.require_improvement)
     evidence = evidence_of(replay, base_ids + head_ids)
     return PatchResult(
@@ -88,6 +87,7 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
         exit_code,
         len(base_ids),
         len(head_ids),
+        replay.skipped_lines,
         changes,
         tools,
         caveats,

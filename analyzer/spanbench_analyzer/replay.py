@@ -39,19 +39,12 @@ class Replay:
         self._segments = cache.manifest.segments if segments is None else segments
         self._condition = condition
         self._use_parts = use_parts and bool(cache.manifest.parts)
+        self.skipped_lines = sum(segment.skipped_count for segment in cache.manifest.segments)
+        located = (line for segment in cache.manifest.segments for line in segment.skipped)
+        self.first_skipped: list[SkippedLine] = sorted(located)[:MAX_LOCATED]
         self._created: set[str] = set()
         self._database = open_database()
         self._database.execute(f"CREATE MACRO baseline_mode() AS {literal(baseline_mode)}")
-
-    @property
-    def skipped_lines(self) -> int:
-        return sum(segment.skipped_count for segment in self._cache.manifest.segments)
-
-    @property
-    def first_skipped(self) -> list[SkippedLine]:
-        return sorted(line for segment in self._cache.manifest.segments for line in segment.skipped)[
-            :MAX_LOCATED
-        ]
 
     @property
     def has_http(self) -> bool:

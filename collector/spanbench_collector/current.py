@@ -78,7 +78,8 @@ def inside_run(recording: Recording) -> Iterator[None]:
 @functools.cache
 def follow_threads() -> None:
     """Hand our place, and no other context, to new threads and pool jobs, which start with none."""
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
 
     def carrying(place: Place | None, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:

@@ -77,11 +77,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh_in_child)
 
 
-def write_whole(store: Store, subject: str, spans: list[Span]) -> Path:
+def write_whole(store: Store, subject: str, spans: list[Span], durable: bool = True) -> Path:
     """Add spans as one new file, all or none. Equal content gets an equal name."""
     data = b"".join(map(encode_line, spans))
     path = _new_path(store, spans[0].start_ns, subject, derived_id(len(data), zlib.crc32(data), digits=8))
-    replace_file(path, data, durable=True)
+    replace_file(path, data, durable)
     return path
 
 

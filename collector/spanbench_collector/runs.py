@@ -1,5 +1,6 @@
 """A run's identity, and the spans that every source builds from it."""
 
+import functools
 from typing import Literal
 
 import msgspec
@@ -56,7 +57,7 @@ class Run(Struct):
         """A span of this run. Those made with the same `key` are versions of one span."""
         return Span(
             name,
-            trace_id=derived_id(self.run_id, digits=32),
+            trace_id=_trace_id(self.run_id),
             span_id=random_id() if key is None else derived_id(key),
             parent_id=None if key == "run" else _ROOT_ID,
             start_ns=start_ns,
@@ -139,6 +140,11 @@ class Run(Struct):
 
 
 _ROOT_ID = derived_id("run")
+
+
+@functools.lru_cache(maxsize=64)
+def _trace_id(run_id: str) -> str:
+    return derived_id(run_id, digits=32)
 
 
 def extra_attributes(fields: Attributes) -> Attributes:

@@ -25,7 +25,7 @@ Name = Annotated[str, msgspec.Meta(min_length=1)]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
-_type_info = functools.cache(inspect.type_info)
+_type_info: Callable[[Any], inspect.Type] = functools.cache(inspect.type_info)
 
 OnUnknown = Callable[[str, str | None], None]
 """Told the dotted path of an unknown key, and the known key that it resembles."""
@@ -105,7 +105,7 @@ def parse_time(value: object, where: str) -> int:
         value = float(value) if "." in value else int(value[:40])
     if isinstance(value, int | float) and 10**8 <= value < 10**20:
         # Seconds, milliseconds, microseconds and nanoseconds of our era do not overlap.
-        nanoseconds = round(value * 1000 ** (3 - max(0, int(math.log10(value) - 8) // 3)))
+        nanoseconds: int = round(value * 1000 ** (3 - max(0, int(math.log10(value) - 8) // 3)))
     else:
         moment = _parse_moment(str(value).strip(), where) if isinstance(value, str | date) else None
         if moment is None:
@@ -124,7 +124,7 @@ def _parse_moment(text: str, where: str) -> datetime | None:
         pass
     from dateutil import parser
 
-    def zone(name: str, offset: int | None) -> int:
+    def zone(name: str | None, offset: int | None) -> int:
         if offset is None and name:
             raise ValueError(name)  # "IST" is three different zones.
         return offset or 0

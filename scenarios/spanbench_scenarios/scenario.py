@@ -1,7 +1,9 @@
 """A scenario: one question, its answer key, and the modes that try it."""
 
 import importlib.util
+import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from spanbench_scenarios.fields import Name, convert, mode_name
 from spanbench_scenarios.reading import read_table
 
 SUFFIXES = (".toml", ".json")
+_NOT_SCENARIOS = ("spanbench.toml", "pyproject.toml", "package.json")
 
 
 class Expect(Struct):
@@ -59,6 +62,11 @@ def load_scenario(path: Path) -> Scenario:
     modes = {mode_name(name): mode for name, mode in scenario.modes.items()}
     if len(modes) < len(scenario.modes):
         raise InputError(f"{path}: two modes differ only in letter case. Rename one.")
+    for name, mode in modes.items():
+        for words in (mode.command, mode.setup):
+            if len(words) == 1 and " " in words[0] and not os.path.exists(words[0]):
+                listed = json.dumps(words[0].split(), ensure_ascii=False)
+                raise InputError(f'{path}: mode "{name}" runs through no shell, so list its words: {listed}')
     scenario.modes = modes
     scenario.scenario_id = scenario.scenario_id.strip()
     return scenario
@@ -67,8 +75,35 @@ def load_scenario(path: Path) -> Scenario:
 def resolve_scenario(given: str | os.PathLike[str]) -> Scenario:
     """Load a scenario file, or take a bare scenario id."""
     text = os.fspath(given)
-    if not isinstance(given, str) or text.lower().endswith(SUFFIXES):
+    if not isinstance(given, str) or text.lower().endswith(SUFFIXES) or text.endswith(("/", os.sep)):
         return load_scenario(Path(text))
     if not text.strip():
         raise InputError("the scenario id is empty. Give an id, or a .toml or .json file.")
     return Scenario(text.strip())
+
+
+def find_scenarios(given: Sequence[str]) -> list[tuple[Scenario, Path | None]]:
+    """Each scenario with its file. A folder stands for every scenario file in or below it."""
+    found: dict[str, tuple[Scenario, Path | None]] = {}
+    for name in (file for text in given for file in _scenario_files(text)):
+        scenario = resolve_scenario(name)
+        path = Path(name) if name.lower().endswith(SUFFIXES) else None
+        _, other = found.setdefault(scenario.scenario_id, (scenario, path))
+        if other != path:
+            raise InputError(f'{path} and {other} are both scenario "{scenario.scenario_id}". Change one id.')
+    return list(found.values())
+
+
+def _scenario_files(text: str) -> list[str]:
+    folder = Path(text)
+    if not text or not folder.is_dir():
+        return [text]
+    files = [
+        str(path)
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in SUFFIXES and path.name not in _NOT_SCENARIOS
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+    if not files:
+        raise InputError(f"{folder}: holds no .toml or .json scenario. `spanbench init` writes one.")
+    return files

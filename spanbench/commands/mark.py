@@ -25,7 +25,7 @@ def command(
     notes: NotesOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Note the moment of the first good answer, the full proof, or a change of plan.
+    """Note a good answer, a full proof or a change of plan, as it happens.
 
     Example: spanbench mark good-answer --answer-quality high
     """

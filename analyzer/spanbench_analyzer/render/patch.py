@@ -70,8 +70,11 @@ def patch_blocks(result: PatchResult, every_row: bool) -> list[Block]:
         ]
         columns = ["scenario", "mode", "tool", "per run", "before", "after"]
         blocks += [Heading("Tools behind the changes"), Table(columns, rows, "llllrr")]
-    if result.caveats:
-        blocks.append(Bullets(result.caveats))
+    skipped = (
+        [f"{counted(result.skipped_lines, 'log line')} could not be read"] if result.skipped_lines else []
+    )
+    if result.caveats or skipped:
+        blocks.append(Bullets(result.caveats + skipped))
     return [*blocks, Paragraph(result.reason + "."), Paragraph(f"Verdict: {result.verdict}")]
 
 

@@ -1,0 +1,1 @@
+"""Runs commands as recorded runs: one agent in the foreground, or a whole experiment."""

@@ -1,0 +1,94 @@
+"""spanbench run"""
+
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from spanbench.commands._analysis import open_replay
+from spanbench.commands._options import (
+    InternalOption,
+    KeepContentOption,
+    LabelOption,
+    NotesOption,
+    OutputOption,
+    StoreOption,
+)
+
+
+class _WithCommand(TyperCommand):
+    """Keeps what follows `--` apart from the scenarios, which the parser would run together."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        ctx.meta["command"] = args[cut + 1 :]
+        return super().parse_args(ctx, args[:cut])
+
+
+SETTINGS = {"cls": _WithCommand}
+
+
+def command(
+    context: typer.Context,
+    scenarios: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="SCENARIO", help="Scenario files, folders or bare ids. A command may follow, after `--`."
+        ),
+    ] = None,
+    mode: Annotated[
+        list[str] | None, typer.Option(help="Repeatable. Default: every mode, or manual with a command.")
+    ] = None,
+    repeat: Annotated[int, typer.Option(min=1, help="Runs of each scenario and mode.")] = 1,
+    seed: Annotated[int, typer.Option(help="Decides the order of the runs.")] = 0,
+    timeout: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            max=10**6,
+            metavar="SECONDS",
+            help="End a setup or command that takes longer. Default: 3600, or none with a command.",
+        ),
+    ] = None,
+    label: LabelOption = None,
+    notes: NotesOption = None,
+    internal: InternalOption = None,
+    keep_content: KeepContentOption = False,
+    output: OutputOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Record an unchanged agent, or run every mode of some scenarios.
+
+    With a command after `--`, it passes stdin, stdout, signals and the exit code through.
+
+    \b
+    Example: spanbench run triage.toml --mode manual -- python agent.py
+             spanbench run scenarios/ --repeat 5
+    """
+    from spanbench_collector.running.experiment import run_in_foreground, run_in_turn
+    from spanbench_collector.running.plan import Experiment, plan_jobs
+    from spanbench_collector.store import check_writable, find_store
+
+    given = context.meta["command"]
+    limit = 3600 if timeout is None and not given else timeout
+    jobs = plan_jobs(
+        Experiment(
+            scenarios or [], mode or [], given, repeat, seed, limit, label, internal, notes, keep_content
+        )
+    )
+    check_writable(output)
+    target = find_store(store)
+    if given and len(jobs) == 1:
+        outcomes = [run_in_foreground(jobs[0], target)]
+    else:
+        check_writable(target.log / ".probe")  # Hours of runs that nobody records would be wasted.
+        outcomes = run_in_turn(jobs, target)
+        failed = sum(bool(outcome.problem) for outcome in outcomes)
+        print(f"Runs: {len(outcomes) - failed} ok, {failed} failed. Next: analyze summarize")
+    if output:
+        from spanbench_analyzer.records import write_records
+
+        write_records(open_replay(store), [outcome.run.run_id for outcome in outcomes], output)
+    codes = [outcome.exit_code for outcome in outcomes]
+    # Failed runs are results, for `analyze compare` to judge, unless there is nothing else.
+    raise typer.Exit(next(filter(None, codes), 0) if given else 2 if all(codes) else 0)

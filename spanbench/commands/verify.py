@@ -1,0 +1,35 @@
+"""analyze verify"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanbench.commands._options import StoreOption
+
+_MAX_SHOWN = 40
+
+
+def command(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A summary, comparison, baseline or check: .md or .json.")
+    ],
+    store: StoreOption = None,
+) -> None:
+    """Replay the spans that a report rests on. Exits 1, naming the figures, when any differs.
+
+    Example: analyze verify .spanbench/reports/summary.json
+    """
+    from spanbench_analyzer.verification import verify
+    from spanbench_collector.store import find_store
+    from spanbench_scenarios.errors import printable
+
+    differences = verify(file, find_store(store))
+    if not differences:
+        print(printable(f"{file}: verified. Every figure follows from the log."))
+        return
+    lines = [f"{file}: does NOT match the log.", *(f"- {line}" for line in differences[:_MAX_SHOWN])]
+    if len(differences) > _MAX_SHOWN:
+        lines.append(f"- and {len(differences) - _MAX_SHOWN} more")
+    print(*map(printable, lines), sep="\n")
+    raise typer.Exit(1)
