@@ -29,7 +29,7 @@ _READERS = {
 _HEREDOC = re.compile(r"<<-?[ \t]*(['\"]?)(\w+)\1([^\n]*)\n.*?(?:^[ \t]*\2[ \t]*$|\Z)", re.S | re.M)
 _TOKEN = re.compile(
     r"""\#[^\n]*|(?P<redirect>\d?(?:&?>>?|<{1,3})&?)|(?P<separator>[|&;()\n])"""
-    r"""|(?P<word>(?:"(?:\\.|[^"\\])*+"|'[^']*'|\\.|[^\s|&;()<>"'\\])++)""",
+    r"""|(?P<word>(?:"(?:\\.|[^"\\])*+"|'[^']*'|\\.|[^\s|&;()<>"'\\]++)++)""",
     re.S,
 )
 _QUOTING = re.compile(r"""["']|\\\W""")
@@ -105,18 +105,18 @@ def _simple_commands(script: str) -> Iterator[tuple[list[str], list[str], bool]]
     words: list[str] = []
     inputs: list[str] = []
     writes, redirect = False, None
-    for token in _TOKEN.finditer(script + "\n"):
-        if token["separator"]:
+    for operator, separator, word in _TOKEN.findall(script + "\n"):
+        if separator:
             yield words, inputs, writes
             words, inputs, writes, redirect = [], [], False, None
-        elif token["redirect"]:
-            redirect = token["redirect"]
-        elif token["word"] and redirect:
-            inputs += [_unquote(token["word"])] if redirect == "<" else []
+        elif operator:
+            redirect = operator
+        elif word and redirect:
+            inputs += [_unquote(word)] if redirect == "<" else []
             writes = writes or redirect in (">", ">>", "1>", "&>")
             redirect = None
-        elif token["word"]:
-            words.append(_unquote(token["word"]))
+        elif word:
+            words.append(_unquote(word))
 
 
 def _unquote(word: str) -> str:

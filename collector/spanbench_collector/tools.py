@@ -72,10 +72,12 @@ class ToolRules(Struct, omit_defaults=True):
         return cls(settings.setup_tools, settings.tools, keep_content or settings.keep_content)
 
     def rule_for(self, name: str) -> ToolRule:
+        if not self.tools:
+            return _NO_RULE
         return next((rule for glob, rule in self.tools.items() if _matches(name, glob)), _NO_RULE)
 
     def is_setup(self, name: str) -> bool:
-        return any(entry.lower() in _words(name) or _matches(name, entry) for entry in self.setup_tools)
+        return _is_listed(name, *self.setup_tools)
 
 
 _NO_RULE = ToolRule()
@@ -85,7 +87,8 @@ def tool_attributes(call: ToolCall, rules: ToolRules, repo: str | None, facts: S
     """Measure a call. Its arguments and result are dropped unless the rules keep content."""
     rule = rules.rule_for(call.name)
     arguments = _parsed(call.arguments)
-    kind = rule.kind or call.kind or _kind(call.name, arguments)
+    is_asked_to_view = isinstance(arguments, dict) and arguments.get("command") == "view"
+    kind = rule.kind or call.kind or _kind(call.name, is_asked_to_view)
     target = call.target if call.target is not None else _target(arguments, kind, rule.target)
     cwd, opened, searched = call.cwd, [], []
     if kind == "shell":
@@ -149,10 +152,16 @@ def _matches(name: str, glob: str) -> bool:
     )
 
 
-def _kind(name: str, arguments: Any) -> str:
+@functools.lru_cache(maxsize=1024)
+def _is_listed(name: str, *entries: str) -> bool:
+    return any(entry.lower() in _words(name) or _matches(name, entry) for entry in entries)
+
+
+@functools.lru_cache(maxsize=1024)
+def _kind(name: str, is_asked_to_view: bool) -> str:
     words = _words(name)
     if words & _EDITOR_WORDS:
-        return "read" if isinstance(arguments, dict) and arguments.get("command") == "view" else "edit"
+        return "read" if is_asked_to_view else "edit"
     kind = next((kind for kind, known in _WORDS_OF_KIND.items() if words & known), "other")
     if kind in ("read", "edit") and words & _NOT_FILE_WORDS:
         return "other"

@@ -169,18 +169,21 @@ class _Reader:
         transcript, content = self.transcript, message.content
         transcript.saw(time_ns)
         blocks = [content] if isinstance(content, str) else content or []
-        text = "".join([block if isinstance(block, str) else block.text or "" for block in blocks])
-        is_repeat = line.uuid is not None and (line.uuid, time_ns) in self._lines
-        self._lines.add((line.uuid or "", time_ns))
+        text = ""
+        for block in blocks:
+            text += block if isinstance(block, str) else block.text or ""
+        if text and line.uuid:  # Repeated history must not repeat a prompt or an answer.
+            text = "" if (line.uuid, time_ns) in self._lines else text
+            self._lines.add((line.uuid, time_ns))
         in_own_thread = bool(line.is_sidechain) == transcript.part.is_subagent
         reply_id = message.id or line.request_id or line.uuid or derived_id(time_ns, transcript.part.records)
         if line.type == "assistant":
             if message.model != "<synthetic>":  # The program's own notices, such as an API error.
                 reply = self._reply(reply_id, message, time_ns)
-                if text and not is_repeat:
+                if text:
                     reply.text += text
                     self._last_reply = reply if in_own_thread else self._last_reply
-        elif text and in_own_thread and not is_repeat and _is_prompt(line, text):
+        elif text and in_own_thread and _is_prompt(line, text):
             transcript.prompt(text, time_ns)
         for block in blocks:
             if isinstance(block, str):
