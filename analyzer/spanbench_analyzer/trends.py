@@ -197,9 +197,11 @@ def _scenario_history(rows: list[Row], limits: CompareSettings) -> ScenarioHisto
 
 
 def _leading(rows: list[Row]) -> list[Row]:
-    """The first few runs of the first revision. Where there is no other, at most half of them."""
+    """The first few runs of the first revision. A lone revision needs six to have two ends."""
     same = list(takewhile(lambda row: row["revision"] == rows[0]["revision"], rows))
-    return same[: min(_END_RUNS, max(1, len(rows) // 2)) if len(same) == len(rows) else _END_RUNS]
+    if len(same) < len(rows):
+        return same[:_END_RUNS]
+    return rows[: min(_END_RUNS, len(rows) // 2)] if len(rows) > _END_RUNS else rows
 
 
 def _trend(metric: str, rows: list[Row], start: list[Row], end: list[Row], threshold: _Threshold) -> Trend:
@@ -208,7 +210,7 @@ def _trend(metric: str, rows: list[Row], start: list[Row], end: list[Row], thres
     first, newest = _middle(early), _middle(late)
     changes = _changes(points, _Threshold(_MIN_CHANGE, threshold.floor))
     trend = Trend(metric, first, iso_seconds(start[0]["start_ns"]), newest, None, None, changes, points)
-    if start != end:
+    if end[0] not in start:
         trend.drift_pct, trend.verdict = _change_pct(first, newest), "STEADY"
         if threshold.is_passed(first, newest) and abs(newest - first) > noise_between(early, late):
             trend.verdict = "DRIFT" if newest > first else "IMPROVEMENT"

@@ -1,4 +1,4 @@
-"""How often `analyze trends` finds a step, and how often it sees one in a flat history. All of it is seeded."""
+"""How often `analyze trends` finds a step, and how often it sees one in a flat history. Seeded."""
 
 import sys
 from pathlib import Path

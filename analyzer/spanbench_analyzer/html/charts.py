@@ -110,7 +110,7 @@ class Chart:
     def dots(self, points: Sequence[tuple[float, float, str]], style: str) -> "Chart":
         if not points:
             return self
-        dots = self._draw(leather.Dots(_INK, radius=3), points)
+        dots = self._draw(leather.Dots(_INK, radius=3.5), points)
         for dot, (_, _, tip) in zip(dots, points, strict=True):
             _set_tip(dot, tip)
         return self._add(dots, style)

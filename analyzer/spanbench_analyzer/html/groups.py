@@ -15,7 +15,7 @@ def runs_by_scenario(replay: Replay, summary: Summary) -> dict[str, Modes]:
     """Each mode's newest revision, oldest run first. The baseline mode leads, as do the worst savings."""
     scenarios: dict[str, Modes] = defaultdict(lambda: defaultdict(list))
     for row in selected_runs(replay, summary.options).sql(
-        f"""SELECT run_id, scenario_id, mode, status, origin, wall_ms, setup_ms, tool_calls, notes,
+        f"""SELECT run_id, scenario_id, scenario_name, mode, status, wall_ms, setup_ms, tool_calls, notes,
             {", ".join(RUN_METRICS)}
         FROM _current_runs ORDER BY scenario_id, mode <> $1, mode, started_at NULLS FIRST, run_id""",
         [summary.baseline_mode],

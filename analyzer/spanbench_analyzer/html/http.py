@@ -14,7 +14,7 @@ from spanbench_analyzer.trends import HTTP_METRICS, Trend, measurements_by_page,
 
 _PAGES = 20
 _POINTS = 60
-_NOTES = 12
+_CHANGES = 6
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,17 @@ def _card(rows: list[Row], room: Room) -> PageCard:
         for metric in HTTP_METRICS
         if any(row[metric] is not None for row in shown)
     ]
-    changes = [change_text(trend.metric, change) for trend in history.trends for change in trend.changes]
-    notes = [*room.first(changes, _NOTES, f"Changes of {title}", "and `analyze trends` lists all")]
+    changes = sorted(
+        ((c.timestamp, change_text(trend.metric, c)) for trend in history.trends for c in trend.changes),
+        reverse=True,
+    )
+    notes = [text for _, text in room.first(changes, _CHANGES, f"Changes of {title}", "the newest")]
     notes += [f"Drift and changes: {caveat}" for caveat in history.caveats]
     ends = _when(shown[0]), _when(shown[-1])
     return PageCard(title, rows[-1]["verdict"] == "REGRESSION", panels, ends, notes)
 
 
-def threshold(row: Row, metric: str) -> float | None:
+def _threshold(row: Row, metric: str) -> float | None:
     """The value over which this check regressed: the lower of its ceiling and its limit by ratio."""
     if row["verdict"] in (None, "ERROR"):
         return None
@@ -64,14 +67,15 @@ def threshold(row: Row, metric: str) -> float | None:
     rules, baseline = row["thresholds"], row[f"baseline_{metric}"]
     limits = [rules.get(metric)]
     if baseline and rules[f"{name}_ratio"]:
-        floor = rules["noise_floor_ms"] or 0 if unit == "ms" else 0
+        floor = (rules["noise_floor_ms"] or 0) if unit == "ms" else 0
         limits.append(max(baseline * rules[f"{name}_ratio"], baseline + floor))
     return min((limit for limit in limits if limit is not None), default=None)
 
 
 def _chart(rows: list[Row], metric: str) -> Markup:
-    values, limits = [row[metric] for row in rows], [threshold(row, metric) for row in rows]
-    chart = Chart.history(len(rows), Scale(v for v in values + limits if v is not None), 110)
+    values, limits = [row[metric] for row in rows], [_threshold(row, metric) for row in rows]
+    top = max(figure for figure in values + limits if figure is not None)
+    chart = Chart.history(len(rows), Scale([top]), 110)
     chart.line([(i + side, limit) for i, limit in enumerate(limits) for side in (-0.5, 0.5)], "line limit")
     chart.line(list(enumerate(values)), "line measured")
     name, symbols = metric.partition("_")[0], []
@@ -80,9 +84,10 @@ def _chart(rows: list[Row], metric: str) -> Markup:
         tip = f"{_when(row)}: {number(value)}" + ("" if limit is None else f", threshold {number(limit)}")
         # A verdict is drawn on the figures that caused it.
         is_cause = verdict in ("ERROR", "baseline") or name in row["regressed"] + row["improved"]
-        if value is not None or verdict == "ERROR" or (is_cause and row["verdict"]):
+        if value is not None or (is_cause and verdict != "baseline"):
+            height = top if value is None else value  # At 0, a timeout would look quick.
             symbols.append(
-                Symbol(index, value or 0, verdict.lower() if is_cause else "pass", f"{tip}; {verdict}")
+                Symbol(index, height, verdict.lower() if is_cause else "pass", f"{tip}; {verdict}")
             )
     return chart.symbols(symbols).svg(f"{TREND_LABELS[metric]}, newest {number(values[-1])}")
 

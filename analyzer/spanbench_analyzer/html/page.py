@@ -50,8 +50,8 @@ def summary_page(replay: Replay, summary: Summary) -> str:
 
 def _render(replay: Replay, summary: Summary, scenarios: dict[str, Modes], room: Room) -> str:
     comparisons = room.first(summary.comparisons, _MODES, "Comparisons", "in order of name")
-    contexts = room.first(summary.context, _MODES + 1, "Modes in where the context went", "in order of name")
-    contexts = sorted(contexts, key=lambda context: context.mode != summary.baseline_mode)
+    in_order = sorted(summary.context, key=lambda context: context.mode != summary.baseline_mode)
+    contexts = list(room.first(in_order, _MODES + 1, "Modes in where the context went", "in order of name"))
     entries = room.first(summary.http, _ROWS, "Pages in the HTTP table", "in order of name")
     return (
         _environment()

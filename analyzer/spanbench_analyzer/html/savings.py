@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from spanbench_analyzer.comparison import METRICS, Comparison, Figures, Saving, ScenarioResult
-from spanbench_analyzer.html.charts import Chart, Range, Scale, Symbol
+from spanbench_analyzer.html.charts import Chart, Range, Scale, Symbol, compact
 from spanbench_analyzer.html.room import Room
 from spanbench_analyzer.render.document import UNKNOWN, interval, percent
 
 _SCENARIOS = 100
 _EDGE = 100  # No saving is larger. A larger loss is cut off, and marked.
+_FAR_EDGE = 800  # The same for an interval.
 
 
 @dataclass(frozen=True)
 class Figure:
     metric: str
     figures: Figures
-    tone: str  # "win", "loss", "even" or "unknown".
+    tone: str  # "win", "loss", "even", "unsure" or "unknown".
     words: str
     chart: Markup | None
 
@@ -31,7 +32,7 @@ class Savings:
 
 
 def savings_of(comparison: Comparison, room: Room) -> Savings:
-    scale = Scale([-_EDGE, _EDGE], lambda value: f"{value:z.0f}%")
+    scale = Scale([-_EDGE, _EDGE])
     tones = [_tone(result.token_proxy) for result in comparison.scenarios]
     # Losses first, and one from a baseline of 0, which has no percentage, before all others.
     ranked = sorted(
@@ -44,7 +45,7 @@ def savings_of(comparison: Comparison, room: Room) -> Savings:
     known = [metric for metric in METRICS if getattr(comparison, metric).scenario_count]
     return Savings(
         comparison,
-        [_total(name, getattr(comparison, name), scale) for name in METRICS if name in (*known, METRICS[0])],
+        [_total(name, getattr(comparison, name)) for name in METRICS if name in (*known, METRICS[0])],
         {tone: tones.count(tone) for tone in ("win", "loss", "even", "unknown")},
         [(s, [_bar(name, getattr(s, name), scale) for name in known]) for s in shown],
     )
@@ -76,17 +77,22 @@ def _bar(metric: str, figures: Figures, scale: Scale) -> Figure:
     return Figure(metric, figures, tone, _words(figures), chart.svg())
 
 
-def _total(metric: str, saving: Saving, scale: Scale) -> Figure:
-    tone, drawing = _tone(saving), None
-    if saving.savings_pct is not None:
-        chart = Chart.lane(scale, 22, labelled=True)
-        low, high = saving.ci95 or (saving.savings_pct, saving.savings_pct)
-        if saving.ci95:
-            style = "interval " + ("win" if low > 0 else "loss" if high < 0 else "even")
-            chart.ranges([Range(max(low, -_EDGE), max(high, -_EDGE), style, interval(saving.ci95))], 10)
-        if min(low, saving.savings_pct) < -_EDGE:
-            chart.symbols([Symbol(-_EDGE, 0, "beyond", "It goes on past the scale")])
-        if saving.savings_pct >= -_EDGE:
-            chart.symbols([Symbol(saving.savings_pct, 0, "estimate", f"{percent(saving.savings_pct)} saved")])
-        drawing = chart.svg()
-    return Figure(metric, saving, tone, _words(saving), drawing)
+def _total(metric: str, saving: Saving) -> Figure:
+    """A saving whose interval takes in zero is not dressed as a win or a loss."""
+    saved, tone = saving.savings_pct, _tone(saving)
+    if saved is None:
+        return Figure(metric, saving, tone, _words(saving), None)
+    low, high = saving.ci95 or (saved, saved)
+    left = max(min(low, saved, -_EDGE), min(-_FAR_EDGE, 2 * saved))
+    chart = Chart.lane(Scale([left, _EDGE], _tick), 22, labelled=True)
+    if saving.ci95:
+        tone = "unsure" if low < high and low <= 0 <= high else tone
+        chart.ranges([Range(max(low, left), min(high, _EDGE), tone, interval(saving.ci95))], 10)
+    if low < left:
+        chart.symbols([Symbol(left, 0, "beyond", "The interval goes on")])
+    chart.symbols([Symbol(saved, 0, "estimate", f"{percent(saved)} saved")])
+    return Figure(metric, saving, tone, _words(saving), chart.svg())
+
+
+def _tick(value: float) -> str:
+    return f"{value:z.0f}%" if abs(value) < 10_000 else f"{compact(value)}%"

@@ -20,7 +20,6 @@ _JITTER = (0, 0.4, -0.4, 0.2, -0.2)  # So that equal runs do not hide one anothe
 @dataclass(frozen=True)
 class Spread:
     scenario_id: str
-    has_outliers: bool
     lanes: dict[str, dict[str, Markup]]  # By metric, then mode.
 
 
@@ -50,7 +49,7 @@ def spreads_of(scenarios: dict[str, Modes], outliers: list[Outlier], room: Room)
                 lanes[metric] = _lanes(samples, {run for run, own in odd if own == metric}, most)
                 drawn += sum(min(len(sample), max(most, 2)) for sample in samples.values())
                 total += sum(map(len, samples.values()))
-        spreads.append(Spread(name, name in with_outliers, lanes))
+        spreads.append(Spread(name, lanes))
     room.note(drawn, total, "Dots in the spread of runs", "evenly by rank, with the lowest and the highest")
     return spreads
 
@@ -70,8 +69,9 @@ def _lanes(samples: dict[str, list[tuple[float, str]]], odd: set[str | None], mo
         marks = [
             Symbol(v, 0, "outlier", f"Outlier: {number(v)}, run {run}") for v, run in shown if run in odd
         ]
-        chart = Chart.lane(scale, 24, labelled=place == len(samples)).dots(dots, "runs")
-        chart.symbols([Symbol(middle, 0, "median", f"Median: {number(middle)}"), *marks])
+        chart = Chart.lane(scale, 24, labelled=place == len(samples))
+        chart.symbols([Symbol(middle, 0, "median", f"Median: {number(middle)}")])
+        chart.dots(dots, "runs").symbols(marks)
         lanes[mode] = chart.svg(
             f"{counted(len(sample), 'run')} from {number(sample[0][0])} to {number(sample[-1][0])}, "
             f"median {number(middle)}"

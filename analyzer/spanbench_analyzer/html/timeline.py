@@ -98,6 +98,7 @@ class _Facts:
     """What the views know about some runs, by run id."""
 
     def __init__(self, replay: Replay, most_calls: int) -> None:
+        self.most_calls = most_calls
         self.headers = {
             row["run_id"]: row
             for row in replay.sql("""
@@ -109,7 +110,7 @@ class _Facts:
             self.plan_changes[row["run_id"]].append(row["time_ns"])
         rows = replay.sql(
             """SELECT run_id, seq, tool_name, kind, target, elapsed_ms, payload_chars, is_error, is_setup,
-                is_counted, start_ns, end_ns, route, timestamp IS NOT NULL AS has_start,
+                is_counted, start_ns, end_ns, timestamp IS NOT NULL AS has_start,
                 count(*) OVER (PARTITION BY run_id) AS logged
             FROM tool_events QUALIFY seq <= $1 ORDER BY run_id, seq""",
             [most_calls],
@@ -134,10 +135,10 @@ def _drawing(run: Row, facts: _Facts) -> _Drawing:
 
     calls = [call for call in logged if call["is_counted"]]
     is_timed = not calls or any(call["has_start"] or call["elapsed_ms"] is not None for call in calls)
-    ranges = [
-        Range(*((clock(c["start_ns"]), clock(c["end_ns"])) if is_timed else (i, i + 0.9)), c["kind"], _tip(c))
-        for i, c in enumerate(calls)
-    ]
+    ranges = []
+    for place, call in enumerate(calls):
+        start, end = (clock(call["start_ns"]), clock(call["end_ns"])) if is_timed else (place, place + 0.9)
+        ranges.append(Range(start, end, call["kind"], _tip(call)))
     marks = [
         Symbol((piece.start + piece.end) / 2, 0, "failed", piece.tip)
         for piece, call in zip(ranges, calls, strict=True)
@@ -154,7 +155,10 @@ def _drawing(run: Row, facts: _Facts) -> _Drawing:
             for time_ns in facts.plan_changes[run["run_id"]]
             if run["wall_ms"] is None or clock(time_ns) <= run["wall_ms"]  # A later mark has no time.
         ]
-    return _Drawing(run, ranges, shaded, marks, _remarks(run, logged, is_timed), is_timed)
+    remarks, most = _remarks(run, logged, is_timed), facts.most_calls + len(_MARKS)
+    if max(len(shaded), len(marks)) > most:
+        remarks.append(f"only the first {most} marks and setups drawn")
+    return _Drawing(run, ranges, shaded[:most], marks[:most], remarks, is_timed)
 
 
 def _merged(stretches: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -186,7 +190,7 @@ def _remarks(run: Row, calls: list[Row], is_timed: bool) -> list[str]:
     elif not all(call["has_start"] for call in calls):
         remarks.append("laid end to end")
     if is_warm(run["mode"]) and run["setup_ms"]:
-        remarks.append(f"after {number(run['setup_ms'])} ms of setup")
+        remarks.append(f"{number(run['setup_ms'])} ms setup left out")
     return remarks
 
 

@@ -53,7 +53,7 @@ def trends_blocks(trends: Trends) -> list[Block]:
     elif any(trend.verdict for _, own, _ in histories for trend in own):
         blocks.append(Paragraph(f"{scope} Nothing has drifted past a gate's threshold."))
     else:
-        blocks.append(Paragraph(f"{scope} None has two points to compare yet."))
+        blocks.append(Paragraph(f"{scope} No history is long enough for a drift yet."))
     for title, own, caveats in histories:
         blocks += [Heading(title), *_history_blocks(own, caveats)]
     return blocks
