@@ -194,3 +194,11 @@ def test_sparklines():
     assert sparkline(range(8)) == "▁▂▃▄▅▆▇█"
     assert sparkline([100, 101, 100, 102]) == sparkline([0] * 4) == "▁▁▁▁"
     assert sparkline([1] * 300 + [2] * 300) == "▁" * 15 + "█" * 15
+
+
+def test_many_histories_of_one_point_are_only_counted(log):
+    for scenario in ("twice", "twice", *(f"session_{number}" for number in range(6))):
+        log.add_run(scenario)
+    shown = spanbench("analyze", "trends").stdout
+    assert "twice in manual" in shown and "session_" not in shown
+    assert "6 histories of one point are not shown" in shown

@@ -19,6 +19,7 @@ from spanbench_scenarios.errors import printable
 _WIDTH = 100
 _INK = "currentColor"
 _MAX_TICKS = 5
+_ACROSS_LANE = leather.Linear(-1, 1)  # Made once: choosing ticks is slow.
 _HORIZONTAL = ("x", "x1", "x2", "cx", "width")
 _VERTICAL = ("y", "y1", "y2", "cy", "height")
 
@@ -78,7 +79,7 @@ class Chart:
     @classmethod
     def lane(cls, scale: Scale, height: int, labelled: bool = False) -> "Chart":
         """A strip along a scale, with y from -1 to 1. The lowest of a stack carries the labels."""
-        chart = cls(scale.linear, leather.Linear(-1, 1), height)
+        chart = cls(scale.linear, _ACROSS_LANE, height)
         axis = scale.axis.to_svg(_WIDTH, height, scale.linear, "bottom")
         for tick in axis:
             line, label = tick

@@ -70,8 +70,7 @@ def _lanes(samples: dict[str, list[tuple[float, str]]], odd: set[str | None], mo
             Symbol(v, 0, "outlier", f"Outlier: {number(v)}, run {run}") for v, run in shown if run in odd
         ]
         chart = Chart.lane(scale, 24, labelled=place == len(samples))
-        chart.symbols([Symbol(middle, 0, "median", f"Median: {number(middle)}")])
-        chart.dots(dots, "runs").symbols(marks)
+        chart.dots(dots, "runs").symbols([Symbol(middle, 0, "median", f"Median: {number(middle)}"), *marks])
         lanes[mode] = chart.svg(
             f"{counted(len(sample), 'run')} from {number(sample[0][0])} to {number(sample[-1][0])}, "
             f"median {number(middle)}"

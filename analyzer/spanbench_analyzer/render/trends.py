@@ -28,6 +28,7 @@ TREND_LABELS = LABELS | {
 
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDTH = 30
+_MAX_LONE = 5
 _MIN_RANGE = 0.5  # Of the lowest value. Stretched to the full height, any noise looks like news.
 
 
@@ -54,8 +55,14 @@ def trends_blocks(trends: Trends) -> list[Block]:
         blocks.append(Paragraph(f"{scope} Nothing has drifted past a gate's threshold."))
     else:
         blocks.append(Paragraph(f"{scope} No history is long enough for a drift yet."))
+    # Each imported session is a scenario of its own, and their tables would bury the real histories.
+    lone = [title for title, own, caveats in histories if not caveats and all(len(t.points) < 2 for t in own)]
+    folded = set(lone) if len(lone) > _MAX_LONE else set()
     for title, own, caveats in histories:
-        blocks += [Heading(title), *_history_blocks(own, caveats)]
+        if title not in folded:
+            blocks += [Heading(title), *_history_blocks(own, caveats)]
+    if folded:
+        blocks.append(Paragraph(f"{len(lone):,} histories of one point are not shown. --json has them."))
     return blocks
 
 
