@@ -1,14 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/spanbench demo
 
-test: $(VENV)/.dev-installed
-	$(BIN)/pytest -n auto
+test: $(VENV)/.dev-installed .venv-agents/.installed .venv-agents-old/.installed tests/node/node_modules
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: $(VENV)/.dev-installed
 	$(BIN)/ruff check .
@@ -16,11 +17,40 @@ lint: $(VENV)/.dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# `make bench HUGE=--huge` adds ten million spans.
+bench: $(VENV)/.dev-installed .venv-bench/.installed
+	.venv-bench/bin/python tests/benchmarks/bench_exporter.py
+	$(BIN)/python tests/benchmarks/bench_replay.py $(HUGE)
+	$(BIN)/python tests/benchmarks/bench_startup.py
+	$(BIN)/python tests/benchmarks/bench_import.py
+	$(BIN)/python tests/benchmarks/bench_capture.py
+	$(BIN)/python tests/benchmarks/bench_curl.py
+
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
+	$(BIN)/python $(INSTALL) -c constraints.txt -e .
 	touch $@
 
 $(VENV)/.dev-installed: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	$(BIN)/python $(INSTALL) -c constraints.txt -e '.[dev]'
 	touch $@
+
+# Real agents run in environments that have never heard of spanbench.
+.venv-agents/.installed: tests/agents/requirements.txt
+.venv-agents-old/.installed: tests/agents/requirements-old.txt
+.venv-agents/.installed .venv-agents-old/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) -r $^
+	touch $@
+
+# The exporter's peer pins its own version of the SDK.
+.venv-bench/.installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) -e . opentelemetry-exporter-otlp-json-file
+	touch $@
+
+# Without npm, the tests that need Node skip and say so.
+tests/node/node_modules: tests/node/package.json
+	if command -v npm >/dev/null; then \
+		cd tests/node && npm install --no-package-lock --no-audit --no-fund --silent && touch node_modules; \
+	fi

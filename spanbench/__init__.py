@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from spanbench_analyzer.replay import connect
-
     from spanbench_collector.api import mark, run, setup, tool
     from spanbench_collector.exporter import JsonlSpanExporter
 

@@ -1,13 +1,12 @@
-"""A quick way into the commands that start on an agent's clock.
+"""A quick way into the commands whose start-up time matters.
 
 Typer loads pydantic to convert even one value, which takes longer than all the rest of such a command.
-Here Typer's own parser reads the same declarations, and the values stay text.
+Here Typer's own parser reads the same declarations, and only plain values are converted.
 """
 
 import inspect
 from collections.abc import Callable
-from enum import EnumType
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 import typer
 
@@ -22,10 +21,18 @@ def plain_options(command: Callable[..., None], arguments: list[str], **settings
     if extra:
         raise ValueError(f"it takes no such argument as {extra[0]}")
     for name, parameter in inspect.signature(command).parameters.items():
-        value, kind = options.get(name), get_args(parameter.annotation)[0]
-        if parameter.default is parameter.empty and not value:
+        if options.get(name) not in (None, (), []):
+            options[name] = _converted(options[name], get_args(parameter.annotation)[0])
+        elif parameter.default is parameter.empty:
             raise ValueError(f"{name} is missing")
-        for choices in (kind, *get_args(kind)):
-            if isinstance(choices, EnumType) and value is not None:
-                options[name] = choices(value)
     return dict(options)
+
+
+def _converted(value: Any, kind: Any) -> Any:
+    if get_origin(kind) is list:
+        return [_converted(item, get_args(kind)[0]) for item in value]
+    if get_args(kind):  # Such as `Path | None`.
+        return _converted(value, get_args(kind)[0])
+    if kind in (int, float):
+        raise ValueError("a number's range is Typer's to check")
+    return kind(value)

@@ -39,6 +39,7 @@ _ANALYZE_COMMANDS = [
     "verify",
     "replay",
 ]
+_QUICK = ("mark", "proxy", "hook", "import", "summarize")
 
 
 def _print_version(asked: bool) -> None:
@@ -95,6 +96,12 @@ def _start(program: Callable[[], None]) -> None:
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
         program()
+        sys.exit(0)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # As in `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        sys.exit(141)
     except typer.Exit as stop:
         sys.exit(stop.exit_code)
     except InputError as error:
@@ -115,21 +122,24 @@ def _start(program: Callable[[], None]) -> None:
 
 def main() -> None:
     asked = _asked_for()
-    _start(_quickly(asked) or (lambda: spanbench_app(asked)(prog_name="spanbench")))
-    sys.exit(0)
+    words = sys.argv[2:] if asked == "analyze" else sys.argv[1:] if asked in _COMMANDS else []
+    names = _ANALYZE_COMMANDS if asked == "analyze" else _COMMANDS
+    _start(_quickly(words, names) or (lambda: spanbench_app(asked)(prog_name="spanbench")))
 
 
 def analyze_main() -> None:
-    _start(lambda: analyze_app(_asked_for())(prog_name="analyze"))
+    quick = _quickly(sys.argv[1:], _ANALYZE_COMMANDS)
+    _start(quick or (lambda: analyze_app(_asked_for())(prog_name="analyze")))
 
 
-def _quickly(name: str | None) -> Callable[[], None] | None:
+def _quickly(words: list[str], names: list[str]) -> Callable[[], None] | None:
     """The command, ready to call; None leaves it to Typer, with its help and its messages."""
-    if name not in ("mark", "proxy", "hook") or sys.argv[2:3] in (["--help"], ["-h"]):
+    name, *arguments = words or [""]
+    if name not in _QUICK or name not in names or arguments[:1] in (["--help"], ["-h"]):
         return None
     module = _module(name)
     try:
-        options = plain_options(module.command, sys.argv[2:], **getattr(module, "SETTINGS", {}))
+        options = plain_options(module.command, arguments, **getattr(module, "SETTINGS", {}))
     except Exception as error:
         if name != "hook":
             return None

@@ -1,9 +1,10 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import SHARED_DATA, LogBuilder
+from support import ROOT, SHARED_DATA, LogBuilder
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -44,3 +45,10 @@ def shared_data():
 @pytest.fixture
 def log(store):
     return LogBuilder(store)
+
+
+@pytest.fixture
+def old_store(store):
+    """A copy of a store and brain that version 0.1.0 wrote, with runs and HTTP measurements."""
+    shutil.copytree(ROOT / "tests" / "data" / "store-v1", store.root)
+    return store

@@ -76,7 +76,7 @@ BAD_LINES = {
     "null": (b"null", "no OTLP span"),
     "no id": (GOOD.replace(b"spanId", b"other").strip(), "no id"),
     "bad time": (GOOD.replace(str(T0).encode(), b"soon").strip(), "times"),
-    "repeated key": (encode_line(span(9, a=1, b=2)).replace(b'"b"', b'"a"').strip(), "repeated"),
+    "no value": (encode_line(span(9, a=7, b=2)).replace(b'"intValue":"7"', b"").strip(), "no value"),
     "deep": (b"[" * 200_000 + b"]" * 200_000, "no OTLP span|nests too deeply"),
     "long": (b'"' + b"x" * 20_000_000 + b'"', "over the limit"),
 }

@@ -22,9 +22,9 @@ def test_a_real_saving_is_still_found():
 
 
 def test_one_scenario_rests_on_its_runs_alone():
-    # The variance of the median is pi/2 * 2.5 / 5, relative to 100 squared; t at 4 degrees is 2.776.
+    # The quartiles give a deviation of 2 / 0.9944, the median's is that times sqrt(pi/2 / 5), and t is 2.776.
     assert savings_interval([([98, 99, 100, 101, 102], [50] * 5)]) == pytest.approx(
-        (48.755, 51.215), abs=1e-3
+        (48.411, 51.540), abs=1e-3
     )
     assert savings_interval([([100], [50])]) is None
     assert savings_interval([([0, 0], [5, 5])]) is None
@@ -33,3 +33,7 @@ def test_one_scenario_rests_on_its_runs_alone():
 def test_one_stray_run_adds_no_noise():
     assert noise_between([10, 10, 10, 10, 500], [30] * 5) == 0
     assert noise_between([10, 20], [30]) == pytest.approx(30.07, abs=0.01)
+
+
+def test_one_stray_run_does_not_blow_up_the_interval():
+    assert savings_interval([([20] * 5, [10, 10, 10, 10, 410]), ([20] * 5, [10] * 5)]) == (50, 50)

@@ -2,7 +2,9 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -14,11 +16,13 @@ from spanbench_sql import script
 _NO_SPANS = """
 SELECT NULL::VARCHAR AS run_id, NULL::VARCHAR AS kind, NULL::VARCHAR AS trace_id, NULL::VARCHAR AS span_id,
     NULL::VARCHAR AS parent_span_id, NULL::VARCHAR AS name, NULL::VARCHAR AS scope, NULL::BIGINT AS start_ns,
-    NULL::BIGINT AS end_ns, NULL::BOOLEAN AS is_error, NULL::MAP(VARCHAR, VARCHAR) AS attributes,
-    NULL::MAP(VARCHAR, VARCHAR) AS resource, NULL::UBIGINT AS digest, NULL::BIGINT AS sequence,
+    NULL::BIGINT AS end_ns, NULL::BOOLEAN AS is_error, NULL::VARCHAR[] AS keys, NULL::VARCHAR[] AS texts,
+    NULL::VARCHAR AS resource, NULL::UBIGINT AS digest, NULL::BIGINT AS sequence,
     NULL::BOOLEAN AS is_retracted
 WHERE false
 """
+
+_per_thread = threading.local()
 
 
 def open_database(threads: int | None = None) -> duckdb.DuckDBPyConnection:
@@ -31,6 +35,19 @@ def open_database(threads: int | None = None) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config=config)
     connection.execute(f"SET enable_progress_bar = false; {script('macros')}")
     return connection
+
+
+@contextmanager
+def task_database() -> Iterator[duckdb.DuckDBPyConnection]:
+    """An empty single-threaded database for one of many tasks that run side by side.
+
+    It stays open for the thread's next task: memory that is handed back has to be faulted in again.
+    """
+    if not hasattr(_per_thread, "database"):
+        _per_thread.database = open_database(threads=1)
+        _per_thread.database.execute("SET allocator_flush_threshold = '1GB'")
+    with _per_thread.database.cursor() as connection:  # Its temporary tables end with it.
+        yield connection
 
 
 def literal(text: object) -> str:
@@ -59,4 +76,4 @@ def log_spans(segments: list[Path], condition: str = "true") -> str:
     """The query behind `_log_spans`, which every view starts from."""
     if not segments:
         return _NO_SPANS
-    return f"SELECT * FROM {parquet(segments)} WHERE problem IS NULL AND ({condition})"
+    return f"SELECT * EXCLUDE (line_index, problem) FROM {parquet(segments)} WHERE problem IS NULL AND ({condition})"

@@ -19,7 +19,7 @@ from spanbench_scenarios.fields import closest
 from spanbench_scenarios.reading import read_text
 from spanbench_sql import queries, views
 
-_READING = (duckdb.StatementType.SELECT, duckdb.StatementType.CREATE)  # PIVOT first creates a type.
+_QUERY_START = re.compile(r"(?:\s|\(|--.*)*+(?:pivot|select|from|with)\b", re.I)
 
 
 def catalogue(replay: Replay) -> list[Block]:
@@ -93,12 +93,8 @@ def _result(replay: Replay, query: str) -> Iterator[duckdb.DuckDBPyRelation]:
         # SHOW TABLES and the catalogue's own tables name no view, yet should see them all.
         about_views = re.search(r"\bshow\b|information_schema|duckdb_", query, re.I)
         connection = replay.connection if about_views else replay.prepared(query)
-        kinds = [statement.type for statement in connection.extract_statements(query)]
-        if (
-            not kinds
-            or kinds[-1] != duckdb.StatementType.SELECT
-            or any(kind not in _READING for kind in kinds)
-        ):
+        statements = connection.extract_statements(query)
+        if not statements or not all(map(_only_reads, statements)):
             raise InputError("only a query that reads is run here. To save a result, add --output FILE.")
         connection.execute("SET TimeZone = 'UTC'")
         result = connection.sql(query)
@@ -111,6 +107,12 @@ def _result(replay: Replay, query: str) -> Iterator[duckdb.DuckDBPyRelation]:
         yield result
     except duckdb.Error as error:
         raise InputError(f"{error}\n`analyze sql` with no query lists the views and columns.") from None
+
+
+def _only_reads(statement: duckdb.Statement) -> bool:
+    # A query with a PIVOT in it is several statements to DuckDB.
+    has_pivot = statement.type == duckdb.StatementType.MULTI and _QUERY_START.match(statement.query)
+    return statement.type == duckdb.StatementType.SELECT or bool(has_pivot)
 
 
 def _distinct(columns: list[str]) -> list[str]:

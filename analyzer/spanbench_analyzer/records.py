@@ -14,6 +14,7 @@ from spanbench_collector.store import replace_file
 from spanbench_scenarios.errors import InputError
 
 _INDEX = ".index"
+_DRAFT = ".draft"
 _Index = dict[str, tuple[str, tuple[int, int, int]]]  # File name: what it was made from, and its stamp.
 
 
@@ -52,6 +53,7 @@ def write_records(replay: Replay, run_ids: list[str], path: Path) -> None:
 def sync_record_files(replay: Replay, folder: Path, digests: dict[str, str]) -> None:
     """Keep one file per run in the folder, rewriting only those whose run or whose file changed.
 
+    The caller holds the folder's lock.
     `digests` names the runs to write. Files of other runs stay, unless the run has left the log.
     """
     try:
@@ -69,10 +71,14 @@ def sync_record_files(replay: Replay, folder: Path, digests: dict[str, str]) -> 
             return False
 
     stale = [run_id for run_id in digests if not is_current(run_id)]
+    folder.mkdir(parents=True, exist_ok=True)
     for run_id, text in record_texts(replay, stale) if stale else ():
-        path = folder / _file_name(run_id)
-        replace_file(path, text)
-        index[path.name] = sources[run_id], stamp_of(path)
+        # As replace_file does it, without the checks that would double the time for 10,000 files.
+        name = _file_name(run_id)
+        with open(prefix + _DRAFT, "wb") as draft:
+            draft.write(text)
+        os.replace(prefix + _DRAFT, prefix + name)
+        index[name] = sources[run_id], stamp_of(prefix + name)
     if len(index) > len(digests):
         logged = {_file_name(row["run_id"]) for row in replay.sql("SELECT run_id FROM runs")}
         for name in index.keys() - logged:

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import duckdb
 
 from spanbench_analyzer.cache.manifest import Segment, SkippedLine
-from spanbench_analyzer.cache.parts import CACHED_VIEWS
-from spanbench_analyzer.cache.refresh import Cache, Mapper, on_threads, refresh
+from spanbench_analyzer.cache.parts import CACHED_VIEWS, part_views
+from spanbench_analyzer.cache.refresh import Cache, Mapper, on_threads, refresh, with_parts_from
 from spanbench_analyzer.cache.segments import MAX_LOCATED
 from spanbench_analyzer.database import literal, log_spans, open_database, parquet, text_rows
 from spanbench_collector.store import Store, find_store
@@ -19,6 +19,8 @@ from spanbench_sql import views, views_named_in
 
 Row = dict[str, Any]
 Parameters = Sequence[object] | Mapping[str, object] | None
+
+_RUN_STEPS = {view.name for view in part_views()} - {"_spans", "_evidence"}
 
 
 class Replay:
@@ -43,6 +45,7 @@ class Replay:
         located = (line for segment in cache.manifest.segments for line in segment.skipped)
         self.first_skipped: list[SkippedLine] = sorted(located)[:MAX_LOCATED]
         self._created: set[str] = set()
+        self._narrowed: dict[str, Replay] = {}
         self._database = open_database()
         self._database.execute(f"CREATE MACRO baseline_mode() AS {literal(baseline_mode)}")
 
@@ -65,7 +68,9 @@ class Replay:
             if view.name not in self._created:
                 self._created.add(view.name)
                 select = self._source(view.name)
-                self._prepare_sources(view.name, select).execute(f"CREATE VIEW {view.name} AS {select}")
+                # With no runs these are empty, and as tables they need not be planned again for each reader.
+                kind = "TABLE" if not self._cache.manifest.parts and view.name in _RUN_STEPS else "VIEW"
+                self._prepare_sources(view.name, select).execute(f"CREATE {kind} {view.name} AS {select}")
         return self._database
 
     def sql(self, query: str, parameters: Parameters = None) -> list[Row]:
@@ -75,7 +80,9 @@ class Replay:
 
     def with_runs_where(self, condition: str) -> "Replay":
         """The same log, in which `runs`, and so `outliers`, hold only some runs."""
-        narrow = self._like(self._segments, self._condition, self._use_parts)
+        if condition in self._narrowed:
+            return self._narrowed[condition]
+        narrow = self._narrowed[condition] = self._like(self._segments, self._condition, self._use_parts)
         source = narrow._source("runs")
         narrow._created.add("runs")
         narrow._prepare_sources("runs", source).execute(
@@ -96,7 +103,8 @@ class Replay:
 
     def of_spans_where(self, condition: str) -> "Replay":
         """Some spans only, with every view worked out anew from them."""
-        return self._like(self._segments, f"({self._condition}) AND ({condition})", False)
+        cache = with_parts_from(self._cache, condition)
+        return Replay(self.store, cache, self.baseline_mode, condition=condition)
 
     def _like(self, segments: list[Segment], condition: str, use_parts: bool) -> "Replay":
         return Replay(self.store, self._cache, self.baseline_mode, segments, condition, use_parts)
@@ -110,10 +118,8 @@ class Replay:
 
     def _prepare_sources(self, name: str, select: str) -> duckdb.DuckDBPyConnection:
         if select is not views()[name].select:
-            return self._database
-        # A word in a view may also be the name of a later view, as a column's is.
-        earlier = list(views())[: list(views()).index(name)]
-        sources = [view.name for view in views_named_in(select) if view.name in earlier]
+            return self._database  # It reads the cache.
+        sources = [view.name for view in views()[name].sources]
         return self.prepared(" ".join(sources) + (" _log_spans" if "_log_spans" in select else ""))
 
 

@@ -17,7 +17,8 @@ def savings_interval(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[float, flo
     """The 95% interval, in percent, of 1 - sum of candidate medians / sum of baseline medians.
 
     Each pair is one scenario's baseline and candidate runs. The variance of the ratio's logarithm is the
-    jackknife's over scenarios (Tukey) plus that of each median over its runs, and the quantile is Student's.
+    larger of the jackknife's over scenarios (Tukey) and that which the medians have from their runs. The
+    quantile is Student's, with fewer degrees of freedom where a few scenarios dominate the sums (Kish).
     A percentile bootstrap is too narrow with a handful of scenarios. None when nothing shows the spread
     (one scenario, run once) or a total is 0.
     """
@@ -26,12 +27,14 @@ def savings_interval(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[float, flo
     if base <= 0 or candidate <= 0:
         return None
     variance = math.fsum(_median_variance(b) / base**2 + _median_variance(c) / candidate**2 for b, c in pairs)
-    freedom = count - 1 if count > 1 else min(map(len, pairs[0])) - 1
+    freedom = min(map(len, pairs[0])) - 1
     if count > 1:
         rests = [(base - b, candidate - c) for b, c in zip(bases, candidates, strict=True)]
         if min(map(min, rests)) <= 0:
             return None
-        variance += _variance([math.log(c / b) for b, c in rests]) * (count - 1) ** 2 / count
+        variance = max(variance, _variance([math.log(c / b) for b, c in rests]) * (count - 1) ** 2 / count)
+        weights = [(b / base + c / candidate) / 2 for b, c in zip(bases, candidates, strict=True)]
+        freedom = min(count - 1, round(1 / math.fsum(weight**2 for weight in weights)))
     if freedom < 1:
         return None
     reach = math.exp(min(50, _t_975(freedom) * math.sqrt(variance)))
@@ -40,10 +43,7 @@ def savings_interval(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[float, flo
 
 def noise_between(first: Sample, second: Sample) -> float:
     """How far apart the two medians may lie by chance. A single run shows no noise, and adds none."""
-    variance = sum(
-        _MEDIAN_VARIANCE * _robust_deviation(sample) ** 2 / len(sample) for sample in (first, second)
-    )
-    return _NOISE_ERRORS * math.sqrt(variance)
+    return _NOISE_ERRORS * math.sqrt(_median_variance(first) + _median_variance(second))
 
 
 def _robust_deviation(sample: Sample) -> float:
@@ -57,7 +57,7 @@ def _robust_deviation(sample: Sample) -> float:
 
 
 def _median_variance(sample: Sample) -> float:
-    return _MEDIAN_VARIANCE * _variance(sample) / len(sample) if len(sample) > 1 else 0
+    return _MEDIAN_VARIANCE * _robust_deviation(sample) ** 2 / len(sample)
 
 
 def _variance(sample: Sample) -> float:

@@ -16,8 +16,10 @@ _BARE_NAMES = r"(?:Makefile|Dockerfile|LICENSE|README|Gemfile)"
 _FILE = rf"(?:[A-Za-z]:[\\/])?[\w.~@+/\\-]*(?:\.[A-Za-z]\w{{0,9}}|{_BARE_NAMES})"
 _SPACED_FILE = r"(?:[A-Za-z]:[\\/]|[\w.~@+-]*[/\\])[\w.~@+/\\ -]*\.[A-Za-z]\w{0,9}"
 # "src/a.py:12:text" from grep, or a path alone on its line, or under a label such as "File: ".
+# It starts with a newline, which is found twice as fast as ^.
 _LISTED = re.compile(
-    rf"^(?:File: |\[FILE\] )?({_FILE}|{_SPACED_FILE})(?::\d+(?:[:-]| |\r?$)|:?\r?$)|^({_FILE}):(?!//)", re.M
+    rf"\n(?:(?:File: |\[FILE\] )?({_FILE}|{_SPACED_FILE})(?::\d+(?:[:-]| |\r?$)|:?\r?$)|({_FILE}):(?!//))",
+    re.M,
 )
 _HAS_FOLDER = re.compile(r"[/\\]")
 _MAX_JSON_DEPTH = 12
@@ -85,13 +87,13 @@ def files_named(text: str, is_search: bool) -> list[str]:
             return list(dict.fromkeys(_path_fields(json.loads(text), is_search, 0)))
         except (ValueError, RecursionError):
             pass
-    names = dict.fromkeys(first or second for first, second in _LISTED.findall(text))
+    names = dict.fromkeys(first or second for first, second in _LISTED.findall("\n" + text))
     return [name for name in names if is_search or _HAS_FOLDER.search(name)]
 
 
 def _path_fields(value: object, under_path_key: bool, depth: int) -> Iterator[str]:
     if isinstance(value, str):
-        if under_path_key and len(value) < 1000 and (match := _LISTED.match(value)):
+        if under_path_key and len(value) < 1000 and (match := _LISTED.match("\n" + value)):
             yield match[1] or match[2]
     elif depth < _MAX_JSON_DEPTH and isinstance(value, dict):
         for key, item in value.items():

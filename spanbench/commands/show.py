@@ -1,10 +1,11 @@
 """analyze show"""
 
+import json
 from typing import Annotated
 
 import typer
 
-from spanbench.commands._analysis import open_replay, print_blocks
+from spanbench.commands._analysis import open_replay, print_blocks, print_json
 from spanbench.commands._options import JsonOption, StoreOption
 
 
@@ -25,7 +26,7 @@ def command(
     replay = open_replay(store)
     run_id = find_run(replay, run)
     if as_json:
-        print(dict(record_texts(replay, [run_id]))[run_id].decode(), end="")
+        print_json(json.loads(dict(record_texts(replay, [run_id]))[run_id]))
         return
     own = replay.of_runs([run_id]).with_runs_where(f"run_id = {literal(run_id)}")
     events = own.sql("SELECT * FROM tool_events ORDER BY seq")

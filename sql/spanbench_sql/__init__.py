@@ -23,6 +23,12 @@ class View:
         return not self.name.startswith("_")
 
     @property
+    def sources(self) -> list["View"]:
+        """The views that it reads."""
+        names = set(re.findall(r"(?:FROM|JOIN) (\w+)", self.select))
+        return [view for view in views().values() if view.name in names and view is not self]
+
+    @property
     def column_notes(self) -> dict[str, str]:
         """The comment beside each column of the view's last SELECT."""
         last = self.select[self.select.rfind("\nSELECT") + 1 :]

@@ -14,3 +14,17 @@ CREATE MACRO is_within(stretches, from_ns, to_ns) AS
     coalesce(len(list_filter(stretches, lambda s: s.start_ns <= from_ns AND to_ns <= s.end_ns)) > 0, false);
 CREATE MACRO covered_ns(stretches, until_ns) AS
     coalesce(list_sum(list_transform(stretches, lambda s: greatest(0, least(s.end_ns, until_ns) - s.start_ns))), 0);
+
+-- The cache holds a span's attributes as a list of keys and a list of texts.
+CREATE MACRO attribute(keys, texts, key) AS texts[list_position(keys, key)];
+CREATE MACRO attribute_map(keys, texts) AS coalesce(
+    try(map(keys, texts)),
+    -- A map refuses a null or repeated key.
+    map_from_entries(list_filter(list_zip(keys, texts), lambda pair, i: list_position(keys, pair[1]) = i AND pair[1] IS NOT NULL))
+);
+-- An OTLP array as a plain JSON one.
+CREATE MACRO plain_value(text) AS CASE
+    WHEN starts_with(text, '{"values":[{"') THEN coalesce(try(to_json(json_extract_string(text, '$.values[*].*'))::VARCHAR), text)
+    WHEN text = '{"values":[]}' THEN '[]'
+    ELSE text
+END;

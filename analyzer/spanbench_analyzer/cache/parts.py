@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from spanbench_analyzer.cache.manifest import CacheFile, Part
-from spanbench_analyzer.database import literal, log_spans, open_database, parquet, text_rows
-from spanbench_sql import View, views, views_named_in
+from spanbench_analyzer.database import literal, log_spans, parquet, task_database, text_rows
+from spanbench_sql import View, views
 
 # A row of these depends on one run's spans alone, so any split by run gives the same rows.
 CACHED_VIEWS = ("_evidence", "tool_usage", "file_reads", "_largest_results", "runs", "_record_texts")
@@ -39,26 +39,27 @@ def plan_parts(run_ids: set[str], segments: Iterable[tuple[Path, dict[str, int]]
     return shards
 
 
-def derive_part(shard: Shard, folder: Path) -> Part:
+def derive_part(shard: Shard, folder: Path, condition: str = "true") -> Part:
     """Runs on a thread, or on a worker of a cluster."""
     name, tables = os.urandom(8).hex(), {}
-    with open_database(threads=1) as database:
-        own = log_spans(sorted(shard.segments), f"run_id IN {text_rows(shard.run_ids)}")
-        database.execute(f"CREATE VIEW _log_spans AS {own}")
-        for view in _with_their_sources(CACHED_VIEWS):
+    with task_database() as database:
+        own = log_spans(sorted(shard.segments), f"run_id IN {text_rows(shard.run_ids)} AND ({condition})")
+        database.execute(f"CREATE TEMP VIEW _log_spans AS {own}")
+        for view in part_views():
             if view.name in CACHED_VIEWS:
                 path = folder / f"{name}-{view.name}.parquet"
                 database.execute(f"COPY ({view.select}\n) TO {literal(path)} (FORMAT parquet)")
-                database.execute(f"CREATE VIEW {view.name} AS FROM {parquet([path])}")
+                database.execute(f"CREATE TEMP VIEW {view.name} AS FROM {parquet([path])}")
                 tables[view.name] = CacheFile.of(path)
             else:  # As a table, each step is worked out once, however many later ones read it.
-                database.execute(f"CREATE TABLE {view.name} AS {view.select}")
+                database.execute(f"CREATE TEMP TABLE {view.name} AS {view.select}")
     return Part(shard.run_ids, shard.span_count, tables)
 
 
-def _with_their_sources(names: Iterable[str]) -> list[View]:
-    wanted = set(names)
+def part_views() -> list[View]:
+    """The cached views and those that they read, in order."""
+    wanted = set(CACHED_VIEWS)
     for view in reversed(views().values()):
         if view.name in wanted:
-            wanted.update(source.name for source in views_named_in(view.select))
+            wanted.update(source.name for source in view.sources)
     return [view for view in views().values() if view.name in wanted]

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import copy
 import functools
 import os
 import shutil
@@ -51,8 +52,7 @@ class Cache:
 
 
 def on_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    if len(items) <= 1:
-        return [function(item) for item in items]
+    """Even one item goes to a thread, whose database ends with it."""
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
     try:
         return list(pool.map(function, items))
@@ -77,12 +77,31 @@ def refresh(store: Store, only_http: bool = False, mapper: Mapper = on_threads) 
             return cache
     except (OSError, duckdb.IOException):
         # The store is read-only or full. What its cache holds is still used, and the rest is made aside.
-        scratch = Path(tempfile.mkdtemp(prefix="spanbench-"))
-        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-        old = load_manifest(folder)
-        for file in old.cache_files():
-            file.name = str(folder / file.name)
-        return _updated(Cache(scratch, old), store, only_http, on_threads)
+        return _updated(_set_aside(Cache(folder, load_manifest(folder))), store, only_http, on_threads)
+
+
+def with_parts_from(cache: Cache, condition: str) -> Cache:
+    """A temporary cache whose parts are derived anew, from the spans that meet a condition."""
+    aside = _set_aside(cache)
+    held = _spans_held(aside, aside.manifest.segments)
+    shards = parts.plan_parts({run_id for _, runs in held for run_id in runs}, held)
+    derive = functools.partial(parts.derive_part, folder=aside.folder, condition=condition)
+    aside.manifest.parts = on_threads(derive, shards)
+    return aside
+
+
+def _set_aside(cache: Cache) -> Cache:
+    """A cache in a temporary folder, which reads this one's files where they are."""
+    scratch = Path(tempfile.mkdtemp(prefix="spanbench-"))
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    manifest = copy.deepcopy(cache.manifest)
+    for file in manifest.cache_files():
+        file.name = str(cache.path(file))
+    return Cache(scratch, manifest)
+
+
+def _spans_held(cache: Cache, segments: list[Segment]) -> list[tuple[Path, dict[str, int]]]:
+    return [(cache.path(segment.parquet), segment.run_spans) for segment in segments if segment.parquet]
 
 
 def _updated(cache: Cache, store: Store, only_http: bool, mapper: Mapper) -> Cache:
@@ -107,7 +126,7 @@ def _updated_parts(cache: Cache, current: list[Segment], touched: set[str], mapp
         if touched.isdisjoint(part.run_ids) and all(_is_intact(cache, file) for file in part.tables.values())
     ]
     kept = _unless_many(kept, lambda part: part.span_count < parts.PART_SPANS // 8)
-    held = [(cache.path(segment.parquet), segment.run_spans) for segment in current if segment.parquet]
+    held = _spans_held(cache, current)
     missing = set().union(*(runs for _, runs in held)).difference(*(part.run_ids for part in kept))
     # A run that just changed may well change again, so it is parted from many that did not.
     groups = [missing - touched, missing & touched] if len(missing - touched) > 100 else [missing]

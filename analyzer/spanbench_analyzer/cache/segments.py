@@ -11,15 +11,16 @@ from io import BufferedIOBase
 from pathlib import Path
 
 from spanbench_analyzer.cache.manifest import CacheFile, Piece, Segment, SkippedLine, checksum
-from spanbench_analyzer.database import exact_path, literal, open_database, parquet
-from spanbench_collector.vocabulary import MAX_LINE_BYTES
+from spanbench_analyzer.database import exact_path, literal, parquet, task_database
+from spanbench_collector.vocabulary import FORMAT, MAX_LINE_BYTES
 from spanbench_sql import script
 
 HTTP_MARKER = b"spanbench.http."
 SEGMENT_BYTES = 32 * 2**20
 MAX_LOCATED = 20
 
-_BLOCK_BYTES = 2**21
+_BLOCK_BYTES = 2**16
+_FORMAT_PATTERN = rf'"{FORMAT}","value":\{{"\w+":"?(\d+)'
 _GZIP_RATIO = 10
 # What stands in for a line that DuckDB must not see. Neither is JSON, so each is counted in its place.
 _STAND_INS = {
@@ -69,24 +70,28 @@ def parse_segment(pieces: list[Piece], log: Path, folder: Path, only_http: bool)
         # One copy of just these bytes: the files may grow meanwhile, and DuckDB is slow on many small ones.
         staged = Path(scratch, "lines")
         with open(staged, "wb") as copy:
-            for piece in segment.pieces:
-                for block in _blocks(log, piece):
-                    copy.write(_http_lines(block) if only_http else block)
-            if copy.tell() == 0:
-                return segment
+            blocks = (block for piece in segment.pieces for block in _blocks(log, piece))
+            longest = max(map(copy.write, map(_http_lines, blocks) if only_http else blocks), default=0)
+        if longest == 0:
+            return segment
         target = folder / f"{os.urandom(8).hex()}.parquet"
-        with open_database(threads=1) as database:
-            parse = script("parse_lines").replace("($path", f"({literal(exact_path(staged))}")
+        with task_database() as database:
+            # DuckDB reads as much at once as the longest line allows, and a little stays in the CPU's cache.
+            source = f"({literal(exact_path(staged))}, maximum_object_size = {longest + 2**17}"
+            parse = script("parse_lines").replace("($path", source)
             database.execute(f"COPY ({parse}) TO {literal(target)} (FORMAT parquet, ROW_GROUP_SIZE 16384)")
             counts = database.execute(f"""
-                SELECT if(problem IS NULL, run_id, NULL), count(*), max(format_version), count(problem),
+                SELECT if(problem IS NULL, run_id, NULL), count(*), count(problem),
                     bool_or(run_id IS NULL AND kind IS NOT NULL)
                 FROM {parquet([target])} GROUP BY 1 ORDER BY 1
             """).fetchall()
             segment.run_spans = {row[0]: row[1] for row in counts if row[0] is not None}
-            segment.format_version = max((row[2] or 0 for row in counts), default=0)
-            segment.skipped_count = sum(row[3] for row in counts)
-            segment.has_http = any(row[4] for row in counts)
+            (segment.format_version,) = database.execute(f"""
+                SELECT coalesce(max(try_cast(regexp_extract(resource, '{_FORMAT_PATTERN}', 1) AS INTEGER)), 0)
+                FROM (SELECT DISTINCT resource FROM {parquet([target])})
+            """).fetchall()[0]
+            segment.skipped_count = sum(row[2] for row in counts)
+            segment.has_http = any(row[3] for row in counts)
             if segment.skipped_count:
                 problems = database.execute(f"""
                     SELECT line_index, problem FROM {parquet([target])} WHERE problem IS NOT NULL ORDER BY 1
@@ -121,7 +126,7 @@ def _blocks(log: Path, piece: Piece) -> Iterator[bytes]:
 
 def _whole_lines(file: BufferedIOBase, piece: Piece, left: int) -> Iterator[bytes]:
     # read1 hands over what is there before damaged gzip data, which read would throw away.
-    unfinished, is_first, piece.checksum = b"", piece.start == 0, 0
+    unfinished, is_first, piece.checksum = bytearray(), piece.start == 0, 0
     try:
         while left > 0 and (block := file.read1(min(left, _BLOCK_BYTES))):
             left -= len(block)
@@ -131,14 +136,18 @@ def _whole_lines(file: BufferedIOBase, piece: Piece, left: int) -> Iterator[byte
             first_end, last_end = block.find(b"\n") + 1, block.rfind(b"\n") + 1
             if first_end:
                 too_long = len(unfinished) + first_end > MAX_LINE_BYTES
-                yield b"!long\n" + block[first_end:last_end] if too_long else unfinished + block[:last_end]
-                unfinished = b""
+                yield (
+                    b"!long\n" + block[first_end:last_end]
+                    if too_long
+                    else b"".join((unfinished, block[:last_end]))
+                )
+                unfinished.clear()
             if len(unfinished) <= MAX_LINE_BYTES:
                 unfinished += block[last_end:]
     finally:
         piece.is_open = bool(unfinished)
     if unfinished:
-        yield b"!long\n" if len(unfinished) >= MAX_LINE_BYTES else unfinished + b"\n"
+        yield b"!long\n" if len(unfinished) >= MAX_LINE_BYTES else bytes(unfinished) + b"\n"
 
 
 def _locate(log: Path, pieces: list[Piece], problems: dict[int, str], only_http: bool) -> list[SkippedLine]:

@@ -26,21 +26,17 @@ def to_junit(suite_name: str, cases: Sequence[Case]) -> bytes:
     }
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
-        root, "testsuite", {k: str(n) for k, n in counts.items()}, name=_text(suite_name)
+        root, "testsuite", {k: str(n) for k, n in counts.items()}, name=printable(suite_name)
     )
     for case in cases:
         element = ElementTree.SubElement(
-            suite, "testcase", classname=_text(case.group), name=_text(case.name)
+            suite, "testcase", classname=printable(case.group), name=printable(case.name)
         )
         if case.verdict in _ELEMENTS:
             ElementTree.SubElement(
-                element, _ELEMENTS[case.verdict], type=case.verdict, message=_text(case.message)
+                element, _ELEMENTS[case.verdict], type=case.verdict, message=printable(case.message)
             )
         else:
-            ElementTree.SubElement(element, "system-out").text = _text(f"{case.verdict}: {case.message}")
+            ElementTree.SubElement(element, "system-out").text = printable(f"{case.verdict}: {case.message}")
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
-
-
-def _text(text: str) -> str:
-    return printable(text).replace("\ufffe", "?").replace("\uffff", "?")  # XML cannot hold these two.

@@ -24,7 +24,7 @@ _contextmanager = getattr(trace, "_agnosticcontextmanager", _contextmanager)
 
 class Provider(trace.TracerProvider):
     def get_tracer(self, *args: Any, **kwargs: Any) -> Any:
-        given = dict(zip(("instrumenting_module_name", "instrumenting_library_version"), args), **kwargs)  # noqa: B905
+        given = dict(zip(("instrumenting_module_name", "instrumenting_library_version"), args), **kwargs)
         return Tracer(given.get("instrumenting_module_name"), given.get("instrumenting_library_version"))
 
 

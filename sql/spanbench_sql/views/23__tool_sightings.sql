@@ -7,18 +7,18 @@ SELECT
     start_ns,
     end_ns,
     is_error,
-    coalesce(attributes['spanbench.route'], 'api') AS route,
-    concat(route, ' ', attributes['spanbench.observer']) AS observer,
-    coalesce(attributes['spanbench.timing'], 'both') AS timing,
-    try_cast(attributes['spanbench.position'] AS BIGINT) AS position,
-    coalesce(attributes['gen_ai.tool.name'], name, 'tool') AS tool_name,
-    coalesce(attributes['spanbench.tool.kind'], 'other') AS kind,
-    attributes['spanbench.tool.target'] AS target,
-    whole_count(attributes['spanbench.tool.payload_chars']) AS payload_chars,
-    attributes['spanbench.tool.files_unknown'] IS DISTINCT FROM 'true' AS files_are_known,
-    attributes['spanbench.tool.opened_files'] AS opened_files,
-    attributes['spanbench.tool.surfaced_files'] AS surfaced_files,
-    attributes['spanbench.tool.facts_found'] AS facts_found,
-    attributes['spanbench.tool.is_setup'] = 'true' AS is_setup
-FROM spans
-WHERE spans.kind = 'tool' AND run_id IS NOT NULL;
+    coalesce(attribute(keys, texts, 'spanbench.route'), 'api') AS route,
+    concat(route, ' ', attribute(keys, texts, 'spanbench.observer')) AS observer,
+    coalesce(attribute(keys, texts, 'spanbench.timing'), 'both') AS timing,
+    try_cast(attribute(keys, texts, 'spanbench.position') AS BIGINT) AS position,
+    coalesce(attribute(keys, texts, 'gen_ai.tool.name'), name, 'tool') AS tool_name,
+    coalesce(attribute(keys, texts, 'spanbench.tool.kind'), 'other') AS kind,
+    attribute(keys, texts, 'spanbench.tool.target') AS target,
+    whole_count(attribute(keys, texts, 'spanbench.tool.payload_chars')) AS payload_chars,
+    attribute(keys, texts, 'spanbench.tool.files_unknown') IS DISTINCT FROM 'true' AS files_are_known,
+    attribute(keys, texts, 'spanbench.tool.opened_files') AS opened_files,
+    attribute(keys, texts, 'spanbench.tool.surfaced_files') AS surfaced_files,
+    attribute(keys, texts, 'spanbench.tool.facts_found') AS facts_found,
+    attribute(keys, texts, 'spanbench.tool.is_setup') = 'true' AS is_setup
+FROM _spans
+WHERE _spans.kind = 'tool' AND run_id IS NOT NULL;

@@ -5,8 +5,9 @@ WITH placed AS (
         calls.*,
         coalesce(is_warm, false) AS is_warm,
         coalesce(is_setup, is_within(blocks, calls.start_ns, calls.end_ns)) AS in_setup,
-        bool_and(position IS NOT NULL) OVER (PARTITION BY run_id) AS has_positions
+        has_positions
     FROM _tool_calls AS calls
+    JOIN (SELECT run_id, count(position) = count(*) AS has_positions FROM _tool_calls GROUP BY run_id) USING (run_id)
     LEFT JOIN _run_headers USING (run_id)
     LEFT JOIN _setup_blocks USING (run_id)
 )

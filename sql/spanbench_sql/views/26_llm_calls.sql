@@ -3,22 +3,24 @@
 CREATE VIEW llm_calls AS
 WITH sightings AS (
     SELECT
-        run_id, span_id, start_ns, end_ns, is_error, timestamp,
-        coalesce(attributes['spanbench.route'], 'framework') AS route,
-        concat(route, ' ', attributes['spanbench.observer']) AS observer,
-        coalesce(attributes['spanbench.timing'], 'both') AS timing,
-        try_cast(attributes['spanbench.position'] AS BIGINT) AS position,
-        attributes['gen_ai.request.model'] AS model,
-        attributes['gen_ai.response.id'] AS response_id,
-        whole_count(attributes['gen_ai.usage.input_tokens']) AS input_tokens,
-        whole_count(attributes['gen_ai.usage.cache_read.input_tokens']) AS cached_tokens,
-        whole_count(attributes['gen_ai.usage.output_tokens']) AS output_tokens
-    FROM spans
+        run_id, span_id, start_ns, end_ns, is_error,
+        coalesce(attribute(keys, texts, 'spanbench.route'), 'framework') AS route,
+        concat(route, ' ', attribute(keys, texts, 'spanbench.observer')) AS observer,
+        coalesce(attribute(keys, texts, 'spanbench.timing'), 'both') AS timing,
+        try_cast(attribute(keys, texts, 'spanbench.position') AS BIGINT) AS position,
+        attribute(keys, texts, 'gen_ai.request.model') AS model,
+        attribute(keys, texts, 'gen_ai.response.id') AS response_id,
+        whole_count(attribute(keys, texts, 'gen_ai.usage.input_tokens')) AS input_tokens,
+        whole_count(attribute(keys, texts, 'gen_ai.usage.cache_read.input_tokens')) AS cached_tokens,
+        whole_count(attribute(keys, texts, 'gen_ai.usage.output_tokens')) AS output_tokens
+    FROM _spans
     WHERE kind = 'llm' AND run_id IS NOT NULL
+        AND NOT (is_error AND input_tokens IS NULL AND output_tokens IS NULL)
+), layered_runs AS (
+    SELECT run_id FROM sightings GROUP BY run_id HAVING min(observer) <> max(observer)
 ), gaps AS (
     SELECT *, start_ns > max(end_ns) OVER (by_time ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS is_gap
-    FROM sightings
-    WHERE NOT (is_error AND input_tokens IS NULL AND output_tokens IS NULL)
+    FROM sightings SEMI JOIN layered_runs USING (run_id)
     WINDOW by_time AS (PARTITION BY run_id ORDER BY start_ns, span_id)
 ), clustered AS (
     SELECT *, count(*) FILTER (is_gap) OVER (PARTITION BY run_id ORDER BY start_ns, span_id) AS cluster FROM gaps
@@ -35,19 +37,23 @@ WITH sightings AS (
     SELECT run_id, cluster, observer AS best_observer, response_ids, has_all_ids
     FROM observers
     QUALIFY row_number() OVER (PARTITION BY run_id, cluster ORDER BY rank) = 1
-), calls AS (
-    SELECT * FROM clustered JOIN best USING (run_id, cluster)
+), merged AS (
+    SELECT clustered.* EXCLUDE (is_gap, cluster) FROM clustered JOIN best USING (run_id, cluster)
     -- Another observer's reply with an id of its own is another call, made at the same time.
     WHERE observer = best_observer OR (has_all_ids AND NOT list_contains(response_ids, response_id))
     QUALIFY observer = best_observer
         OR row_number() OVER (PARTITION BY run_id, cluster, response_id ORDER BY input_tokens DESC, span_id) = 1
+), calls AS (
+    FROM sightings ANTI JOIN layered_runs USING (run_id)
+    UNION ALL
+    FROM merged
 )
 SELECT
     run_id,                                          -- The run.
     row_number() OVER (
         PARTITION BY run_id ORDER BY calls.start_ns, position, span_id
     ) AS seq,                                        -- Its place among the run's model calls, from 1.
-    CASE WHEN timing IN ('both', 'start') THEN timestamp
+    CASE WHEN timing IN ('both', 'start') THEN make_timestamp(calls.start_ns // 1000)
     END AS timestamp,                                -- When it began; null where the source has no times.
     model,                                           -- As the source names it.
     CASE WHEN timing IN ('both', 'elapsed') THEN (calls.end_ns - calls.start_ns) / 1e6

@@ -1,6 +1,8 @@
 -- One row for each of a run's five largest results.
 CREATE VIEW _largest_results AS
-SELECT run_id, seq, tool_name, target, payload_chars
+SELECT run_id, unnest(max_by({
+    'seq': seq, 'tool_name': tool_name, 'target': target, 'payload_chars': payload_chars
+}, (payload_chars, -seq), 5), recursive := true)
 FROM tool_events
 WHERE is_counted AND payload_chars > 0
-QUALIFY row_number() OVER (PARTITION BY run_id ORDER BY payload_chars DESC, seq) <= 5;
+GROUP BY run_id;

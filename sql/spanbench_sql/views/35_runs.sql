@@ -9,15 +9,15 @@ WITH marked AS (
     FROM marks
     GROUP BY run_id
 ), noted AS (
-    SELECT run_id, list_sort(list_distinct(flatten(list(text_list(attributes['spanbench.caveats']))))) AS noted_caveats
-    FROM spans
-    WHERE attributes['spanbench.caveats'] IS NOT NULL
+    SELECT run_id, list_sort(list_distinct(flatten(list(text_list(attribute(keys, texts, 'spanbench.caveats')))))) AS noted_caveats
+    FROM _spans
+    WHERE attribute(keys, texts, 'spanbench.caveats') IS NOT NULL
     GROUP BY run_id
 ), schema_pages AS (
-    SELECT run_id, max(whole_count(attributes['spanbench.schemas.chars'])) AS chars
-    FROM spans
+    SELECT run_id, max(whole_count(attribute(keys, texts, 'spanbench.schemas.chars'))) AS chars
+    FROM _spans
     WHERE kind = 'tool_schemas'
-    GROUP BY run_id, attributes['spanbench.schemas.source']
+    GROUP BY run_id, attribute(keys, texts, 'spanbench.schemas.source')
 ), schemas AS (
     SELECT run_id, total(chars) AS schema_chars FROM schema_pages GROUP BY run_id
 ), figures AS (

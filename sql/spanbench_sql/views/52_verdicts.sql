@@ -14,8 +14,8 @@ pairs AS (
         CASE
             WHEN baseline_id IS NULL THEN 'there is no baseline. Run: spanbench baseline URL'
             WHEN base.measurement_id IS NULL THEN 'the log has lost the baseline'
-            WHEN base.error_type IS NOT NULL THEN other || ' failed: ' || base.problem
-            WHEN now.error_type <> 'timeout' THEN now.problem
+            WHEN base.error_type IS NOT NULL THEN other || ' failed: ' || coalesce(base.problem, base.error_type)
+            WHEN now.error_type <> 'timeout' THEN coalesce(now.problem, now.error_type)
             WHEN now.error_type = 'timeout' THEN NULL
             -- curl prints a time to first byte of 0 when nothing answered.
             WHEN base.ttfb_ms = 0 THEN 'the baseline was taken when nothing answered. Take a new one'

@@ -1,0 +1,53 @@
+"""Writes a large, seeded log with the product's own encoder: runs of 100 spans, 100 scenarios, 3 modes."""
+
+import itertools
+import random
+from pathlib import Path
+
+from spanbench_collector import vocabulary as v
+from spanbench_collector.runs import LlmCall, Run
+from spanbench_collector.spans import encode_line
+from spanbench_collector.tools import ToolCall
+from spanbench_scenarios.scenario import Expect, Scenario
+
+SPANS_PER_RUN = 100
+_MODES = ("manual", "index_cold", "index_warm")
+_MS = 10**6
+
+
+def run_lines(number):
+    """A start, a setup, 75 tool calls, 20 model calls, two marks and an end."""
+    rng = random.Random(number)
+    scenario = Scenario(f"scenario_{number // 3 % 100}", expect=Expect(files=["src/module_7.py"]))
+    run = Run(scenario, _MODES[number % 3], f"{rng.getrandbits(64):016x}", label="v1", repo="/repo")
+    start = 1_769_850_000 * 10**9 + number * 60_000 * _MS
+    clock = start + 200 * _MS
+    spans = [run.start_span(start), run.span("setup", start, clock, {v.KIND: "setup"}, "setup")]
+    for step in range(95):
+        begin, clock = clock + _MS, clock + rng.randrange(2 * _MS, 90 * _MS)
+        if step % 19 < 4:
+            call = LlmCall("model", f"reply_{number}_{step}", 900 * step, 800 * step, rng.randrange(400))
+            spans.append(run.llm_span(call, begin, clock, {v.ROUTE: "framework"}, step))
+            continue
+        files = [f"src/module_{rng.randrange(60)}.py" for _ in range(3)]
+        size = rng.randrange(4000 - 1000 * (number % 3))
+        if step % 3:
+            call = ToolCall("read_file", target=files[0], payload_chars=size, is_error=rng.random() < 0.02)
+        else:
+            call = ToolCall("grep", target=f"name_{rng.randrange(999)}", payload_chars=size, surfaced=files)
+        spans.append(
+            run.tool_span(call, begin, clock, {v.ROUTE: "framework", v.CALL_ID: f"call_{step}"}, step)
+        )
+    for name in ("good-answer", "full-proof"):
+        spans.append(run.mark_span(name, clock, "high", None))
+        spans[-1].span_id = f"{rng.getrandbits(64):016x}"
+    spans.append(run.end_span(start, clock + _MS, "ok", {}))
+    return b"".join(map(encode_line, spans))
+
+
+def write_log(store: Path, runs: range, runs_per_file: int):
+    numbers = iter(runs)
+    while batch := list(itertools.islice(numbers, runs_per_file)):
+        path = store / "log" / f"day-{batch[0] // 500:04}" / f"runs-{batch[0]:07}.jsonl"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"".join(map(run_lines, batch)))
