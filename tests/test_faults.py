@@ -87,11 +87,11 @@ with spanbench.run("s"):
 def test_a_disk_that_fills_up_and_is_freed():
     # A file size limit gives what a full disk does: one short write, and then errors.
     done = agent("""
-import resource, signal
+import pathlib, resource, signal
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 with spanbench.run("s"):
     call("before")
-    size = sum(entry.stat().st_size for entry in __import__("pathlib").Path(os.environ["SPANBENCH_STORE"]).rglob("*.jsonl"))
+    size = next(pathlib.Path(os.environ["SPANBENCH_STORE"]).rglob("*.jsonl")).stat().st_size
     resource.setrlimit(resource.RLIMIT_FSIZE, (size + 100, resource.RLIM_INFINITY))
     call("cut")
     call("refused")

@@ -10,7 +10,12 @@ from spanbench_collector.mcp import framing
 from support import ROOT, SPANBENCH, log_text, only_run, pick, rows, spanbench_process
 
 # Reads all that the client has to say, then answers with the bytes of a file.
-CANNED = "import sys; open('received', 'wb').write(sys.stdin.buffer.read()); sys.stdout.buffer.write(open('replies', 'rb').read()); sys.exit(int(sys.argv[1]))"
+CANNED = """
+import sys
+open("received", "wb").write(sys.stdin.buffer.read())
+sys.stdout.buffer.write(open("replies", "rb").read())
+sys.exit(int(sys.argv[1]))
+"""
 
 
 def by_line(message):

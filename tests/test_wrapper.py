@@ -57,7 +57,8 @@ def test_child_processes_and_shell_scripts_join_the_run(project, store):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_signals_reach_the_agent_and_another_terminal_can_mark(number):
-    agent = f"import signal, sys, time\nsignal.signal({int(number)}, lambda *_: sys.exit(9))\nprint(flush=True)\ntime.sleep(60)"
+    agent = f"import signal, sys, time\nsignal.signal({int(number)}, lambda *_: sys.exit(9))\n"
+    agent += "print(flush=True)\ntime.sleep(60)"
     command = [*SPANBENCH, "run", "--", *PYTHON, agent]
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as wrapper:
         wrapper.stdout.readline()
@@ -78,7 +79,8 @@ def test_the_answer_key_is_checked_but_never_handed_over(project):
     question = "$(touch pwned); `id` {mode}"
     agent = (
         READ
-        + "import os, sys; print(sys.argv[1:], os.environ['SPANBENCH_QUESTION'], 'key-a'); open('env', 'w').write(str(os.environ))"
+        + "import os, sys; print(sys.argv[1:], os.environ['SPANBENCH_QUESTION'], 'key-a'); "
+        + "open('env', 'w').write(str(os.environ))"
     )
     expect = {"facts": ["the fact"], "answer": ["key-a", "key-b"]}
     scenario(project, {}, question=question, expect=expect)
@@ -123,7 +125,8 @@ def test_each_cold_run_pays_for_its_setup_and_warm_runs_do_not(project):
 
 def test_a_timeout_ends_the_whole_process_tree(project):
     # One descendant has left its parent, one its process group, and one ignores SIGTERM.
-    script = "(sleep 60 & echo $! >> pids); setsid sleep 60 & echo $! >> pids; (trap '' TERM; exec sleep 60) & echo $! >> pids; wait"
+    script = "(sleep 60 & echo $! >> pids); setsid sleep 60 & echo $! >> pids; "
+    script += "(trap '' TERM; exec sleep 60) & echo $! >> pids; wait"
     scenario(project, {"manual": {"command": ["sh", "-c", script]}})
     assert "timed out after 1 s" in spanbench("run", "scenarios", "--timeout", 1, code=2).stderr
 

@@ -21,9 +21,10 @@ class Cell:
     revision: str | None
     ok_run_ids: list[str]
     failed_run_ids: list[str]  # Incomplete ones too.
-    worthy_count: int
+    worthy_count: int  # Runs fit for a claim, if the user had not marked them internal.
     reasons: list[str]  # Why some ok runs are not fit for a claim.
     internal: list[str]
+    caveats: list[str]  # Of the ok runs, with their counts left out so that like ones fall together.
     qualities: list[int]  # Of the ok runs that have one, as sorted places in QUALITIES.
     samples: dict[str, list[float]]  # Each figure over the ok runs that know it, sorted.
     medians: dict[str, float | None]
@@ -37,7 +38,9 @@ class Cell:
 def cells_of(replay: Replay, runs: str) -> dict[tuple[str, str], Cell]:
     """Gather the runs of a view or subquery by (scenario, mode), in that order."""
     query = f"""
-        SELECT run_id, scenario_id, mode, scenario_name, revision, status, claim_reasons, internal,
+        SELECT run_id, scenario_id, mode, scenario_name, revision, status, internal,
+            list_filter(claim_reasons, lambda reason: NOT starts_with(reason, 'marked internal')) AS claim_reasons,
+            list_transform(caveats, lambda text: regexp_replace(text, '\\b[0-9]+\\b', 'N', 'g')) AS caveats,
             list_position({list(QUALITIES)}, answer_quality) - 1 AS quality, {", ".join(FIGURES)}
         FROM {runs} ORDER BY started_at NULLS FIRST, run_id
     """
@@ -52,6 +55,7 @@ def cells_of(replay: Replay, runs: str) -> dict[tuple[str, str], Cell]:
         failed_run_ids=pl.col("run_id").filter(~ok),
         worthy_count=(pl.col("claim_reasons").list.len() == 0).sum(),
         reasons=pl.col("claim_reasons").filter(ok).explode().drop_nulls().unique().sort(),
+        caveats=pl.col("caveats").filter(ok).explode().drop_nulls().unique().sort(),
         qualities=pl.col("quality").filter(ok).drop_nulls().sort(),
     )
     cells = {}

@@ -44,9 +44,8 @@ def _about_runs(cells: list[Cell], damaged_runs: Collection[str], internal: str 
         ]
         yield f"fewer than {MIN_RUNS} claim-worthy runs per mode in {scenarios}", steps
     for reason in sorted({reason for cell in short for reason in cell.reasons}):
-        if not reason.startswith("marked internal"):
-            affected = [cell.scenario_id for cell in short if reason in cell.reasons]
-            yield f"{reason} (runs of {_named(affected)})", []
+        affected = [cell.scenario_id for cell in short if reason in cell.reasons]
+        yield f"{reason} (runs of {_named(affected)})", []
     if damaged := [run for cell in cells for run in cell.ok_run_ids if run in damaged_runs]:
         yield (
             f"log lines of run {_named(damaged)} could not be read",

@@ -1,6 +1,7 @@
 """One mode against the baseline mode: savings with intervals, rankings, and what setup costs."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 
 import polars as pl
@@ -13,6 +14,7 @@ METRICS = ("token_proxy", *TIMES, "input_tokens")
 Pair = tuple[Cell, Cell]  # A scenario in the baseline mode, and in the candidate mode.
 
 _RANKED = 3
+_MAX_RUN_CAVEATS = 5
 
 
 class Figures(Struct):
@@ -203,7 +205,7 @@ def _rankings(scenarios: list[ScenarioResult]) -> tuple[list[Ranked], list[Ranke
         },
         schema={"scenario_id": pl.String, "savings_pct": pl.Float64},
     ).drop_nulls()
-    places = min(_RANKED, math.ceil(frame.height / 2))
+    places = min(_RANKED, max(1, frame.height // 2))
     best, worst = (
         [
             Ranked(*row)
@@ -224,4 +226,8 @@ def _caveats(pairs: list[Pair], savings: dict[str, Saving]) -> list[str]:
             caveats.append(f"{metric} is unknown for {unknown} of the ok runs, which its medians leave out")
     if mixed := sum(base.revision != cell.revision for base, cell in pairs):
         caveats.append(f"the two modes ran at different revisions in {mixed} of {len(pairs)} scenarios")
+    noted = Counter((cell.mode, caveat) for pair in pairs for cell in pair for caveat in cell.caveats)
+    caveats += [f"in runs of {mode}, {caveat}" for (mode, caveat), _ in noted.most_common(_MAX_RUN_CAVEATS)]
+    if len(noted) > _MAX_RUN_CAVEATS:
+        caveats.append(f"the run records have {len(noted) - _MAX_RUN_CAVEATS} more kinds of caveat")
     return caveats

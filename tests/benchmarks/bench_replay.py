@@ -49,7 +49,8 @@ def row(what, ours, peer_name, peer, target):
     seconds, beside = (statistics.median(taken for taken, _ in side) for side in (ours, peer))
     memory = max(megabytes for _, megabytes in ours)
     print(
-        f"| {what} | {seconds:.2f} s, {memory:.0f} MB | {peer_name}: {beside:.2f} s | {seconds / beside:.2f}× | {target} |",
+        f"| {what} | {seconds:.2f} s, {memory:.0f} MB | {peer_name}: {beside:.2f} s "
+        f"| {seconds / beside:.2f}× | {target} |",
         flush=True,
     )
 

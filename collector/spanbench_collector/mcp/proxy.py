@@ -50,7 +50,13 @@ def _recording(
 ) -> Recording:
     for environment in _environments():
         if run_id := environment.get(RUN_VARIABLE):
-            return join_run(find_store(environment.get(STORE_VARIABLE) or store), run_id)
+            joined, now_ns = (
+                join_run(find_store(environment.get(STORE_VARIABLE) or store), run_id),
+                time.time_ns(),
+            )
+            caveats = {v.CAVEATS: ["the times include starting the MCP server and its proxy"]}
+            joined.add([joined.run.span("proxy started", now_ns, now_ns, caveats)])
+            return joined
     recording = Recording(own_run(), find_store(store))
     recording.start({v.COMMAND: mask_command(command), v.CAVEATS: ["only this MCP server's calls were seen"]})
     return recording

@@ -73,7 +73,8 @@ def _report(outcome: Outcome) -> str:
         return f"{line} captured {seen}{', each counted once' if len(outcome.captured) > 1 else ''}."
     if outcome.problem and not seen:
         return f"{line} captured no tool calls."
-    return f"WARNING: {line} captured NO TOOL CALLS{f' (only {seen})' if seen else ''}, so its counts are null. {outcome.likely_cause}"
+    only = f" (only {seen})" if seen else ""
+    return f"WARNING: {line} captured NO TOOL CALLS{only}, so its counts are null. {outcome.likely_cause}"
 
 
 @contextmanager

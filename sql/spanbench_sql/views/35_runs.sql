@@ -62,7 +62,7 @@ WITH marked AS (
             CASE WHEN tool_calls IS NULL THEN 'no tool calls were captured' END,
             CASE WHEN unsized > 0 THEN format('result size unknown for {} of {} calls', unsized, tool_calls) END,
             CASE WHEN unlisted > 0 THEN format('files unknown for {} of {} calls', unlisted, tool_calls) END,
-            CASE WHEN merged > 0 THEN format('calls seen by several layers and merged: {}', merged) END,
+            CASE WHEN merged > 0 THEN 'calls that several layers saw were merged' END,
             CASE WHEN llm_calls > 0 AND input_tokens IS NULL AND attributes['spanbench.stated.input_tokens'] IS NULL
                 THEN 'a model call reported no usage'
             END,
