@@ -28,7 +28,8 @@ OutputOption = Annotated[
     Path | None, typer.Option("--output", metavar="FILE", help="Also write the run record, with its events.")
 ]
 QualityOption = Annotated[
-    Quality | None, typer.Option("--answer-quality", case_sensitive=False, help="How good the answer was.")
+    Quality | None,
+    typer.Option("--answer-quality", case_sensitive=False, help="low, medium, high or very_high."),
 ]
 NotesOption = Annotated[str | None, typer.Option("--notes", help="A note for the run record.")]
 InternalOption = Annotated[

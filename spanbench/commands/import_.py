@@ -53,7 +53,7 @@ def command(
         remark(error)
     runs = report.runs
     print(f"Runs: {runs['new']} new, {runs['updated']} updated, {runs['unchanged']} unchanged.")
-    if runs:
+    if runs and sys.stderr.isatty():  # Cron mails whatever a job says.
         remark(f"The store is {target.root}. Next: analyze summarize")
     raise typer.Exit(2 if report.errors else 0)
 

@@ -17,7 +17,9 @@ class Mark(StrEnum):
 
 
 def command(
-    name: Annotated[Mark, typer.Argument(case_sensitive=False, help="What just happened.")],
+    name: Annotated[
+        Mark, typer.Argument(case_sensitive=False, help="good-answer, full-proof or plan-changed.")
+    ],
     run: Annotated[
         str | None, typer.Option(metavar="ID", help="Default: the run that wraps this command.")
     ] = None,

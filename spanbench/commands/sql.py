@@ -24,7 +24,9 @@ def command(
     file: Annotated[Path | None, typer.Option(help="Read the query from this file.")] = None,
     format: Annotated[
         Format | None,
-        typer.Option(case_sensitive=False, help="Default: the ending of --output, else a table."),
+        typer.Option(
+            case_sensitive=False, help="table, csv, json or parquet. Default: by the ending of --output."
+        ),
     ] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result here.")] = None,
     store: StoreOption = None,
