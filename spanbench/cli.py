@@ -1,6 +1,8 @@
 """The two programs, `spanbench` and `analyze`, and the list of their commands."""
 
+import atexit
 import contextlib
+import gc
 import importlib
 import io
 import os
@@ -94,6 +96,8 @@ def _start(program: Callable[[], None]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Files and pipes get UTF-8 everywhere; a terminal gets what it can show.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
+    gc.set_threshold(100_000)  # Loading and importing make millions of small objects, and few cycles.
+    atexit.register(gc.freeze)  # Or Python walks them all once more on its way out.
     try:
         program()
         sys.exit(0)

@@ -29,6 +29,9 @@ def test_the_demo_runs_the_corpus_and_the_gate_in_a_store_of_its_own(project, st
     warm = report["comparisons"][1]
     assert warm["worst"][0]["savings_pct"] < 0 < warm["best"][0]["savings_pct"]
     assert len(report["http"]) == 1
+    assert warm["caveats"] == [
+        "in runs of index_warm, the times include starting the MCP server and its proxy"
+    ]
 
 
 def test_an_index_that_returns_40_percent_more_is_a_regression_that_names_the_tool(project):

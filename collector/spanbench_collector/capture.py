@@ -76,7 +76,7 @@ class Session:
 
     def _listen(self, stack: ExitStack) -> None:
         routes = {
-            "span": lambda body: self._take_spans(decode_spans(json.loads(body))),
+            "span": lambda body: self._take_spans(decode_spans(json.loads(body)), length_limit=0),
             "request": self._exchange_handler(self._wire.request),
             "response": self._exchange_handler(self._wire.response),
             "note": lambda body: self._take_note(json.loads(body)),
@@ -101,16 +101,16 @@ class Session:
             given.setdefault("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")
             given.setdefault("OTEL_BSP_SCHEDULE_DELAY", "200")  # In ms; a kill loses the batch in hand.
 
-    def _take_spans(self, spans: list[Span]) -> None:
+    def _take_spans(self, spans: list[Span], length_limit: int | None = None) -> None:
         with self._lock:
             # The app's own exporter may send again what the hook has sent.
             fresh = {span.trace_id + span.span_id: span for span in spans}
             fresh = {key: span for key, span in fresh.items() if key not in self._span_ids}
-            if self._recording.add(self._measured(span) for span in fresh.values()):
+            if self._recording.add(self._measured(span, length_limit) for span in fresh.values()):
                 self._span_ids.update(fresh)
 
-    def _measured(self, span: Span) -> Span:
-        span = normalise(span, self._recording.run)
+    def _measured(self, span: Span, length_limit: int | None) -> Span:
+        span = normalise(span, self._recording.run, length_limit)
         if span.attributes.get(v.KIND) == "tool":
             self._tools_in_spans.add(str(span.attributes.get(v.TOOL_NAME)))
         return span

@@ -35,6 +35,7 @@ def normalise(span: Span, run: Run | None, length_limit: int | None = None) -> S
     """The span as the log holds it, under its own ids. The given one is not changed.
 
     A result as long as `length_limit`, or as the limit in this process's OTEL variables, was cut.
+    A `length_limit` of 0 says that the sender has already taken out any cut result.
     """
     given = span.attributes
     if v.KIND in given:
@@ -90,7 +91,7 @@ def _measure(sighting: Sighting, span: Span, cleaned: Span, run: Run | None, lim
         size = len(call.result or "")
         if size and (size == limit or size == _limit_in_environment()):
             call.result, caveat = None, CUT
-        elif size >= 1000 and (size % 1000 == 0 or size & (size - 1) == 0):
+        elif limit is None and size >= 1000 and (size % 1000 == 0 or size & (size - 1) == 0):
             caveat = caveat or _MAYBE_CUT  # Or the tool's own cap, and then the size is right.
         measured = run.tool_attributes(call) if run else tool_attributes(call, _DEFAULT_RULES, None, ())
         cleaned.is_error = call.is_error

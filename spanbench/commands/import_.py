@@ -1,6 +1,5 @@
 """spanbench import"""
 
-import gc
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -45,7 +44,6 @@ def command(
         ToolRules.of(load_settings(), keep_content),
     )
     target = find_store(store)
-    gc.set_threshold(100_000)  # An import makes millions of small objects, and no cycles.
     report = import_paths([Path(path).expanduser() for path in paths], target, options, _with_progress_bar)
     _name(report.skipped, "skipped, as it is of no known format")
     _name(report.idle, "skipped, as it holds no call of its own")
