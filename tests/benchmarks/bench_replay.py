@@ -45,6 +45,11 @@ def summarize(store, cold):
     return timed(*SPANBENCH, "analyze", "summarize", "--store", store)
 
 
+def replay(store, *options):
+    shutil.rmtree(store / "cache")
+    return timed(*SPANBENCH, "analyze", "replay", "--store", store, *options)
+
+
 def row(what, ours, peer_name, peer, target):
     seconds, beside = (statistics.median(taken for taken, _ in side) for side in (ours, peer))
     memory = max(megabytes for _, megabytes in ours)
@@ -74,6 +79,8 @@ def summaries(folder):
     warm_small = [summarize(small, cold=False) for _ in range(ROUNDS)]
     row("the next one, in 10,000 files", warm_small, "200 files", again, "at most 1.5×")
     checks(small, folder / "empty")
+    on_dask, on_threads = ([replay(large, *options)] for options in (["--scheduler", "local"], []))
+    row("`analyze replay --scheduler local`", on_dask, "on threads", on_threads, "none")
     if "--huge" in sys.argv:
         shutil.rmtree(small)
         write_log(large, range(RUNS + ROUNDS, 10 * RUNS), 50)
