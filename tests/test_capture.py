@@ -88,7 +88,8 @@ def test_plain_python_sees_the_same_path_and_loads_only_the_hook(store):
     path, modules = json.loads(subprocess.check_output(show))
     done = captured(store, *show)
     hooked_path, hooked_modules = json.loads(done.stdout)
-    added = set(hooked_modules) - set(modules) - {"__future__", "warnings", "sitecustomize"}
+    warnings = {"warnings", "_py_warnings", "_contextvars"}  # One module up to Python 3.13.
+    added = set(hooked_modules) - set(modules) - {"__future__", "sitecustomize", *warnings}
     assert hooked_path == path
     assert {name for name in added if not name.startswith("importlib")} == {"_spanbench_boot"}
     assert (done.stderr, done.session.caveats) == ("", [])

@@ -78,7 +78,7 @@ def _watcher(recording: Recording, observe: Callable[[bytes, int], Iterator[Span
     def spans(data: bytes) -> Iterator[Span]:
         now_ns, oversized = time.time_ns(), framer.oversized
         for message in framer.feed(data):
-            yield from observe(message, now_ns)
+            yield from observe(message, time.time_ns())
         if framer.oversized > oversized:
             caveat = f"an MCP message over {MAX_MESSAGE_BYTES // 2**20} MB was passed on unmeasured"
             yield recording.run.span("oversized message", now_ns, now_ns, {v.CAVEATS: [caveat]})

@@ -43,21 +43,28 @@ WITH layered_runs AS (
     SELECT
         *,
         bool_and(hint IS NOT NULL) OVER (PARTITION BY run_id, shared_name, cluster) AS has_hints,
-        count(DISTINCT observer) OVER (PARTITION BY run_id, shared_name, cluster, hint) AS observers_of_hint
+        count(DISTINCT observer) OVER (PARTITION BY run_id, shared_name, cluster, hint) AS observers_of_hint,
+        count(*) FILTER (is_error) OVER (PARTITION BY run_id, shared_name, cluster, observer) AS errors_seen
     FROM clustered
+), agreed AS (
+    SELECT *, min(errors_seen) OVER layers = max(errors_seen) OVER layers AS errors_agree
+    FROM compared
+    WINDOW layers AS (PARTITION BY run_id, shared_name, cluster)
 ), numbered AS (
     SELECT
         *,
-        -- Calls in flight together are paired by target where all have one, else by time.
+        -- Calls in flight together are paired by target where all have one, else by time. Layers may see them
+        -- start in another order, so where all saw as many failures, those are paired with each other.
         row_number() OVER (
             PARTITION BY run_id, shared_name, cluster, observer
-            ORDER BY if(has_hints, observers_of_hint, 0) DESC, if(has_hints, hint, ''), start_ns, position, span_id
+            ORDER BY if(has_hints, observers_of_hint, 0) DESC, if(has_hints, hint, ''),
+                errors_agree AND is_error, start_ns, position, span_id
         ) AS nth,
         -- The layer nearest the agent has the best clock; the wire has what the model was really handed.
         (coalesce(list_position(['api', 'framework', 'proxy', 'mcp', 'wire'], route), 9), start_ns, span_id) AS by_clock,
         (coalesce(list_position(['wire', 'api', 'framework', 'proxy'], route), 9), start_ns, span_id) AS by_size,
         (NOT files_are_known, payload_chars IS NULL, by_clock) AS by_files
-    FROM compared
+    FROM agreed
 )
 SELECT * EXCLUDE (parent_span_id, observer), 1 AS sightings
 FROM _tool_sightings ANTI JOIN layered_runs USING (run_id)
