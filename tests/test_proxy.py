@@ -98,7 +98,7 @@ def test_calls_that_are_answered_later_asked_again_cancelled_or_never_answered(p
         call(1, "task"),
         {"id": 2, "method": "tasks/result", "params": {"taskId": "t"}},
         call(3, "asks"),
-        call(4, "asks"),
+        {**call(4, "asks"), "params": {"name": "asks", "arguments": {}, "inputResponses": {}}},
         call(5, "cancelled"),
         {"method": "notifications/cancelled", "params": {"requestId": 5}},
         call(6, "lost"),

@@ -59,7 +59,7 @@ def record_hook(data: bytes, store: Store, labels: Labels, now_ns: int) -> None:
     if payload.hook_event_name in ("PostToolUse", "PostToolUseFailure"):
         _record_call(payload, store, labels, now_ns)
     elif payload.hook_event_name in _TURN_ENDS and payload.transcript_path:
-        _import_transcript(Path(payload.transcript_path).expanduser(), payload, store, labels, now_ns)
+        _import_transcript(payload.transcript_path, payload, store, labels, now_ns)
 
 
 def _record_call(payload: _Payload, store: Store, labels: Labels, now_ns: int) -> None:
@@ -131,12 +131,15 @@ def _own_run(session: str, payload: _Payload, store: Store, labels: Labels, star
     return run
 
 
-def _import_transcript(path: Path, payload: _Payload, store: Store, labels: Labels, now_ns: int) -> None:
+def _import_transcript(name: str, payload: _Payload, store: Store, labels: Labels, now_ns: int) -> None:
     from spanbench_collector.importers.batch import import_paths
     from spanbench_collector.importers.contract import ImportOptions
 
-    if not path.exists():
-        return  # A session that ends before its first prompt has no file.
+    try:
+        if not (path := Path(name).expanduser()).exists():
+            return  # A session that ends before its first prompt has no file.
+    except (OSError, RuntimeError, ValueError):
+        raise InputError(f"{_PLACE}: cannot open transcript_path {name!r:.200}. Import the file.") from None
     if run := _wrapping_run(store):
         # Tells this import, and every later one, where the session's calls belong.
         link = {SESSION: session_name(CLAUDE_CODE, payload.session_id)}

@@ -37,6 +37,9 @@ def normalise(span: Span, run: Run | None, length_limit: int | None = None) -> S
     A result as long as `length_limit`, or as the limit in this process's OTEL variables, was cut.
     A `length_limit` of 0 says that the sender has already taken out any cut result.
     """
+    if span.end_ns < span.start_ns:  # The clock was set back, so the call counts but its length is unknown.
+        mended = normalise(replace(span, end_ns=span.start_ns), run, length_limit)
+        return replace(mended, attributes={**mended.attributes, v.TIMING: "start"})
     given = span.attributes
     if v.KIND in given:
         if run is None or v.RUN_ID in given:

@@ -25,14 +25,19 @@ _RULES = [
         ("authorization:|cookie:", r"(\b(?:authorization|cookie):[ \t]*)[^\r\n\"']+"),
         ("bearer", r"(\bbearer\s+)[\w.~+/=-]{8,}"),
         ("=", rf"((?:{_NAME}|\b(?-i:[A-Z_]{{1,60}}_KEY))=)(?!=){_VALUE}"),
-        (":", rf"(\b(?:x-[\w-]{{0,60}}?(?:{_SECRET_WORD}|key)|api-key|private-token):[ \t]*){_VALUE}"),
+        (
+            ":",
+            rf"(\b(?:x-(?=[\w-]{{1,80}}+:)[\w-]{{0,60}}?(?:{_SECRET_WORD}|key)|api-key|private-token):[ \t]*){_VALUE}",
+        ),
         ('"', rf"(\"{_NAME}\"\s*:\s*\")[^\"]+"),
         ("--", rf"((?<!\S)(?=--){_NAME}\s+)(?!-){_VALUE}"),
         ("-u", r"((?<!\S)(?:-u|--user)[ =][\"']?[^\s:]+:)[^\s\"']+"),
         (
             _KNOWN_HINT,
             r"()\b(?-i:sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}"
-            r"|xox[a-z]-[\w-]{10,}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)",
+            r"|xox[a-z]-[\w-]{10,}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}"
+            # A JWT. Its header stops at the next place where one could start, so no text is scanned twice.
+            r"|eyJ(?:\w|-(?!eyJ)){8,}+\.[\w-]{8,}+\.[\w-]+)",
         ),
     )
 ]

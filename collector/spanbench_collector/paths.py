@@ -3,6 +3,7 @@
 import functools
 import posixpath
 import re
+import unicodedata
 
 _DRIVE = re.compile(r"/?([A-Za-z]):/")
 
@@ -23,6 +24,7 @@ def repo_path(path: str, repo: str | None = None, cwd: str | None = None) -> str
 
 
 def _tidy(path: str) -> str:
+    path = unicodedata.normalize("NFC", path)  # macOS may list "é" as two characters.
     path = path.strip().removeprefix("file://").replace("\\", "/")
     if drive := _DRIVE.match(path):
         path = f"{drive[1].upper()}:/{path[drive.end() :]}"

@@ -26,17 +26,21 @@ _READERS = {
     "awk": ("-F", "-v", "-f"),
     "get-content": ("-TotalCount", "-Tail", "-Head", "-Encoding"),
 }
-_HEREDOC = re.compile(r"<<-?[ \t]*(['\"]?)(\w+)\1([^\n]*)\n.*?(?:^[ \t]*\2[ \t]*$|\Z)", re.S | re.M)
+_HEREDOC = re.compile(
+    r"(?<!<)<<-?[ \t]*(['\"]?)(\w++)\1([^\n]*+)(\n.*?(?:^[ \t]*\2[ \t]*$|\Z))?", re.S | re.M
+)
 _TOKEN = re.compile(
     r"""\#[^\n]*|(?P<redirect>\d?(?:&?>>?|<{1,3})&?)|(?P<separator>[|&;()\n])"""
     r"""|(?P<word>(?:"(?:\\.|[^"\\])*+"|'[^']*'|\\.|[^\s|&;()<>"'\\]++)++)""",
     re.S,
 )
 _QUOTING = re.compile(r"""["']|\\\W""")
-_PLAINLY_QUOTED = re.compile(r"""'([^']+)'|"([^"\\]+)\"""")
+_QUOTED = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\]++)*+)"|\\(.)""", re.S)
+_ESCAPED = re.compile(r'\\(["\\])')
 _ASSIGNMENT = re.compile(r"\w+=")
 _FILE_NAME = re.compile(r"[^*?$`{|]*\w\.[A-Za-z]\w{0,9}")
 _MAX_DEPTH = 3
+_MAX_PATH_CHARS = 4096
 
 
 @dataclass
@@ -82,7 +86,7 @@ def _read_script(script: str, use: ShellUse, depth: int) -> None:
             if depth < _MAX_DEPTH:
                 _read_script(inner, use, depth + 1)
         elif program == "cd" and arguments:
-            use.folder = posixpath.join(use.folder, arguments[-1])
+            use.folder = posixpath.join(use.folder, arguments[-1])[:_MAX_PATH_CHARS]
         elif program in _SEARCHERS or (program == "git" and "grep" in arguments[:3]):
             use.searches = True
             operands = [argument for argument in arguments if argument[:1] != "-"]
@@ -101,7 +105,9 @@ def _read_script(script: str, use: ShellUse, depth: int) -> None:
 
 def _simple_commands(script: str) -> Iterator[tuple[list[str], list[str], bool]]:
     """Each command's words, the files on its stdin, and whether its stdout goes to a file."""
-    script = (_HEREDOC.sub(r"\3", script) if "<<" in script else script).replace("\\\n", " ")
+    if "<<" in script:
+        script = _HEREDOC.sub(lambda found: found[3] if found[4] else found[0], script)
+    script = script.replace("\\\n", " ")
     words: list[str] = []
     inputs: list[str] = []
     writes, redirect = False, None
@@ -122,12 +128,8 @@ def _simple_commands(script: str) -> Iterator[tuple[list[str], list[str], bool]]
 def _unquote(word: str) -> str:
     if not _QUOTING.search(word):  # Backslashes before letters are a Windows path's.
         return word
-    if plain := _PLAINLY_QUOTED.fullmatch(word):
-        return plain[1] or plain[2]
-    try:
-        return "".join(shlex.split(word))
-    except ValueError:
-        return word
+    # Not shlex.split, whose time grows with the square of a word's length.
+    return _QUOTED.sub(lambda part: part[1] or part[3] or _ESCAPED.sub(r"\1", part[2] or ""), word)
 
 
 def _without_prefixes(words: list[str]) -> list[str]:

@@ -7,6 +7,7 @@ import difflib
 import functools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, TypeVar
@@ -25,6 +26,7 @@ Name = Annotated[str, msgspec.Meta(min_length=1)]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
+_MAX_TIME_CHARS = 100
 _type_info: Callable[[Any], inspect.Type] = functools.cache(inspect.type_info)
 
 OnUnknown = Callable[[str, str | None], None]
@@ -42,7 +44,7 @@ def convert(data: Any, kind: type[T], where: str, on_unknown: OnUnknown | None =
 
 def fold(key: str) -> str:
     """The spelling under which keys are compared."""
-    return re.sub(r"[\s_-]", "", key).lower()
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", key)).lower()
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
@@ -53,7 +55,7 @@ def mode_name(mode: str) -> str:
     """Modes ignore letter case, so that "Manual" and "manual" are never counted apart."""
     if not mode.strip():
         raise InputError('the mode is empty. Give it a name, such as "manual".')
-    return mode.strip().lower()
+    return unicodedata.normalize("NFKC", mode).strip().lower()
 
 
 def _tidy(value: Any, kind: inspect.Type, path: str, on_unknown: OnUnknown | None) -> Any:
@@ -70,13 +72,25 @@ def _tidy(value: Any, kind: inspect.Type, path: str, on_unknown: OnUnknown | Non
         return [_tidy(item, kind.item_type, path, on_unknown) for item in items]
     if isinstance(kind, inspect.StrType) and type(value) in (int, float):
         return str(value)
-    if not isinstance(value, str):
-        return value
+    if isinstance(value, float) and not math.isfinite(value) and not isinstance(kind, inspect.AnyType):
+        raise msgspec.ValidationError(
+            f"`{path[:-1]}` is {value}, which is no number (leave it out if unknown)"
+        )
+    return _tidy_text(value, kind, path[:-1]) if isinstance(value, str) else value
+
+
+def _tidy_text(value: str, kind: inspect.Type, name: str) -> Any:
     if isinstance(kind, inspect.LiteralType):
-        return next((known for known in kind.values if fold(str(known)) == fold(value)), value)
+        choices = {fold(str(known)): known for known in kind.values}
+        if fold(value) not in choices:
+            listed = ", ".join(map(str, kind.values))
+            raise msgspec.ValidationError(f"`{name}` is `{value[:80]}`, and must be one of {listed}")
+        return choices[fold(value)]
     if isinstance(kind, inspect.BoolType):
         return _TRUTH.get(value.strip().lower(), value)
     if isinstance(kind, inspect.StrType):
+        if kind.min_length and not value.strip():
+            raise msgspec.ValidationError(f"`{name}` is empty")
         return value.encode(errors="replace").decode()
     return value.strip() if isinstance(kind, inspect.IntType | inspect.FloatType) else value
 
@@ -101,8 +115,10 @@ def _tidy_struct(
 
 def parse_time(value: object, where: str) -> int:
     """Nanoseconds since 1970, from ISO 8601, a Unix time or an unambiguous date. No zone means UTC."""
-    if isinstance(value, str) and re.fullmatch(r"\s*\d{9,}(\.\d+)?\s*", value):
-        value = float(value) if "." in value else int(value[:40])
+    if isinstance(value, str | int) and (compact := re.fullmatch(r"(20\d{6})(\d{4}|\d{6})", str(value))):
+        value = "T".join(compact.groups())  # As Unix times, these would be in 1976 or after 2600.
+    if isinstance(value, str) and re.fullmatch(r"\d{9,30}(\.\d+)?", digits := value.strip()):
+        value = float(digits) if "." in digits else int(digits)
     if isinstance(value, int | float) and 10**8 <= value < 10**20:
         # Seconds, milliseconds, microseconds and nanoseconds of our era do not overlap.
         nanoseconds: int = round(value * 1000 ** (3 - max(0, int(math.log10(value) - 8) // 3)))
@@ -118,6 +134,8 @@ def parse_time(value: object, where: str) -> int:
 
 
 def _parse_moment(text: str, where: str) -> datetime | None:
+    if len(text) > _MAX_TIME_CHARS:
+        return None
     try:
         return datetime.fromisoformat(text)
     except ValueError:
@@ -127,6 +145,8 @@ def _parse_moment(text: str, where: str) -> datetime | None:
     def zone(name: str | None, offset: int | None) -> int:
         if offset is None and name:
             raise ValueError(name)  # "IST" is three different zones.
+        if abs(offset or 0) >= 24 * 3600:
+            raise ValueError(offset)
         return offset or 0
 
     year_first = re.match(r"\d{4}", text) is not None

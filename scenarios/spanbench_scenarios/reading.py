@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import json
+import re
 import tomllib
 import zlib
 from collections.abc import Iterator
@@ -21,6 +22,17 @@ _BOMS = [
     (codecs.BOM_UTF8, "utf-8-sig"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
+]
+# What text that was pasted, or edited by hand, often has at the place where its parser stops.
+_SLIPS = [
+    (r"\A\s*```", "Remove the ``` lines around it."),
+    ("[\u00a0\u202f]", "Replace the no-break spaces with plain ones."),
+    ("[\u2018\u2019\u201c\u201d]", "Replace the curly quotes with straight ones."),
+]
+_JSON_SLIPS = [
+    (r"\A,\s*[]}]", "Remove the comma before the closing bracket."),
+    (r"\A,?\s*(//|/\*|#)", "Remove the comment, as JSON has none."),
+    (r"\A,?\s*\\", "Double each backslash, or write paths with /."),
 ]
 _decode_json = msgspec.json.Decoder().decode
 
@@ -70,9 +82,19 @@ def parse_json(text: str, path: Path | str, line: int = 1) -> Any:
         cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
         problem = "the JSON is cut short" if cut else f"not valid JSON ({error.msg}, column {error.colno})"
         place = line + min(error.lineno - 1, text.rstrip().count("\n"))
-        raise InputError(f"{path}:{place}: {problem}. Mend it, or write the file again.") from None
+        raise InputError(f"{path}:{place}: {problem}. {_json_remedy(error)}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{path}:{line}: the JSON nests too deeply or holds too long a number.") from None
+
+
+def _json_remedy(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    around = ("," if before.endswith(",") else "") + after[:200]
+    return _slip(after[:3], _SLIPS) or _slip(around, _JSON_SLIPS) or "Mend it, or write the file again."
+
+
+def _slip(text: str, slips: list[tuple[str, str]]) -> str | None:
+    return next((remedy for pattern, remedy in slips if re.search(pattern, text)), None)
 
 
 def json_lines(path: Path) -> Iterator[tuple[int, Any]]:
@@ -102,6 +124,8 @@ def read_table(path: Path) -> dict[str, Any]:
     """Read a JSON object or a TOML document, whichever the file holds."""
     text = read_text(path)
     if text.lstrip().startswith("{") or path.suffix.lower() == ".json":
+        if not text.strip():
+            raise InputError(f"{path}: the file is empty. Write it again.")
         value = parse_json(text, path)
         if not isinstance(value, dict):
             raise InputError(f"{path}: expected one JSON object, in curly braces.")
@@ -109,5 +133,7 @@ def read_table(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        hint = " Put Windows paths in 'single quotes'." if "\\" in text else ""
-        raise InputError(f"{path}: not valid TOML: {error}.{hint}") from None
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        remedy = _slip(line, [*_SLIPS, (r"\\", "Put Windows paths in 'single quotes'.")]) or "Mend it."
+        raise InputError(f"{path}: not valid TOML: {error}. {remedy}") from None

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,12 @@ def load_scenario(path: Path) -> Scenario:
             warn_once(f'{path}: kept the unknown key "{key}". Did you mean "{likely}"?')
 
     scenario = convert(read_table(path), Scenario, str(path), check_spelling)
+    for name in (scenario.repo_path or "", *scenario.expect.files):
+        # In double quotes, the \t of "src\tests.py" is a tab, and the file would never be found.
+        if re.search(r"[\x00-\x1f]", name):
+            raise InputError(f"{path}: the path {name!r} holds a control character. Write it with /, not \\.")
+    if not all(map(str.strip, scenario.modes)):
+        raise InputError(f'{path}: a mode has no name. Give it one, such as "manual".')
     modes = {mode_name(name): mode for name, mode in scenario.modes.items()}
     if len(modes) < len(scenario.modes):
         raise InputError(f"{path}: two modes differ only in letter case. Rename one.")

@@ -12,7 +12,7 @@ from spanbench_scenarios.reading import encoding_of, open_text
 FILE_NAME = "conductor.log"
 _PASSED = "P4.4-EVAL-PASS"
 # Only a line's first brackets are its marker; later ones are part of a value.
-_MARKER = re.compile(r"[^\[=]*\[\s*([^\]]*?)\s*(\]|$)")
+_MARKER = re.compile(r"[^\[=]*\[([^\]]*)(\]?)")
 
 
 def require_passed_eval(path: Path) -> None:
@@ -23,7 +23,7 @@ def require_passed_eval(path: Path) -> None:
     with open_text(path, errors="replace") as lines:
         for number, line in enumerate(lines, 1):
             match = _MARKER.match(line)
-            marker = match[1].upper() if match else ""
+            marker = match[1].strip().upper() if match else ""
             if match and (marker.startswith("P4.4-") or (not match[2] and "P4.4-".startswith(marker))):
                 last = (number, marker if match[2] else f"{marker}...")
             if line.strip():

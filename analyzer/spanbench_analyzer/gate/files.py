@@ -132,7 +132,7 @@ def _value(key: str, text: str) -> str | None:
         with contextlib.suppress(ValueError):
             return str(json.loads(quoted[1]))
         return quoted[1][1:-1].replace("''", "'")
-    text = re.sub(r"\s+#.*", "", text)
+    text = re.split(r"\s#", text, maxsplit=1)[0].rstrip()
     if key.strip().lower().endswith("_s") and re.fullmatch(r"\d+,\d+", text):
         return text.replace(",", ".")  # Older versions of curl print seconds in the user's locale.
     return None if text in ("", "null", "~") else text

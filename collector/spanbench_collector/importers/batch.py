@@ -91,8 +91,11 @@ def _import(
             report.outcomes.setdefault(run_id, "unchanged")
         return list(earlier)
     run_ids = []
-    # Read to the end before writing, so that an invalid file writes nothing.
-    for reading in list(source.format.read(source.path, options)):
+    try:  # Read to the end before writing, so that an invalid file writes nothing.
+        readings = list(source.format.read(source.path, options))
+    except RecursionError:
+        raise InputError(f"{source.path}: the JSON nests too deeply. Mend it, or copy it again.") from None
+    for reading in readings:
         run_id = reading.run.run_id if isinstance(reading, Transcript) else subject_of(reading)
         was_logged = bool(ledger.run(run_id).spans)
         if isinstance(reading, Transcript):

@@ -102,6 +102,6 @@ def _spans(record: _Record, place: str, options: ImportOptions) -> list[Span]:
         v.NOTES: record.notes or None,
         v.CAVEATS: record.caveats or None,
         # Our record of a run whose calls were not captured has no events and no count.
-        v.SAW_ALL_TOOLS: record.extra.get("tool_calls", 0) is not None,
+        v.SAW_ALL_TOOLS: all(n is not None for key, n in record.extra.items() if fold(key) == "toolcalls"),
     }
     return typed_run_spans(run, events, start_ns or 0, record.status, attributes)

@@ -13,15 +13,16 @@ from spanbench_collector.tools import ToolCall
 from spanbench_scenarios.errors import InputError
 from spanbench_scenarios.reading import parse_json
 
-_WATCHED = ("tools/call", "tools/list")
-_TASK_POLLS = ("tasks/result", "tasks/get")
+_WATCHED = ("tools/call", "tools/list", "tasks/result", "tasks/get", "tasks/cancel")
+_CANCELLED = "an MCP call was cancelled"
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Request:
     method: str
     params: dict[str, Any]
     start_ns: int
+    stopped: tuple[int, str] | None = None  # When and why it ended, unless a result still comes.
 
 
 class Observer:
@@ -30,53 +31,89 @@ class Observer:
     def __init__(self, run: Run, server: str) -> None:
         self._run = run
         self._server = server
-        self._waiting: dict[str, _Request] = {}  # By the id's repr: 1 and "1" are different ids.
-        self._tasks: dict[str, _Request] = {}  # Calls that the server answers later, by task id.
+        self._waiting: dict[object, _Request] = {}  # By id.
+        self._tasks: dict[object, _Request] = {}  # Calls that the server answers later, by task id.
+        self._needing_input: list[_Request] = []  # Calls that the client is to send again.
 
     def from_client(self, data: bytes, now_ns: int) -> Iterator[Span]:
         for message in _messages(data):
             method, params = message.get("method"), _object(message.get("params"))
-            if method in (*_WATCHED, *_TASK_POLLS) and "id" in message:
-                self._waiting[repr(message["id"])] = _Request(method, params, now_ns)
+            if method in _WATCHED and "id" in message:
+                self._waiting[_id(message["id"])] = _Request(method, params, now_ns)
             elif method == "notifications/cancelled":
-                request = self._waiting.pop(repr(params.get("requestId")), None)
+                request = self._take(params.get("requestId"))
                 if request and request.method == "tools/call":
-                    yield self._call_span(request, now_ns, None, True, "an MCP call was cancelled")
+                    yield self._call_span(self._first_round(request), now_ns, None, True, _CANCELLED)
 
     def from_server(self, data: bytes, now_ns: int) -> Iterator[Span]:
         for message in _messages(data):
+            if message.get("method") in ("notifications/tasks", "notifications/tasks/status"):
+                state = _object(message.get("params"))
+                yield from self._task_state(state.get("taskId"), now_ns, state)
             # The server's own requests have ids of their own, which may equal the client's.
-            request = None if "method" in message else self._waiting.pop(repr(message.get("id")), None)
+            request = None if "method" in message else self._take(message.get("id"))
             if request is None:
                 continue
             result, error = _object(message.get("result")), message.get("error")
             if request.method == "tools/list":
                 yield from self._list_span(request, now_ns, result.get("tools"))
             elif request.method == "tools/call":
-                yield from self._reply_span(request, now_ns, result, error)
-            else:
-                yield from self._task_span(request, now_ns, result, error)
+                yield from self._reply_span(self._first_round(request), now_ns, result, error)
+            elif request.method == "tasks/result":
+                yield from self._task_state(request.params.get("taskId"), now_ns, message)
+            elif error is None:
+                state = {"status": "cancelled"} if request.method == "tasks/cancel" else result
+                yield from self._task_state(request.params.get("taskId"), now_ns, state)
 
     def unanswered(self, now_ns: int) -> Iterator[Span]:
-        for request in [*self._waiting.values(), *self._tasks.values()]:
-            if request.method == "tools/call":
-                yield self._call_span(request, now_ns, None, True, "an MCP call's reply was not seen")
+        sent = [request for request in list(self._waiting.values()) if request.method == "tools/call"]
+        for call in [*map(self._first_round, sent), *self._tasks.values(), *self._needing_input]:
+            end_ns, caveat = call.stopped or (now_ns, "an MCP call's reply was not seen")
+            yield self._call_span(call, end_ns, None, True, caveat)
+
+    def _take(self, given: object) -> _Request | None:
+        """1 and "1" are different ids, but the official clients take "1" as the reply to 1."""
+        request = self._waiting.pop(_id(given), None)
+        if request is None and isinstance(given, str) and given.isdecimal() and len(given) < 20:
+            return self._waiting.pop(int(given), None)
+        return request
+
+    def _first_round(self, call: _Request) -> _Request:
+        """A call that is sent again, with the input that the server asked for, is still the first one."""
+        if call.params.keys() & {"inputResponses", "requestState"}:
+            for index, first in enumerate(self._needing_input):
+                if all(first.params.get(key) == call.params.get(key) for key in ("name", "arguments")):
+                    call.start_ns = self._needing_input.pop(index).start_ns
+                    break
+        return call
 
     def _reply_span(self, call: _Request, now_ns: int, result: dict[str, Any], error: Any) -> Iterator[Span]:
         task_id = _object(result.get("task")).get("taskId", result.get("taskId"))
         if error is not None:
             yield self._call_span(call, now_ns, str(_object(error).get("message", error)), True)
         elif task_id is not None and "content" not in result:
-            self._tasks[repr(task_id)] = call
-        elif result.get("resultType") != "input_required":  # The client will ask again, with that input.
-            text = result_text({"content": [], **result} if "structuredContent" in result else result)
+            self._tasks[_id(task_id)] = call
+        elif result.get("resultType") == "input_required":
+            call.stopped = now_ns, "an MCP call asked for input that it was never sent"
+            self._needing_input.append(call)
+        else:
+            # A result may have any other field, and none of those is for the model.
+            handed = {key: result[key] for key in ("content", "structuredContent") if key in result}
+            text = result_text({"content": [], **handed} if handed else result)
             yield self._call_span(call, now_ns, text, result.get("isError") is True)
 
-    def _task_span(self, poll: _Request, now_ns: int, result: dict[str, Any], error: Any) -> Iterator[Span]:
-        if poll.method == "tasks/get":  # Its reply describes the task, and may hold the call's own.
-            result, error = _object(result.get("result")), result.get("error")
-        if (result or error is not None) and (call := self._tasks.pop(repr(poll.params.get("taskId")), None)):
+    def _task_state(self, task_id: object, now_ns: int, state: dict[str, Any]) -> Iterator[Span]:
+        """Since the revision of 2026-07-28 a task's state holds its result; before, that is asked for."""
+        if (call := self._tasks.get(_id(task_id))) is None:
+            return
+        result, error = _object(state.get("result")), state.get("error")
+        if result or error is not None:
+            del self._tasks[_id(task_id)]
             yield from self._reply_span(call, now_ns, result, error)
+        elif state.get("status") == "cancelled":
+            call.stopped = call.stopped or (now_ns, _CANCELLED)
+        elif state.get("status") in ("completed", "failed"):
+            call.stopped = call.stopped or (now_ns, "an MCP task ended, and its result was never asked for")
 
     def _call_span(
         self, request: _Request, end_ns: int, text: str | None, is_error: bool, caveat: str | None = None
@@ -110,3 +147,7 @@ def _messages(data: bytes) -> list[dict[str, Any]]:
 
 def _object(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
+
+
+def _id(value: object) -> object:
+    return value if isinstance(value, str | int | float) else None

@@ -8,9 +8,11 @@ import httpx
 from spanbench_collector.probe.fetch import Fetcher
 from spanbench_collector.probe.urls import same_site, shown_url
 from spanbench_collector.vocabulary import http as h
+from spanbench_scenarios.reading import encoding_of
 
-MAX_PAGE_CHARS = 16 * 2**20
+MAX_PAGE_BYTES = 16 * 2**20
 MAX_ASSETS = 1000
+_HUGE_REFERENCE = re.compile(r"&#\d{100,};?")  # The parser raises on a number of thousands of digits.
 # Bundlers name a file by its content: app.3f9a1c2b.js, index-BxK9_q2L.js, 4bd1b696c023.css.
 _CONTENT_HASH = re.compile(
     r"(?<=[./_-])(?=[a-f]*\d)[\da-f]{6,}(?=[./_-])|(?<=[.-])(?=[a-z_-]{0,7}[A-Z\d])[\w-]{8}(?=\.[a-z]+$)"
@@ -22,15 +24,17 @@ class _References(HTMLParser):
         super().__init__()
         self.base: str | None = None
         self.found: list[str] = []
-        self.chars = 0
+        self.size_bytes = 0
 
     def read(self, response: httpx.Response) -> None:
-        for text in response.iter_text():
-            self.chars += len(text)
-            if self.chars > MAX_PAGE_CHARS:
+        page = bytearray()
+        for block in response.iter_bytes():
+            page += block
+            self.size_bytes = len(page)
+            if self.size_bytes > MAX_PAGE_BYTES:
                 return
-            self.feed(text)
-        self.close()
+        # In one piece and never closed: the parser scans an unfinished tag anew each time, and browsers drop it.
+        self.feed(_HUGE_REFERENCE.sub("\ufffd", _page_text(bytes(page), response.charset_encoding)))
 
     def parse_marked_section(self, i: int, report: bool = True) -> int:
         # Browsers take <![...]> for a comment, where some versions of this parser raise.
@@ -45,6 +49,15 @@ class _References(HTMLParser):
             self.found.append(values["src"])
         elif tag == "link" and values.get("href") and relations & {"stylesheet", "modulepreload"}:
             self.found.append(values["href"])
+
+
+def _page_text(page: bytes, charset: str | None) -> str:
+    """As in a browser, a byte-order mark outranks the header, and an unknown charset is passed over."""
+    marked = encoding_of(page[:4])
+    try:
+        return page.decode(charset if charset and marked == "utf-8" else marked, errors="replace")
+    except (LookupError, ValueError):
+        return page.decode(errors="replace")
 
 
 def fetch_bundle(fetcher: Fetcher, asset_hosts: list[str]) -> list[str]:
@@ -62,10 +75,8 @@ def fetch_bundle(fetcher: Fetcher, asset_hosts: list[str]) -> list[str]:
     hosts = {host.lower() for host in asset_hosts}
     urls = [url for url in urls if url.scheme in ("http", "https")]
     own = [url for url in urls if same_site(page.url, url) or hosts & {url.host, url.netloc.decode()}]
-    if references.chars > MAX_PAGE_CHARS or len(own) > MAX_ASSETS:
-        page.fail(
-            "bundle", f"the page is over the limit of {MAX_PAGE_CHARS} characters or {MAX_ASSETS} assets"
-        )
+    if references.size_bytes > MAX_PAGE_BYTES or len(own) > MAX_ASSETS:
+        page.fail("bundle", f"the page is over the limit of {MAX_PAGE_BYTES} bytes or {MAX_ASSETS} assets")
     elif not own:
         page.fail("bundle", "the bundle is empty, as the page names no script or stylesheet of its own")
     else:
