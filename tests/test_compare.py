@@ -49,6 +49,39 @@ def test_a_change_within_the_runs_noise_passes_and_says_so(log):
     assert "within the runs' noise" in spanbench("analyze", "compare", "base", "head").stdout
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "code", "said"),
+    [
+        ([100] * 5, [200, 300, 1000, 2000, 3000], 1, "+900.0%"),
+        ([100, 100], [300, 900], 1, "too few runs"),
+        ([100] * 3, [100, None, None], 2, "known only in 1 of 3 runs, so it cannot be judged"),
+        ([100] * 3, [200, 200, None], 1, "known only in 2 of 3 runs; too few runs"),
+        ([None], [None], 0, "tokens were not judged for triage in manual"),
+    ],
+)
+def test_scattered_or_unknown_sizes_hide_nothing(log, before, after, code, said):
+    for label, sizes in (("base", before), ("head", after)):
+        for tokens in sizes:
+            log.add_run(label=label, tokens=tokens)
+    assert said in spanbench("analyze", "compare", "base", "head", code=code).stdout
+
+
+def test_a_run_that_lost_a_line_is_not_judged(log, store):
+    sides(log, runs=1)
+    with open(store.log / store.log_files()[0], "a") as file:
+        file.write("{\n")
+    assert judged(code=2) == ("ERROR", ["runs"])
+    spanbench("analyze", "verify", next(store.brain.rglob("*-compare.md")))
+
+
+def test_a_reused_label_and_typed_in_times_are_caveats(log):
+    log.add_run(label="base", origin="declared")
+    for commit in "ab":
+        log.add_run(label="head", commit=commit * 40)
+    said = spanbench("analyze", "compare", "base", "head").stdout
+    assert "head pools the runs of 2 commits" in said and "1 run of base were typed in" in said
+
+
 def test_twenty_comparisons_of_unchanged_noisy_runs_raise_no_alarm(log):
     rng = random.Random(7)
     for label in range(21):

@@ -142,6 +142,13 @@ def test_calls_in_flight_together_are_paired_across_layers(layers):
     ]
 
 
+def test_one_failure_stays_one_when_layers_see_calls_start_in_another_order(layers):
+    for start, target in enumerate(("gone.py", "a.py", "b.py")):
+        layers.tool("proxy", 20 + start, 30, target=target, payload_chars=1, is_error=target == "gone.py")
+        layers.tool("mcp", 10 - start, 31, is_error=target == "gone.py")
+    assert pick(layers.record(), "tool_calls", "tool_errors", "files_opened") == (3, 1, 2)
+
+
 def test_calls_that_only_one_layer_saw_all_count(layers):
     layers.tool("api", 10, 20, target="a.py", payload_chars=1)
     layers.tool("proxy", 30, 40, target="a.py", payload_chars=2)
@@ -149,6 +156,29 @@ def test_calls_that_only_one_layer_saw_all_count(layers):
     layers.tool("wire", 50, 70, target="b.py", payload_chars=8)
     layers.tool("proxy", 55, 60, target="b.py", payload_chars=8)
     assert pick(layers.record(), "tool_calls", "chars_surfaced", "files_opened") == (4, 15, 2)
+
+
+def test_one_call_under_two_names_is_a_caveat(layers):
+    layers.tool("api", 10, 20, "read", target="a.py", payload_chars=1)
+    layers.tool("wire", 5, 25, "read_file", target="a.py", payload_chars=1)
+    assert "a call may count twice" in str(layers.record()["caveats"])
+
+
+def test_evidence_dated_before_the_run_gives_no_time(layers):
+    layers.run.scenario.expect.files = ["a.py"]
+    layers.spans = [layers.run.end_span(T0, T0 + MS, "ok", {})]
+    layers.tool("framework", -9, -1, target="a.py", payload_chars=1)
+    record = layers.record()
+    assert pick(record, "time_to_first_good_answer_ms", "time_to_full_proof_ms") == (None, None)
+    assert "before the run began" in str(record["caveats"])
+
+
+def test_a_mark_on_a_run_whose_end_is_a_stand_in_gives_no_time(layers):
+    layers.spans = [
+        layers.run.end_span(T0, T0 + 1000 * MS, "ok", {v.TIMING: "start"}),
+        layers.run.mark_span("full-proof", T0 + 5 * MS, "high", None),
+    ]
+    assert pick(layers.record(), "time_to_full_proof_ms", "answer_quality") == (None, "high")
 
 
 def test_usage_repeated_on_a_parent_counts_once_and_a_refused_request_not_at_all(layers):

@@ -122,3 +122,8 @@ def test_no_query_changes_the_log(log, store):
 def test_a_mistake_gets_a_remedy():
     assert "lists the views" in spanbench("analyze", "sql", "SELECT nope FROM runs", code=2).stderr
     assert 'Did you mean "slowest_tools"' in spanbench("analyze", "sql", "slow_tools", code=2).stderr
+
+
+def test_two_dashes_in_a_text_hide_no_view(log):
+    log.add_run()
+    assert rows("SELECT 'git diff -- a' AS command, count(*) AS n FROM runs")[0]["n"] == 1

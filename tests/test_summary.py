@@ -79,6 +79,7 @@ SPOILERS = {
     "includes zero": lambda log: claimable(log, "f", tokens=3000),
     "setup cost of x_warm is unknown": lambda log: claimable(log, "f", setup_ms=None),
     "typed in": lambda log: claimable(log, "f", origin="declared"),
+    "half or more": lambda log: [log.add_run("a", tokens=2000, origin="declared") for _ in range(5)],
     "sizes are unknown": lambda log: claimable(log, "f", tokens=None),
     "fewer than 5": lambda log: log.add_run("a", label="newer"),
     "could not be read": lambda log: (log.store.log / log.store.log_files()[0]).open("a").write("{\n"),
@@ -92,6 +93,21 @@ def test_each_rule_keeps_a_claim_internal(log, reason):
     comparison = only_comparison()
     assert pick(comparison, "claim", "quote") == ("internal-only", None)
     assert reason in str(comparison["claim_reasons"])
+
+
+def test_a_damaged_run_is_found_behind_many_other_bad_lines(log, store):
+    claimable(log, "a")
+    own = store.log / store.log_files()[0]
+    own.with_name("0-other.jsonl").write_text("{\n" * 25)
+    assert only_comparison()["claim"] == "public-claim-worthy"
+    whole = own.read_text()
+    own.write_text(whole + "{\n{\n")
+    cached = summary()
+    assert f"run {own.name[:16]} could not be read" in str(cached["comparisons"][0]["claim_reasons"])
+    assert (cached["skipped_lines"], len(cached["skipped"])) == (27, 21)
+    assert cached["skipped"][-1]["line"] == whole.count("\n") + 1
+    shutil.rmtree(store.cache)
+    assert summary() == cached
 
 
 def test_picking_scenarios_keeps_a_claim_internal_and_picking_modes_does_not(log):
@@ -201,7 +217,8 @@ def test_until_a_date_takes_in_that_day(log):
         log.add_run(at=T0 + day * DAY)
     assert summary("--until", "2026-02-01")["run_count"] == 2
     assert summary("--since", "1 Feb 2026", "--until", "2026-02-02T09:00:00Z")["run_count"] == 1
-    assert "7d" in spanbench("analyze", "summarize", "--since", "lately", code=2).stderr
+    for unclear in ("lately", "3M"):
+        assert "7d" in spanbench("analyze", "summarize", "--since", unclear, code=2).stderr
 
 
 def test_several_at_once_do_no_harm(log, store):

@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import pytest
 
@@ -42,6 +43,14 @@ def test_an_edited_figure_is_named(reports, name):
     path.write_text(path.read_text().replace("2000,", "1900,", 1).replace("| 2,000 |", "| 1,900 |", 1))
     said = spanbench("analyze", "verify", path, code=1).stdout.replace(",", "")
     assert "1900" in said and "2000" in said and len(said.splitlines()) == 2
+
+
+def test_a_field_that_was_taken_out_is_named(reports):
+    path = reports["summary.json"]
+    stated = json.loads(path.read_text())
+    del stated["comparisons"][0]["claim_reasons"]
+    path.write_text(json.dumps(stated))
+    assert "comparisons[0].claim_reasons" in spanbench("analyze", "verify", path, code=1).stdout
 
 
 @pytest.mark.parametrize("edit", [(b'"8000"', b'"7000"'), (b'"a.py"', b'"b.py"'), (b'{"res', b'"res')])

@@ -83,25 +83,34 @@ def _figure(base: Cell, head: Cell, metric: str, limits: CompareSettings) -> Cha
         if metric in TIMES:
             change.verdict, change.note = "REGRESSION", f"no longer always reached: only {share}"
             return change
-        if after is None:
-            change.verdict, change.note = "ERROR", "no longer known, so it cannot be judged"
-            return change
         change.note = f"known only {share}"
+        if known_after <= 0.5:  # The runs that lack it could put the median anywhere.
+            change.verdict, change.note = "ERROR", f"{change.note}, so it cannot be judged"
+            return change
     if before is None or after is None:
         change.verdict, change.note = "IMPROVEMENT" if metric in TIMES else "PASS", "not known before"
         return change
 
-    is_time = metric != "token_proxy"
-    limit_pct = limits.time_increase_pct if is_time else limits.token_increase_pct
+    limit_pct = limits.token_increase_pct if metric == "token_proxy" else limits.time_increase_pct
+    floor = 0 if metric == "token_proxy" else limits.noise_floor_ms
     low, high = sorted((before, after))
-    if round(high * 100, 6) <= round(low * (100 + limit_pct), 6):
+    if not _is_over(high, low, limit_pct):
         return change
-    if is_time and high - low <= limits.noise_floor_ms:
-        change.note = "within the noise floor"
-    elif high - low <= noise_between(base.samples[metric], head.samples[metric]):
-        change.note = "past the threshold but within the runs' noise; more runs would tell"
+    lower, higher = (cell.samples[metric] for cell in ((base, head) if after > before else (head, base)))
+    # However widely the runs scatter, it is no noise when even the nearest two are past the threshold.
+    all_apart = _is_over(higher[0], lower[-1], limit_pct) and higher[0] - lower[-1] > floor
+    note = None
+    if high - low <= floor:
+        note = "within the noise floor"
+    elif high - low <= noise_between(lower, higher) and not all_apart:
+        note = "past the threshold but within the runs' noise; more runs would tell"
     else:
         change.verdict = "REGRESSION" if after > before else "IMPROVEMENT"
-        if min(len(base.samples[metric]), len(head.samples[metric])) < _FEW_RUNS:
-            change.note = "too few runs to know the noise"
+        if min(len(lower), len(higher)) < _FEW_RUNS:
+            note = "too few runs to know the noise"
+    change.note = "; ".join(filter(None, (change.note, note))) or None
     return change
+
+
+def _is_over(high: float, low: float, limit_pct: float) -> bool:
+    return round(high * 100, 6) > round(low * (100 + limit_pct), 6)

@@ -30,7 +30,7 @@ def judge_claim(
     comparison.claim_steps = [step for _, steps in obstacles for step in steps]
     if not obstacles:
         comparison.claim = "public-claim-worthy"
-        comparison.quote = _quote(comparison, baseline_mode, min(len(cell.ok_run_ids) for cell in cells))
+        comparison.quote = _quote(comparison, baseline_mode, min(cell.worthy_count for cell in cells))
 
 
 def _about_runs(cells: list[Cell], damaged_runs: Collection[str], internal: str | None) -> Iterator[Obstacle]:
@@ -43,6 +43,17 @@ def _about_runs(cells: list[Cell], damaged_runs: Collection[str], internal: str 
             for cell in short
         ]
         yield f"fewer than {MIN_RUNS} claim-worthy runs per mode in {scenarios}", steps
+    # A median is only as good as most of the runs behind it.
+    outnumbered = [cell for cell in cells if MIN_RUNS <= cell.worthy_count <= len(cell.ok_run_ids) / 2]
+    if outnumbered:
+        steps = [
+            f"{counted(len(cell.ok_run_ids) - 2 * cell.worthy_count + 1, 'more run')} "
+            f"of {cell.scenario_id} in {cell.mode}"
+            for cell in outnumbered
+        ]
+        names = _named([cell.scenario_id for cell in outnumbered])
+        yield f"half or more of a mode's runs are not claim-worthy in {names}", steps
+    short += outnumbered
     for reason in sorted({reason for cell in short for reason in cell.reasons}):
         affected = [cell.scenario_id for cell in short if reason in cell.reasons]
         yield f"{reason} (runs of {_named(affected)})", []
@@ -95,7 +106,8 @@ def _quote(comparison: Comparison, baseline_mode: str, fewest_runs: int) -> str:
     if comparison.worst and (worst := comparison.worst[0]).savings_pct < 0:
         lost += f" (at worst {percent(-worst.savings_pct)} more, in {worst.scenario_id})"
     if comparison.setup_ms is None:
-        setup = "no setup was recorded"
+        in_part = any(result.setup_ms is not None for result in comparison.scenarios)
+        setup = "the figures include a setup in some of them" if in_part else "no setup was recorded"
     else:
         counts = "leave out" if is_warm(comparison.mode) else "include"
         setup = f"the figures {counts} a setup of {number(comparison.setup_ms)} ms"

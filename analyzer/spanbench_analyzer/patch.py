@@ -1,12 +1,15 @@
 """The patch gate: the runs of one revision against those of another."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 
+from spanbench_analyzer.cache.manifest import SkippedLine
 from spanbench_analyzer.cells import Cell, cells_of, tidy
 from spanbench_analyzer.changes import Change, Verdict, changes_between
 from spanbench_analyzer.database import literal, text_rows
 from spanbench_analyzer.evidence import Evidence, evidence_of
-from spanbench_analyzer.render.document import short_revision
+from spanbench_analyzer.render.document import counted, short_revision
 from spanbench_analyzer.replay import Replay
 from spanbench_analyzer.selection import revision_condition
 from spanbench_scenarios.errors import InputError
@@ -48,6 +51,7 @@ class PatchResult(Struct):
     base_runs: int
     head_runs: int
     skipped_lines: int
+    skipped: list[SkippedLine]  # As in the summary.
     changes: list[Change]
     tools: list[ToolChange]
     caveats: list[str]
@@ -63,37 +67,62 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
             "Commit the change before running, or name each side with --label."
         )
     base, head = (cells_of(replay, f"runs WHERE run_id IN {text_rows(ids)}") for ids in (base_ids, head_ids))
-    changes, tools = [], []
+    changes, tools, damaged = [], [], replay.damaged_runs
     for key, before in base.items():
         if key not in head:
             runs = len(before.ok_run_ids) + len(before.failed_run_ids)
             changes.append(Change(*key, "runs", runs, 0, None, "ERROR", f"missing from {options.head.name}"))
             continue
+        if lost := sorted(damaged.intersection(before.ok_run_ids + head[key].ok_run_ids)):
+            note = f"log lines of run {lost[0]} could not be read; record that side under a new label"
+            changes.append(Change(*key, "runs", None, None, None, "ERROR", note))
         found = list(changes_between(before, head[key], options.thresholds))
         changes += found
         tools += _tools_behind(replay, before, head[key], found)
-    caveats = [
-        f"{scenario} in {mode} is new, and has nothing to be judged against"
-        for scenario, mode in head
-        if (scenario, mode) not in base
-    ]
     verdict, reason, exit_code = _overall(changes, options.require_improvement)
-    evidence = evidence_of(replay, base_ids + head_ids)
     return PatchResult(
-        1,
-        "compare",
-        verdict,
-        reason,
-        exit_code,
-        len(base_ids),
-        len(head_ids),
-        replay.skipped_lines,
-        changes,
-        tools,
-        caveats,
-        options,
-        evidence,
+        schema_version=1,
+        type="compare",
+        verdict=verdict,
+        reason=reason,
+        exit_code=exit_code,
+        base_runs=len(base_ids),
+        head_runs=len(head_ids),
+        skipped_lines=replay.skipped_lines,
+        skipped=replay.first_skipped,
+        changes=changes,
+        tools=tools,
+        caveats=[
+            *_caveats_of_side(replay, options.base, base_ids),
+            *_caveats_of_side(replay, options.head, head_ids),
+            *_caveats_of_cells(base, head),
+        ],
+        options=options,
+        evidence=evidence_of(replay, base_ids + head_ids),
     )
+
+
+def _caveats_of_side(replay: Replay, side: Side, run_ids: list[str]) -> Iterator[str]:
+    (row,) = replay.sql(f"""
+        SELECT count(DISTINCT "commit") AS commits, count(*) FILTER (origin = 'declared') AS declared
+        FROM runs WHERE run_id IN {text_rows(run_ids)}
+    """)
+    if row["commits"] > 1:
+        yield (
+            f"{side.name} pools the runs of {row['commits']} commits, so older ones may hide a change: "
+            "use a new label each time"
+        )
+    if row["declared"]:
+        yield f"the times of {counted(row['declared'], 'run')} of {side.name} were typed in, not measured"
+
+
+def _caveats_of_cells(base: dict[tuple[str, str], Cell], head: dict[tuple[str, str], Cell]) -> Iterator[str]:
+    for key, cell in head.items():
+        where = f"{cell.scenario_id} in {cell.mode}"
+        if key not in base:
+            yield f"{where} is new, and has nothing to be judged against"
+        elif cell.ok_run_ids and not cell.samples["token_proxy"] and not base[key].samples["token_proxy"]:
+            yield f"tokens were not judged for {where}: no run has known result sizes"
 
 
 def _runs_at(replay: Replay, side: Side) -> list[str]:

@@ -42,12 +42,19 @@ class Replay:
         self._condition = condition
         self._use_parts = use_parts and bool(cache.manifest.parts)
         self.skipped_lines = sum(segment.skipped_count for segment in cache.manifest.segments)
-        located = (line for segment in cache.manifest.segments for line in segment.skipped)
-        self.first_skipped: list[SkippedLine] = sorted(located)[:MAX_LOCATED]
+        located = sorted(line for segment in cache.manifest.segments for line in segment.skipped)
+        self.first_skipped: list[SkippedLine] = [  # The first few, and the first of every other file.
+            line for i, line in enumerate(located) if i < MAX_LOCATED or line.file != located[i - 1].file
+        ]
         self._created: set[str] = set()
         self._narrowed: dict[str, Replay] = {}
         self._database = open_database()
         self._database.execute(f"CREATE MACRO baseline_mode() AS {literal(baseline_mode)}")
+
+    @property
+    def damaged_runs(self) -> set[str]:
+        """Those with a line that could not be read. A run's log files are named after it."""
+        return {line.file.rpartition("/")[2].rpartition("-")[0] for line in self.first_skipped}
 
     @property
     def has_http(self) -> bool:
@@ -140,7 +147,7 @@ def replay(
             f"{FORMAT_VERSION}. Upgrade spanbench; nothing in the log was changed."
         )
     opened = Replay(store, cache, baseline_mode)
-    for line in opened.first_skipped:
+    for line in opened.first_skipped[:MAX_LOCATED]:
         remark(f"{store.log / line.file}:{line.line}: line {line.problem}; skipped it and read the rest.")
     if opened.skipped_lines > MAX_LOCATED:
         remark(f"Skipped {opened.skipped_lines - MAX_LOCATED} more bad lines.")

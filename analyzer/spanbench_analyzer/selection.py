@@ -13,7 +13,8 @@ from spanbench_scenarios.fields import parse_time
 DAY_NS = 86400 * 10**9
 
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-_AGE = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?(?: ago)?", re.I)
+# No bare "m": it is months to some and minutes to others.
+_AGE = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|sec|second|min|minute|h|hour|d|day|w|week)s?(?: ago)?", re.I)
 
 
 class Selection(Struct):
@@ -71,7 +72,7 @@ def _moment(text: str, now: int, flag: str) -> int:
     try:
         return parse_time(text, flag)
     except InputError as error:
-        raise InputError(f"{error} An age such as 7d, 12h or 2w works too.") from None
+        raise InputError(f"{error} An age such as 30min, 12h, 7d or 2w works too.") from None
 
 
 def iso_seconds(time_ns: int) -> str:

@@ -48,7 +48,7 @@ class Summary(Struct):
     context: list[Context]
     status_counts: dict[str, int]
     superseded_runs: int  # Of older revisions, so in no comparison.
-    skipped: list[SkippedLine]  # The first few of the skipped lines.
+    skipped: list[SkippedLine]  # The first few of the skipped lines, and the first of every other file.
     options: SummaryOptions
     evidence: Evidence
 
@@ -87,8 +87,7 @@ def _comparisons(whole: Replay, runs: Replay, options: SummaryOptions) -> list[C
     if baseline not in modes:
         return []
     logged = whole.sql("SELECT DISTINCT scenario_id, mode FROM runs ORDER BY ALL")
-    # A run's log files are named after it.
-    damaged = {line.file.rpartition("/")[2].rpartition("-")[0] for line in whole.first_skipped}
+    damaged = whole.damaged_runs
     comparisons = []
     for mode in sorted(modes - {baseline}):
         shown = {scenario_id for scenario_id, own in cells if own in (baseline, mode)}

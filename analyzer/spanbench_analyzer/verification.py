@@ -98,9 +98,9 @@ def _compare(stated: Any, path: Path, store: Store, markdown: str | None) -> lis
 
 def _field_differences(stated: Any, replayed: Any, place: str) -> Iterator[str]:
     if isinstance(stated, dict) and isinstance(replayed, dict):
-        # Only the report's own fields: a later release may have added others.
-        for key, value in stated.items():
-            yield from _field_differences(value, replayed.get(key, "no such field"), f"{place}.{key}")
+        for key in stated | replayed:
+            pair = stated.get(key, "no such field"), replayed.get(key, "no such field")
+            yield from _field_differences(*pair, f"{place}.{key}")
     elif isinstance(stated, list) and isinstance(replayed, list) and len(stated) == len(replayed):
         for index, pair in enumerate(zip(stated, replayed, strict=True)):
             yield from _field_differences(*pair, f"{place}[{index}]")

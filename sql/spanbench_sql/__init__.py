@@ -47,7 +47,7 @@ def views() -> dict[str, View]:
 
 
 def views_named_in(sql: str) -> list[View]:
-    words = set(re.findall(r"\w+", re.sub(r"-- .*", "", sql).lower()))
+    words = set(re.findall(r"\w+", sql.lower()))
     return [view for view in views().values() if view.name in words]
 
 

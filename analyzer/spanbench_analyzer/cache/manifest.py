@@ -65,7 +65,7 @@ class Segment(Struct):
     has_http: bool = False
     format_version: int = 0  # The newest that it holds.
     skipped_count: int = 0
-    skipped: list[SkippedLine] = []  # The first few.
+    skipped: list[SkippedLine] = []  # The first few, and the first of every piece.
 
     @property
     def size(self) -> int:

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from io import BufferedIOBase
 from pathlib import Path
 
+import duckdb
+
 from spanbench_analyzer.cache.manifest import CacheFile, Piece, Segment, SkippedLine, checksum
 from spanbench_analyzer.database import exact_path, literal, parquet, task_database
 from spanbench_collector.vocabulary import FORMAT, MAX_LINE_BYTES
@@ -93,10 +95,11 @@ def parse_segment(pieces: list[Piece], log: Path, folder: Path, only_http: bool)
             segment.skipped_count = sum(row[2] for row in counts)
             segment.has_http = any(row[3] for row in counts)
             if segment.skipped_count:
-                problems = database.execute(f"""
-                    SELECT line_index, problem FROM {parquet([target])} WHERE problem IS NOT NULL ORDER BY 1
+                database.execute(f"""
+                    CREATE TEMP TABLE problems AS
+                    SELECT line_index, problem FROM {parquet([target])} WHERE problem IS NOT NULL
                 """)
-                segment.skipped = _locate(log, pieces, dict(problems.fetchmany(MAX_LOCATED)), only_http)
+                segment.skipped = list(_locate(log, pieces, database, only_http))
     segment.parquet = CacheFile.of(target)
     return segment
 
@@ -150,10 +153,20 @@ def _whole_lines(file: BufferedIOBase, piece: Piece, left: int) -> Iterator[byte
         yield b"!long\n" if len(unfinished) >= MAX_LINE_BYTES else bytes(unfinished) + b"\n"
 
 
-def _locate(log: Path, pieces: list[Piece], problems: dict[int, str], only_http: bool) -> list[SkippedLine]:
+def _locate(
+    log: Path, pieces: list[Piece], database: duckdb.DuckDBPyConnection, only_http: bool
+) -> Iterator[SkippedLine]:
     """Turn DuckDB's row numbers, which pass over blank lines, into files and line numbers."""
-    located, row = [], 0
+
+    def problems_after(row: int, limit: int) -> dict[int, str]:
+        query = f"FROM problems WHERE line_index > {row} ORDER BY line_index LIMIT {limit}"
+        return dict(database.execute(query).fetchall())
+
+    wanted, row = problems_after(0, MAX_LOCATED), 0
     for piece in pieces:
+        # Past the first few, each piece's first is enough to show which runs lost a line.
+        if not (wanted := wanted or problems_after(row, 1)):
+            return
         before = Piece(piece.file, 0, piece.start)
         number = sum(block.count(b"\n") for block in _blocks(log, before)) if piece.start else 0
         for block in _blocks(log, Piece(piece.file, piece.start, piece.end)):
@@ -161,10 +174,5 @@ def _locate(log: Path, pieces: list[Piece], problems: dict[int, str], only_http:
                 number += 1
                 if line.strip() and (HTTP_MARKER in line or not only_http):
                     row += 1
-                    if row in problems:
-                        located.append(
-                            SkippedLine(piece.file, number, _STAND_INS.get(line + b"\n", problems[row]))
-                        )
-                        if len(located) == len(problems):
-                            return located
-    return located
+                    if problem := wanted.pop(row, None):
+                        yield SkippedLine(piece.file, number, _STAND_INS.get(line + b"\n", problem))

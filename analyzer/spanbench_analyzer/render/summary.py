@@ -179,7 +179,10 @@ def comparison_notes(comparison: Comparison, limit: int) -> list[str]:
             f"Worst by tokens: {ranking(comparison.worst)}",
         ]
     if comparison.setup_ms is None:
-        notes.append("Setup: none recorded")
+        known = sum(scenario.setup_ms is not None for scenario in comparison.scenarios)
+        notes.append(
+            f"Setup: recorded in only {counted(known, 'scenario')}" if known else "Setup: none recorded"
+        )
     elif not is_warm(comparison.mode):
         notes.append(f"Setup: {number(comparison.setup_ms)} ms a run, included in these times")
     else:

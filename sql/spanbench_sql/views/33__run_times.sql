@@ -41,11 +41,15 @@ WITH setup_pieces AS (
 ), marked AS (
     SELECT
         run_id,
-        -- A mark set after the run says how good the answer was, but not when it came.
-        min(time_ns) FILTER (mark = 'good-answer' AND (time_ns <= end_ns OR NOT has_ended)) AS answer_ns,
-        min(time_ns) FILTER (mark = 'full-proof' AND (time_ns <= end_ns OR NOT has_ended)) AS proof_ns,
-        bool_or(mark <> 'plan-changed' AND has_ended AND time_ns > end_ns) AS has_late_mark
-    FROM marks JOIN _run_headers USING (run_id)
+        min(time_ns) FILTER (mark = 'good-answer' AND NOT is_late) AS answer_ns,
+        min(time_ns) FILTER (mark = 'full-proof' AND NOT is_late) AS proof_ns,
+        bool_or(mark <> 'plan-changed' AND is_late) AS has_late_mark
+    FROM (
+        -- A mark set after the run says how good the answer was, but not when it came. A run whose end is
+        -- a stand-in was recorded from a file, so it was over before any mark.
+        SELECT run_id, mark, time_ns, has_ended AND (time_ns > end_ns OR NOT end_is_known) AS is_late
+        FROM marks JOIN _run_headers USING (run_id)
+    )
     GROUP BY run_id
 ), moments AS (
     SELECT
@@ -64,8 +68,10 @@ WITH setup_pieces AS (
 )
 SELECT
     run_id, has_late_mark, expected, evidence_found,
+    least(good_answer_ns, full_proof_ns) < origin_ns AS has_early_time,
     CASE WHEN is_timed THEN covered_ns(stretches, 1::BIGINT << 62) / 1e6 END AS setup_ms,
-    (finish_ns - origin_ns - covered_ns(left_out, finish_ns)) / 1e6 AS wall_ms,
-    (good_answer_ns - origin_ns - covered_ns(left_out, good_answer_ns)) / 1e6 AS good_answer_ms,
-    (full_proof_ns - origin_ns - covered_ns(left_out, full_proof_ns)) / 1e6 AS full_proof_ms
+    -- A time below zero comes from clocks that disagree, and is unknown.
+    amount((finish_ns - origin_ns - covered_ns(left_out, finish_ns)) / 1e6) AS wall_ms,
+    amount((good_answer_ns - origin_ns - covered_ns(left_out, good_answer_ns)) / 1e6) AS good_answer_ms,
+    amount((full_proof_ns - origin_ns - covered_ns(left_out, full_proof_ns)) / 1e6) AS full_proof_ms
 FROM moments;

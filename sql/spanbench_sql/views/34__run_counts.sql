@@ -9,8 +9,13 @@ WITH calls AS (
         count(*) FILTER (is_counted AND payload_chars IS NULL) AS unsized,
         count(*) FILTER (is_counted AND NOT is_error AND opened_files IS NULL) AS unlisted,
         count(*) FILTER (sightings > 1) AS merged,
+        -- Each of two live layers saw a call that the other did not, which is how one call under two names looks.
+        min(route) FILTER (is_unmatched) <> max(route) FILTER (is_unmatched) AS has_unmatched,
         sum(payload_chars) FILTER (is_counted)::BIGINT AS chars
-    FROM tool_events
+    FROM (
+        SELECT *, is_counted AND sightings = 1 AND route IN ('api', 'framework', 'proxy', 'mcp', 'wire') AS is_unmatched
+        FROM tool_events
+    )
     GROUP BY run_id
 ), opened AS (
     SELECT run_id, count(*) AS files, sum(read_count)::BIGINT AS entries FROM file_reads GROUP BY run_id
@@ -44,7 +49,7 @@ WITH calls AS (
     FROM _run_headers LEFT JOIN calls USING (run_id)
 )
 SELECT
-    run_id, unsized, unlisted, merged, llm_calls, input_tokens, cached_tokens, output_tokens,
+    run_id, unsized, unlisted, merged, has_unmatched, llm_calls, input_tokens, cached_tokens, output_tokens,
     coalesce(tool_calls, zero) AS tool_calls,
     coalesce(tool_errors, zero) AS tool_errors,
     coalesce(searches, zero) AS search_iterations,

@@ -63,12 +63,14 @@ WITH marked AS (
             CASE WHEN unsized > 0 THEN format('result size unknown for {} of {} calls', unsized, tool_calls) END,
             CASE WHEN unlisted > 0 THEN format('files unknown for {} of {} calls', unlisted, tool_calls) END,
             CASE WHEN merged > 0 THEN 'calls that several layers saw were merged' END,
+            CASE WHEN has_unmatched THEN 'layers saw calls that do not match in name and time, so a call may count twice' END,
             CASE WHEN llm_calls > 0 AND input_tokens IS NULL AND attributes['spanbench.stated.input_tokens'] IS NULL
                 THEN 'a model call reported no usage'
             END,
             CASE WHEN evidence_found < expected AND proof_ms IS NULL
                 THEN format('surfaced {} of {} pieces of expected evidence', evidence_found, expected)
             END,
+            CASE WHEN has_early_time THEN 'a call or mark is dated before the run began, so it gives no time' END,
             CASE WHEN has_late_mark THEN 'a mark was set after the run ended, so it gives no time' END
         ], lambda caveat: caveat IS NOT NULL) AS found_caveats
     FROM figures
