@@ -10,6 +10,10 @@ import transcripts as t
 from spanbench_analyzer.gate import conductor, files
 from spanbench_collector import hook
 from spanbench_collector import vocabulary as v
+from spanbench_collector.importers import ledger
+from spanbench_collector.importers.batch import import_paths
+from spanbench_collector.importers.contract import ImportOptions
+from spanbench_collector.importers.index import Index
 from spanbench_collector.masking import mask
 from spanbench_collector.mcp.observer import Observer
 from spanbench_collector.probe.bundle import _References
@@ -18,7 +22,7 @@ from spanbench_collector.shell import read_command
 from spanbench_collector.tools import ToolRules
 from spanbench_scenarios.errors import InputError
 from spanbench_scenarios.scenario import Scenario
-from support import T0, only_run, pick, rows, spanbench
+from support import T0, only_run, pick, rows, runs, spanbench
 
 # At this length, a parser whose time is quadratic would hold the suite up for many minutes.
 LONG = 300_000
@@ -54,6 +58,20 @@ def test_an_attribute_nested_200_000_deep_leaves_its_neighbours_readable(
     assert len(deep) > 400_000
     path.write_text("".join([first, deep, *rest]))
     assert pick(only_run(), "token_proxy", "time_to_full_proof_ms") == (100, 20)
+
+
+def test_a_fork_imported_into_a_new_store_just_ahead_of_its_parent_counts_once(store, monkeypatch):
+    parent = t.Claude().prompt().reply("a", 100)
+    paths = [t.save("fork.jsonl", parent.fork("s2").reply("b", 50).lines)]
+
+    def late_index(*arguments):
+        if paths:  # The other import takes its turn just before we ask for ours.
+            import_paths([paths.pop()], store, ImportOptions())
+        return Index(*arguments)
+
+    monkeypatch.setattr(ledger, "Index", late_index)
+    import_paths([t.save("parent.jsonl", parent.lines)], store, ImportOptions())
+    assert sum(run["input_tokens"] for run in runs()) == 150
 
 
 def test_a_hook_payload_with_an_impossible_path_is_named(store):

@@ -85,7 +85,8 @@ def _import(
     source: Source, signature: str, ledger: Ledger, options: ImportOptions, report: ImportReport
 ) -> list[str]:
     """Import one file with its members, and name its runs."""
-    earlier = None if ledger.is_empty else ledger.index.source(source.path.absolute(), signature)
+    was_empty = ledger.is_empty
+    earlier = None if was_empty else ledger.index.source(source.path.absolute(), signature)
     if earlier and all(ledger.version(run_id) == version for run_id, version in earlier.items()):
         for run_id in earlier:
             report.outcomes.setdefault(run_id, "unchanged")
@@ -95,6 +96,8 @@ def _import(
         readings = list(source.format.read(source.path, options))
     except RecursionError:
         raise InputError(f"{source.path}: the JSON nests too deeply. Mend it, or copy it again.") from None
+    if was_empty and ledger.was_overtaken():
+        return _import(source, signature, ledger, options, report)
     for reading in readings:
         run_id = reading.run.run_id if isinstance(reading, Transcript) else subject_of(reading)
         was_logged = bool(ledger.run(run_id).spans)

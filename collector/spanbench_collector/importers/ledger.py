@@ -76,6 +76,11 @@ class Ledger:
             self._catch_up(self._index)
         return self._index
 
+    def was_overtaken(self) -> bool:
+        """Wait for our turn at a store that was empty, and say whether another import has filled it since."""
+        _ = self.index
+        return bool(self._files)
+
     def close(self, keep_index: bool) -> None:
         """Returns once all that was written is on the disk."""
         self._disk.shutdown()
