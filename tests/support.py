@@ -96,6 +96,8 @@ class LogBuilder:
         target="a.py",
         at=None,
         notes=None,
+        input_tokens=None,
+        caveat=None,
         **run_fields,
     ):
         self.count += 1
@@ -113,6 +115,7 @@ class LogBuilder:
                 mark.span_id = derived_id(name)
                 spans.append(mark)
         end = work + round(max(answer_ms or 1, proof_ms or 1) * MS)
-        spans.append(run.end_span(start, end, status, {v.ANSWER_QUALITY: quality, v.NOTES: notes}))
+        stated = {v.STATED + "input_tokens": input_tokens, v.CAVEATS: caveat and [caveat]}
+        spans.append(run.end_span(start, end, status, {v.ANSWER_QUALITY: quality, v.NOTES: notes, **stated}))
         write_whole(self.store, run.run_id, spans)
         return run.run_id

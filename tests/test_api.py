@@ -179,3 +179,24 @@ def test_connect_has_every_view(log):
     connection = spanbench.connect()
     assert connection.sql("SELECT token_proxy FROM runs").fetchall() == [(7,)]
     assert connection.sql("SELECT count(*) FROM verdicts").fetchall() == [(0,)]
+
+
+def test_a_worker_started_during_setup_counts_once_setup_is_over():
+    jobs = queue.Queue()
+    with spanbench.run("triage", mode="x_warm"):
+        with spanbench.setup():
+            worker = threading.Thread(target=lambda: read(jobs.get()))
+            worker.start()
+        jobs.put("a.py")
+        worker.join()
+    assert pick(only_run(), "tool_calls", "chars_surfaced") == (1, 10)
+
+
+def test_a_tool_inside_a_tool_is_counted_and_said():
+    with spanbench.run("nested"), spanbench.tool("outline") as call:
+        read("a.py")
+        call.result("x")
+    with spanbench.run("in turn"):
+        read("a.py")
+        read("b.py")
+    assert [(run["tool_calls"], len(run["caveats"])) for run in runs()] == [(2, 1), (2, 0)]

@@ -143,3 +143,19 @@ def test_git_refs_name_the_runs_made_at_them(project):
     assert "+100.0%" in spanbench("analyze", "compare", "HEAD~1", "HEAD", code=1).stdout
     assert "the same runs" in spanbench("analyze", "compare", "HEAD", "HEAD", code=2).stderr
     assert 'no runs at "nope"' in spanbench("analyze", "compare", "nope", "HEAD", code=2).stderr
+
+
+def test_real_input_tokens_are_judged_too(log):
+    sides(log, {"input_tokens": 1000}, {"input_tokens": 1251})
+    assert judged(code=1) == ("REGRESSION", ["input_tokens"])
+
+
+def test_one_mode_can_be_judged_alone(log):
+    sides(log)
+    log.add_run(mode="other", label="base")
+    assert judged(code=2) == ("ERROR", ["runs"])
+    assert judged("--mode", "Manual", code=0) == ("PASS", [])
+    assert (
+        'no runs in mode "typo"'
+        in spanbench("analyze", "compare", "base", "head", "--mode", "typo", code=2).stderr
+    )

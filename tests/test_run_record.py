@@ -3,6 +3,7 @@
 import json
 import math
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -332,3 +333,16 @@ def test_record_gives_the_counts_of_the_m1nd_run_records(shared_data, project):
         assert pick(own, "token_proxy", "files_surfaced", "repeat_surfaces") == pick(
             theirs, "token_proxy", "files_opened", "repeat_reads"
         )
+
+
+def test_a_record_with_counts_but_no_events_is_unknown_not_zero(project):
+    (project / "r.json").write_text(
+        '{"scenario_id": "s", "mode": "manual", "events": [], "token_proxy": 5000}'
+    )
+    spanbench("import", "r.json")
+    assert pick(only_run(), "token_proxy", "caveats") == (None, ["no tool calls were captured"])
+
+
+def test_a_recorded_run_does_not_end_in_the_future(project):
+    record(project, '[{"tool_name": "view", "elapsed_ms": 3600000}]')
+    assert rows("SELECT max(end_ns) AS end_ns FROM spans")[0]["end_ns"] <= time.time_ns()

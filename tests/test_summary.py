@@ -231,3 +231,45 @@ def test_several_at_once_do_no_harm(log, store):
     assert [process.returncode for process in started] == [0, 0, 0]
     assert printed == {(store.reports / "summary.json").read_bytes()}
     assert not list(store.root.rglob("*.tmp"))
+
+
+@pytest.mark.parametrize(
+    ("real", "claim", "money"), [(3000, "internal-only", -3), (1500, "public-claim-worthy", 1.5)]
+)
+def test_real_usage_sets_the_price_and_may_not_contradict_a_claim(log, real, claim, money):
+    for scenario in "abc":
+        for _ in range(5):
+            log.add_run(scenario, tokens=1000, input_tokens=2000)
+            log.add_run(scenario, "x", tokens=100, input_tokens=real)
+    comparison = only_comparison("--price-per-million-tokens", "3")
+    assert pick(comparison, "claim", "money_saved_per_1000_runs", "money_metric") == (
+        claim,
+        money,
+        "input_tokens",
+    )
+    said = comparison["quote"] or comparison["claim_reasons"][0]
+    assert ("were 25.0% fewer" if real < 2000 else "went up 50.0%") in said
+
+
+def test_runs_without_an_answer_key_are_told_to_get_one_first(log):
+    for mode in ("manual", "x"):
+        log.add_run(mode=mode, quality=None)
+    assert "[expect]" in only_comparison()["claim_steps"][0]
+
+
+def test_an_empty_period_says_where_the_runs_are(log):
+    log.add_run()
+    assert (
+        "1 more run; the newest is from 2026-01-31. Widen"
+        in spanbench("analyze", "summarize", "--since", "1d").stdout
+    )
+
+
+def test_unrelated_modes_get_one_line_and_totals_keep_their_caveats(log, store):
+    log.add_run("a")
+    log.add_run("b", "codex", caveat="output tokens are too low")
+    shown = spanbench("analyze", "summarize", "--html").stdout
+    for text in (shown, (store.reports / "summary.html").read_text()):
+        assert "No scenario is shared with manual by codex" in text and "0 scenarios" not in text
+        assert "In codex, output tokens are too low" in text
+    assert len(only_comparison()["unpaired"]) == 2

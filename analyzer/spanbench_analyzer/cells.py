@@ -40,7 +40,7 @@ def cells_of(replay: Replay, runs: str) -> dict[tuple[str, str], Cell]:
     query = f"""
         SELECT run_id, scenario_id, mode, scenario_name, revision, status, internal,
             list_filter(claim_reasons, lambda reason: NOT starts_with(reason, 'marked internal')) AS claim_reasons,
-            list_transform(caveats, lambda text: regexp_replace(text, '\\b[0-9]+\\b', 'N', 'g')) AS caveats,
+            without_counts(caveats) AS caveats,
             list_position({list(QUALITIES)}, answer_quality) - 1 AS quality, {", ".join(FIGURES)}
         FROM {runs} ORDER BY started_at NULLS FIRST, run_id
     """

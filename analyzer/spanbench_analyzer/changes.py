@@ -12,6 +12,7 @@ from spanbench_scenarios.settings import CompareSettings
 Verdict = Literal["PASS", "IMPROVEMENT", "REGRESSION", "ERROR"]
 
 _FEW_RUNS = 3
+_TOKENS = ("token_proxy", "input_tokens")
 
 
 class Change(Struct):
@@ -30,7 +31,7 @@ def changes_between(base: Cell, head: Cell, limits: CompareSettings) -> Iterator
     yield _failures(base, head)
     if not (base.ok_run_ids and head.ok_run_ids):
         return
-    for metric in ("token_proxy", *TIMES, "wall_ms"):
+    for metric in (*_TOKENS, *TIMES, "wall_ms"):
         if base.samples[metric] or head.samples[metric]:
             yield _figure(base, head, metric, limits)
     if base.qualities or head.qualities:
@@ -91,8 +92,8 @@ def _figure(base: Cell, head: Cell, metric: str, limits: CompareSettings) -> Cha
         change.verdict, change.note = "IMPROVEMENT" if metric in TIMES else "PASS", "not known before"
         return change
 
-    limit_pct = limits.token_increase_pct if metric == "token_proxy" else limits.time_increase_pct
-    floor = 0 if metric == "token_proxy" else limits.noise_floor_ms
+    limit_pct = limits.token_increase_pct if metric in _TOKENS else limits.time_increase_pct
+    floor = 0 if metric in _TOKENS else limits.noise_floor_ms
     low, high = sorted((before, after))
     if not _is_over(high, low, limit_pct):
         return change

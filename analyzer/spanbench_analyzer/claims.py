@@ -8,6 +8,8 @@ from spanbench_analyzer.render.document import counted, interval, number, percen
 
 MIN_RUNS = 5
 _MAX_NAMED = 3
+_ANSWER_KEY = "an [expect] answer key in the scenario file, or marks"
+_FRESH_STORE = "or, if those scenarios were only trials, a fresh --store"
 
 Obstacle = tuple[str, list[str]]  # A reason, and the steps that remove it.
 
@@ -27,7 +29,8 @@ def judge_claim(
         *_about_scenarios(comparison, pairs, filtered_out),
     ]
     comparison.claim_reasons = [reason for reason, _ in obstacles]
-    comparison.claim_steps = [step for _, steps in obstacles for step in steps]
+    steps = dict.fromkeys(step for _, steps in obstacles for step in steps)
+    comparison.claim_steps = sorted(steps, key=lambda step: step != _ANSWER_KEY)  # No run helps without it.
     if not obstacles:
         comparison.claim = "public-claim-worthy"
         comparison.quote = _quote(comparison, baseline_mode, min(cell.worthy_count for cell in cells))
@@ -56,7 +59,8 @@ def _about_runs(cells: list[Cell], damaged_runs: Collection[str], internal: str 
     short += outnumbered
     for reason in sorted({reason for cell in short for reason in cell.reasons}):
         affected = [cell.scenario_id for cell in short if reason in cell.reasons]
-        yield f"{reason} (runs of {_named(affected)})", []
+        needs_key = reason.endswith("is unknown")  # Said of the two times, and of quality.
+        yield f"{reason} (runs of {_named(affected)})", [_ANSWER_KEY] if needs_key else []
     if damaged := [run for cell in cells for run in cell.ok_run_ids if run in damaged_runs]:
         yield (
             f"log lines of run {_named(damaged)} could not be read",
@@ -70,9 +74,12 @@ def _about_scenarios(
     mode, bounds = comparison.mode, comparison.token_proxy.ci95
     if unpaired := comparison.unpaired:
         steps = [f"{MIN_RUNS} runs of {entry.scenario_id} in {entry.missing_mode}" for entry in unpaired]
-        yield f"not run in both modes: {_named([entry.scenario_id for entry in unpaired])}", steps
+        yield (
+            f"not run in both modes: {_named([entry.scenario_id for entry in unpaired])}",
+            [*steps, _FRESH_STORE],
+        )
     if filtered_out:
-        yield f"filtered out: {_named(filtered_out)}", ["a summary of every scenario"]
+        yield f"filtered out: {_named(filtered_out)}", ["a summary of every scenario", _FRESH_STORE]
     if failed := [run.scenario_id for run in comparison.failed_runs if run.mode == mode]:
         step = f"a new revision at which no run of {mode} fails"
         yield f"{counted(len(failed), 'run')} of {mode} failed or did not finish ({_named(failed)})", [step]
@@ -83,6 +90,10 @@ def _about_scenarios(
     elif bounds and bounds[0] <= 0 <= bounds[1]:
         step = "more scenarios or runs, if the saving is real"
         yield f"the token saving's interval ({interval(bounds)}) includes zero", [step]
+    real = comparison.input_tokens.savings_pct
+    if real is not None and real * (comparison.token_proxy.savings_pct or 0) < 0:
+        reason = f"real input tokens went {'up' if real < 0 else 'down'} {percent(abs(real))}, against the token proxy"
+        yield reason, ["real usage that agrees with the proxy, which leaves out tool schemas and prompts"]
     if pairs and is_warm(mode) and comparison.setup_ms is None:
         step = f"runs of {mode} that record their setup: a `setup` command or a setup() block"
         yield f"the setup cost of {mode} is unknown", [step]
@@ -114,5 +125,15 @@ def _quote(comparison: Comparison, baseline_mode: str, fewest_runs: int) -> str:
     return (
         f"Over {counted(comparison.scenario_count, 'scenario')} with at least {fewest_runs} runs per mode, "
         f"{comparison.mode} used {percent(abs(saved))} {direction} tool-result tokens (characters / 4) than "
-        f"{baseline_mode} (95% interval {interval(bounds)}); {lost}, and {setup}."
+        f"{baseline_mode} (95% interval {interval(bounds)}); {lost}, and {setup}.{_real_usage(comparison)}"
+    )
+
+
+def _real_usage(comparison: Comparison) -> str:
+    real = comparison.input_tokens
+    if real.savings_pct is None:
+        return ""
+    return (
+        f" Real input tokens, known in {counted(real.scenario_count, 'scenario')}, were "
+        f"{percent(abs(real.savings_pct))} {'more' if real.savings_pct < 0 else 'fewer'}."
     )

@@ -78,6 +78,7 @@ class Comparison(Struct):
     setup_ms: float | None  # For one run, averaged over the scenarios.
     payback_runs: int | None  # Null when setup is unknown, is already counted, or is never paid back.
     money_saved_per_1000_runs: float | None
+    money_metric: str | None  # Which tokens were priced.
     caveats: list[str]
     claim: str = "internal-only"
     claim_reasons: list[str] = []
@@ -108,7 +109,11 @@ def compare_modes(
     best, worst = _rankings(scenarios)
     setups = [setup for _, cell in pairs if (setup := cell.medians["setup_ms"]) is not None]
     setup_ms = math.fsum(setups) / len(setups) if setups and len(setups) == len(pairs) else None
-    tokens_saved = _saved_per_run(pairs, "token_proxy")
+    # The proxy leaves out tool schemas and resent history, so real usage is the price wherever it is known.
+    priced = (
+        "input_tokens" if pairs and savings["input_tokens"].scenario_count == len(pairs) else "token_proxy"
+    )
+    tokens_saved = _saved_per_run(pairs, priced)
     money = (
         None if price_per_million is None or tokens_saved is None else tokens_saved * price_per_million / 1000
     )
@@ -134,6 +139,7 @@ def compare_modes(
         setup_ms=tidy(setup_ms, 3),
         payback_runs=_payback_runs(pairs, setup_ms) if is_warm(mode) else None,
         money_saved_per_1000_runs=tidy(money, 4),
+        money_metric=None if money is None else priced,
         caveats=_caveats(pairs, savings),
     )
 

@@ -49,6 +49,7 @@ class Context(Struct):
     repeat_chars: int | None
     runs_without_sizes: int  # Why a total is null: one such run is enough.
     runs_without_usage: int
+    caveats: list[str]  # Of its runs, with their counts left out so that like ones fall together.
     tools: list[ToolShare] = []
     largest_results: list[LargeResult] = []
     repeated_files: list[RepeatedFile] = []
@@ -91,7 +92,8 @@ def context_by_mode(replay: Replay) -> list[Context]:
             total(output_tokens) AS output_tokens, total(repeat_reads) AS repeat_reads,
             total(CASE WHEN repeat_reads = 0 THEN 0 WHEN repeat_reads > 0 THEN again.chars END) AS repeat_chars,
             count(*) - count(chars_surfaced) AS runs_without_sizes,
-            count(*) - count(input_tokens) AS runs_without_usage
+            count(*) - count(input_tokens) AS runs_without_usage,
+            list_sort(list_distinct(flatten(list(without_counts(caveats))))) AS caveats
         FROM runs LEFT JOIN failed USING (run_id) LEFT JOIN again USING (run_id)
         GROUP BY mode ORDER BY mode
     """)

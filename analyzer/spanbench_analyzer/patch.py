@@ -29,6 +29,7 @@ class PatchOptions(Struct):
     head: Side
     thresholds: CompareSettings
     require_improvement: bool = False
+    modes: list[str] = []  # Only these; by default all.
 
 
 class ToolChange(Struct):
@@ -66,12 +67,20 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
             f'"{options.base.name}" and "{options.head.name}" name the same runs. '
             "Commit the change before running, or name each side with --label."
         )
-    base, head = (cells_of(replay, f"runs WHERE run_id IN {text_rows(ids)}") for ids in (base_ids, head_ids))
+    modes = f"AND mode IN {text_rows(options.modes)}" if options.modes else ""
+    base, head = (
+        cells_of(replay, f"runs WHERE run_id IN {text_rows(ids)} {modes}") for ids in (base_ids, head_ids)
+    )
+    if absent := sorted(set(options.modes) - {mode for _, mode in base}):
+        raise InputError(
+            f'"{options.base.name}" has no runs in mode "{absent[0]}". `analyze runs` lists them.'
+        )
     changes, tools, damaged = [], [], replay.damaged_runs
     for key, before in base.items():
         if key not in head:
             runs = len(before.ok_run_ids) + len(before.failed_run_ids)
-            changes.append(Change(*key, "runs", runs, 0, None, "ERROR", f"missing from {options.head.name}"))
+            note = f"missing from {options.head.name}: run it there, or choose modes with --mode"
+            changes.append(Change(*key, "runs", runs, 0, None, "ERROR", note))
             continue
         if lost := sorted(damaged.intersection(before.ok_run_ids + head[key].ok_run_ids)):
             note = f"log lines of run {lost[0]} could not be read; record that side under a new label"
@@ -86,8 +95,8 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
         verdict=verdict,
         reason=reason,
         exit_code=exit_code,
-        base_runs=len(base_ids),
-        head_runs=len(head_ids),
+        base_runs=_run_count(base),
+        head_runs=_run_count(head),
         skipped_lines=replay.skipped_lines,
         skipped=replay.first_skipped,
         changes=changes,
@@ -100,6 +109,10 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
         options=options,
         evidence=evidence_of(replay, base_ids + head_ids),
     )
+
+
+def _run_count(cells: dict[tuple[str, str], Cell]) -> int:
+    return sum(len(cell.ok_run_ids) + len(cell.failed_run_ids) for cell in cells.values())
 
 
 def _caveats_of_side(replay: Replay, side: Side, run_ids: list[str]) -> Iterator[str]:

@@ -47,6 +47,9 @@ class Summary(Struct):
     http: list[HttpEntry]
     context: list[Context]
     status_counts: dict[str, int]
+    runs_outside: int  # Of the period and the filters.
+    undated_runs: int  # In the whole log. No period holds them.
+    newest_run_at: str | None  # In the whole log.
     superseded_runs: int  # Of older revisions, so in no comparison.
     skipped: list[SkippedLine]  # The first few of the skipped lines, and the first of every other file.
     options: SummaryOptions
@@ -62,6 +65,9 @@ def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
     statuses = runs.sql("SELECT status, count(*) AS count FROM runs GROUP BY status ORDER BY status")
     run_count = sum(row["count"] for row in statuses)
     outliers = runs.sql("FROM outliers ORDER BY abs(score) DESC, scenario_id, mode, run_id, metric")
+    (logged,) = replay.sql(
+        "SELECT count(*) AS runs, count(started_at) AS dated, iso_time(max(started_at)) AS newest FROM runs"
+    )
     return Summary(
         schema_version=1,
         type="summary",
@@ -74,6 +80,9 @@ def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
         http=http_summary(replay.of_http(), *options.selection.bounds_ns) if replay.has_http else [],
         context=context_by_mode(runs),
         status_counts={row["status"]: row["count"] for row in statuses},
+        runs_outside=logged["runs"] - run_count,
+        undated_runs=logged["runs"] - logged["dated"],
+        newest_run_at=logged["newest"],
         superseded_runs=run_count - runs.sql("SELECT count(*) AS count FROM _current_runs")[0]["count"],
         skipped=replay.first_skipped,
         options=options,

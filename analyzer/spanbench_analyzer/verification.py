@@ -24,7 +24,10 @@ from spanbench_collector.store import Store
 from spanbench_scenarios.errors import InputError
 from spanbench_scenarios.reading import parse_json, read_table, read_text
 
-_NOT_A_REPORT = "not a summary, comparison, baseline or check that spanbench wrote, so it cannot be verified."
+_NOT_A_REPORT = (
+    "this cannot be verified. Give a summary's or comparison's .json or .md, or a baseline or check in the "
+    "brain. For an HTML page or a pull request comment, give the report that was written with it."
+)
 
 
 class _Recipe(Struct):
@@ -69,7 +72,7 @@ def _compare(stated: Any, path: Path, store: Store, markdown: str | None) -> lis
         kind = PatchOptions if recipe.type == "compare" else SummaryOptions
         options: Any = msgspec.convert(recipe.options, kind)
     except msgspec.ValidationError:
-        raise InputError(f"{path}: {_NOT_A_REPORT} For a baseline or check, give its .md file.") from None
+        raise InputError(f"{path}: {_NOT_A_REPORT}") from None
     history = as_it_stood(replay(store, baseline_mode=recipe.baseline_mode), recipe.evidence)
     history.skipped_lines, history.first_skipped = recipe.skipped_lines, recipe.skipped
     made: object

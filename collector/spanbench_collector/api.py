@@ -1,8 +1,10 @@
 """The Python API: `run`, `setup`, `tool` and `mark`. Outside a run the last three do nothing."""
 
+import contextvars
 import functools
 import inspect
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -24,6 +26,10 @@ from spanbench_scenarios.scenario import resolve_scenario
 
 F = TypeVar("F", bound=Callable[..., Any])
 _Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
+
+# Right for a subagent, whose model reads the inner results, and wrong for a helper. Only the user knows.
+_NESTED = "a tool was called inside another, and both results count"
+_in_tool = contextvars.ContextVar("spanbench_tool", default=False)
 
 
 class ActiveRun:
@@ -78,11 +84,13 @@ def setup() -> Iterator[None]:
         yield
         return
     follow_threads()
-    start_ns = time.time_ns()
+    start_ns, lasting = time.time_ns(), threading.Event()
+    lasting.set()
     try:
-        with standing_in(place._replace(in_setup=True)):
+        with standing_in(place._replace(setup=lasting)):
             yield
     finally:
+        lasting.clear()
         recording = place.recording
         _emit(recording, recording.run.span("setup", start_ns, time.time_ns(), {v.KIND: "setup"}))
 
@@ -107,20 +115,26 @@ class Tool:
         self._arguments: Callable[[], object] = lambda: None
         self._result: tuple[object, _Paths | None, _Paths | None] = (None, None, None)
         self._place: Place | None = None
+        self._in_setup = False
         self._start_ns = 0
+        self._is_nested = False
 
     def result(self, text: object, *, opened: _Paths | None = None, surfaced: _Paths | None = None) -> None:
         """Give what the model is handed. File lists, when given, replace those we would work out."""
         self._result = (text, opened, surfaced)
 
     def __enter__(self) -> "Tool":
-        self._place = current_place()
+        place = self._place = current_place()
+        self._in_setup = bool(place and place.setup and place.setup.is_set())
+        self._is_nested = _in_tool.get()
+        _in_tool.set(True)
         self._start_ns = time.time_ns()
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        _in_tool.set(self._is_nested)
         if self._place:
             end_ns = time.time_ns()
             try:
@@ -170,10 +184,11 @@ class Tool:
             is_error=error is not None,
             opened=_path_list(opened),
             surfaced=_path_list(surfaced),
-            is_setup=place.in_setup,
+            is_setup=self._in_setup,
         )
         recording = place.recording
-        _emit(recording, recording.run.tool_span(call, self._start_ns, end_ns, {v.ROUTE: "api"}))
+        attributes = {v.ROUTE: "api", v.CAVEATS: [_NESTED] if self._is_nested else None}
+        _emit(recording, recording.run.tool_span(call, self._start_ns, end_ns, attributes))
 
 
 def tool(name: str | None = None, target: str | os.PathLike[str] | None = None) -> Tool:

@@ -17,7 +17,8 @@ from spanbench_scenarios.errors import warn_once
 
 class Place(NamedTuple):
     recording: Recording
-    in_setup: bool = False
+    # Set while a setup block lasts. A thread or task that was started in the block may outlive it.
+    setup: threading.Event | None = None
 
 
 _place: contextvars.ContextVar[Place | None] = contextvars.ContextVar("spanbench", default=None)

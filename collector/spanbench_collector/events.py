@@ -102,7 +102,7 @@ def typed_run_spans(
 
 
 def recorded_spans(run: Run, events: list[ToolEvent], declared: Declared) -> list[Span]:
-    """A run as `spanbench record` logs it. It starts at its first timestamp, or else now."""
+    """A run as `spanbench record` logs it. It starts at its first timestamp, or else it ends now."""
     times = {name: getattr(declared, name, None) for name in v.STATED_FIELDS}
     run.origin = "imported" if all(ms is None for ms in times.values()) else "declared"
     stamps = [event.timestamp for event in events if event.timestamp is not None]
@@ -113,4 +113,6 @@ def recorded_spans(run: Run, events: list[ToolEvent], declared: Declared) -> lis
         v.NOTES: declared.notes,
         v.CAVEATS: ["the run is taken to start with its first call"] if stamps else None,
     }
-    return typed_run_spans(run, events, min(stamps, default=time.time_ns()), "ok", attributes)
+    length_ns = sum(round((event.elapsed_ms or 0) * 1e6) for event in events)
+    start_ns = min(stamps, default=max(0, time.time_ns() - length_ns))
+    return typed_run_spans(run, events, start_ns, "ok", attributes)

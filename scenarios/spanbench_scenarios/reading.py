@@ -97,14 +97,6 @@ def _slip(text: str, slips: list[tuple[str, str]]) -> str | None:
     return next((remedy for pattern, remedy in slips if re.search(pattern, text)), None)
 
 
-def json_lines(path: Path) -> Iterator[tuple[int, Any]]:
-    """Stream (line number, value) from JSON Lines, passing over blank lines."""
-    with open_text(path) as text:
-        for number, line in enumerate(text, 1):
-            if not line.isspace():
-                yield number, parse_json(line, path, number)
-
-
 def json_records(path: Path) -> list[tuple[str, Any]]:
     """Read a JSON array, one JSON value or JSON Lines as (place, value); the place is for errors."""
     text = read_text(path)

@@ -12,6 +12,7 @@ from spanbench.commands._options import JsonOption, StoreOption, TaskOption
 def command(
     base: Annotated[str, typer.Argument(metavar="BASE", help="A label or git ref: before the patch.")],
     head: Annotated[str, typer.Argument(metavar="HEAD", help="A label or git ref: after it.")],
+    mode: Annotated[list[str] | None, typer.Option(help="Judge only this mode. Repeatable.")] = None,
     require_improvement: Annotated[
         bool, typer.Option("--require-improvement", help="Fail a patch that improves nothing.")
     ] = False,
@@ -36,12 +37,14 @@ def command(
     from spanbench_collector.git import commit_of
     from spanbench_collector.store import replace_file
     from spanbench_scenarios.errors import remark
+    from spanbench_scenarios.fields import mode_name
     from spanbench_scenarios.settings import load_settings
 
     sides = Side(base, commit_of(base)), Side(head, commit_of(head))
+    modes = [mode_name(name) for name in mode or []]
     replay = open_replay(store)
     place = task_folder(replay.store.brain, task)
-    result = judge_patch(replay, PatchOptions(*sides, load_settings().compare, require_improvement))
+    result = judge_patch(replay, PatchOptions(*sides, load_settings().compare, require_improvement, modes))
     blocks = patch_blocks(result, every_row=False)
     if as_json:
         print_json(result)

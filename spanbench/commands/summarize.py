@@ -1,6 +1,5 @@
 """analyze summarize"""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -45,7 +44,7 @@ def command(
     from spanbench_analyzer.render.summary import TERMINAL_ROWS, summary_blocks
     from spanbench_analyzer.selection import Selection, period
     from spanbench_analyzer.summary import SummaryOptions, build_summary
-    from spanbench_scenarios.errors import remark
+    from spanbench_scenarios.errors import printable
     from spanbench_scenarios.fields import mode_name
     from spanbench_scenarios.settings import load_settings
 
@@ -65,6 +64,6 @@ def command(
     if is_empty:
         say_how_to_start(replay)
         return
-    for path in publish(replay, summary, out, replay.store.brain, task, html):
-        if sys.stderr.isatty() and not quiet:  # Cron mails whatever a job says.
-            remark(f"Wrote {path}")
+    written = publish(replay, summary, out, replay.store.brain, task, html)
+    if written and not (quiet or as_json):
+        print("\nReports:", *(printable(f"  {path}") for path in written), sep="\n")

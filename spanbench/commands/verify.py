@@ -26,7 +26,7 @@ def command(
 
     differences = verify(file, find_store(store))
     if not differences:
-        print(printable(f"{file}: verified. Every figure follows from the log."))
+        print(printable(f"{file}: verified. Every figure in this file follows from the log."))
         return
     lines = [f"{file}: does NOT match the log.", *(f"- {line}" for line in differences[:_MAX_SHOWN])]
     if len(differences) > _MAX_SHOWN:

@@ -5,6 +5,7 @@ CREATE MACRO amount(text) AS
     CASE WHEN try_cast(text AS DOUBLE) BETWEEN 0 AND 1e15 THEN try_cast(text AS DOUBLE) END;
 CREATE MACRO text_list(text) AS coalesce(try(from_json(text, '["VARCHAR"]')), []);
 CREATE MACRO iso_time(moment) AS strftime(moment, '%Y-%m-%dT%H:%M:%S.%fZ');
+CREATE MACRO without_counts(texts) AS list_transform(texts, lambda text: regexp_replace(text, '\b[0-9]+\b', 'N', 'g'));
 
 -- A total with an unknown part is unknown.
 CREATE MACRO total(part) AS CASE WHEN count(part) = count(*) THEN try_cast(sum(part) AS BIGINT) END;

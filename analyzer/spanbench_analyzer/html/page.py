@@ -16,7 +16,7 @@ from spanbench_analyzer.html.spread import spreads_of
 from spanbench_analyzer.html.timeline import timelines_of
 from spanbench_analyzer.render import document
 from spanbench_analyzer.render import summary as wording
-from spanbench_analyzer.render.context import context_blocks, totals_table
+from spanbench_analyzer.render.context import context_blocks, totals_notes, totals_table
 from spanbench_analyzer.render.trends import TREND_LABELS
 from spanbench_analyzer.replay import Replay
 from spanbench_analyzer.summary import Summary
@@ -49,7 +49,7 @@ def summary_page(replay: Replay, summary: Summary) -> str:
 
 
 def _render(replay: Replay, summary: Summary, scenarios: dict[str, Modes], room: Room) -> str:
-    comparisons = room.first(summary.comparisons, _MODES, "Comparisons", "in order of name")
+    comparisons = room.first(wording.shown_comparisons(summary), _MODES, "Comparisons", "in order of name")
     in_order = sorted(summary.context, key=lambda context: context.mode != summary.baseline_mode)
     contexts = list(room.first(in_order, _MODES + 1, "Modes in where the context went", "in order of name"))
     entries = room.first(summary.http, _ROWS, "Pages in the HTTP table", "in order of name")
@@ -63,6 +63,7 @@ def _render(replay: Replay, summary: Summary, scenarios: dict[str, Modes], room:
             timelines=timelines_of(replay, scenarios, summary.run_count, room),
             contexts=_context_cards(contexts),
             context_totals=totals_table(contexts),
+            context_notes=totals_notes(contexts),
             http_blocks=http_blocks(entries)[1:],
             pages=page_cards(replay, summary.options.selection, room),
             left_out=room.left_out,

@@ -4,6 +4,7 @@ from spanbench_analyzer.context import Context
 from spanbench_analyzer.render.document import Block, Bullets, Table, counted, number, percent
 
 _MAX_TOOLS = 10
+_MAX_CAVEATS = 4
 _MAX_TARGET_CHARS = 60
 
 
@@ -65,15 +66,24 @@ def _notes(context: Context) -> list[str]:
     ):
         if count and chars is not None:
             notes.append(f"{counted(count, noun)} cost {number(chars)} chars ({_share(chars, context)}).")
-    for count, what in (
-        (context.runs_without_sizes, "Result sizes"),
-        (context.runs_without_usage, "Real tokens"),
-    ):
-        if 0 < count < context.run_count:
-            notes.append(
-                f"{what} are unknown for {count} of {context.run_count} runs, so their total is too."
-            )
     return notes
+
+
+def totals_notes(contexts: list[Context]) -> list[Block]:
+    """Why a total is missing, or should be doubted."""
+    notes = []
+    for context in contexts:
+        unknown = {"result sizes": context.runs_without_sizes, "real tokens": context.runs_without_usage}
+        own = [
+            f"{what} are unknown for {count} of {context.run_count} runs, so their total is too"
+            for what, count in unknown.items()
+            if 0 < count < context.run_count
+        ]
+        own += context.caveats[:_MAX_CAVEATS]
+        if len(context.caveats) > _MAX_CAVEATS:
+            own.append("more caveats are in summary.json")
+        notes += [f"In {context.mode}, {note}." for note in own]
+    return [Bullets(notes)] if notes else []
 
 
 def _share(chars: int | None, context: Context) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from spanbench_analyzer.comparison import METRICS, Comparison, Ranked, Saving, is_warm
 from spanbench_analyzer.gate import http_blocks
 from spanbench_analyzer.periods import PreviousPeriod
-from spanbench_analyzer.render.context import context_blocks, totals_table
+from spanbench_analyzer.render.context import context_blocks, totals_notes, totals_table
 from spanbench_analyzer.render.document import (
     UNKNOWN,
     Block,
@@ -51,16 +51,18 @@ def summary_blocks(summary: Summary, limit: int) -> list[Block]:
     blocks: list[Block] = [Heading("spanbench summary", 1), Paragraph(scope_text(summary))]
     if summary.previous_period:
         blocks += period_blocks(summary.previous_period, limit)
-    for comparison in summary.comparisons:
+    comparisons = shown_comparisons(summary)
+    for comparison in comparisons:
         blocks += _comparison_blocks(comparison, summary.baseline_mode, limit)
-    if summary.run_count and not summary.comparisons:
+    if summary.run_count and not comparisons:
         blocks.append(Paragraph(no_comparison_text(summary)))
     if summary.outliers:
         blocks += [Heading("Outliers (they stay in the totals)"), *outlier_blocks(summary.outliers, limit)]
     if summary.context:
         blocks += [Heading("Where the context went"), totals_table(summary.context)]
+        blocks += totals_notes(summary.context[:limit])
         # On a terminal, the comparisons are the news when there are any.
-        for context in summary.context[:limit] if limit > TERMINAL_ROWS or not summary.comparisons else ():
+        for context in summary.context[:limit] if limit > TERMINAL_ROWS or not comparisons else ():
             if details := context_blocks(context):
                 blocks += [Heading(f"In {context.mode}:", 3), *details]
     if summary.http:
@@ -69,6 +71,11 @@ def summary_blocks(summary: Summary, limit: int) -> list[Block]:
         places = [f"log/{line.file}:{line.line}: line {line.problem}" for line in summary.skipped]
         blocks += [Heading(f"Skipped log lines: {summary.skipped_lines}"), Bullets(_capped(places, limit))]
     return blocks
+
+
+def shown_comparisons(summary: Summary) -> list[Comparison]:
+    """Those with something to say. The scope names the modes that share no scenario with the baseline."""
+    return [c for c in summary.comparisons if c.scenario_count or c.failed_runs]
 
 
 def scope_text(summary: Summary) -> str:
@@ -85,6 +92,17 @@ def scope_text(summary: Summary) -> str:
         "revision": chosen.revisions,
     }
     text += "".join(f"; {name} {' or '.join(values)}" for name, values in filters.items() if values) + "."
+    if summary.runs_outside:
+        text += f" The log has {counted(summary.runs_outside, 'more run')}"
+        text += (
+            f", {summary.undated_runs} with no date" if summary.undated_runs and any(chosen.bounds_ns) else ""
+        )
+        if not summary.run_count:
+            newest = f"; the newest is from {summary.newest_run_at[:10]}" if summary.newest_run_at else ""
+            text += f"{newest}. Widen or drop --since and the filters to see them"
+        text += "."
+    if apart := [c.mode for c in summary.comparisons if not (c.scenario_count or c.failed_runs)]:
+        text += f" No scenario is shared with {summary.baseline_mode} by {', '.join(_capped(apart, 8))}."
     if summary.superseded_runs:
         text += f" Comparisons leave out {counted(summary.superseded_runs, 'run')} of older revisions."
     return text
@@ -92,6 +110,8 @@ def scope_text(summary: Summary) -> str:
 
 def no_comparison_text(summary: Summary) -> str:
     modes = [context.mode for context in summary.context]
+    if summary.comparisons:
+        return "Modes are compared on scenarios that both ran. Give such runs the same --scenario."
     if len(modes) == 1:
         return f"All runs are in {modes[0]}. Record the same scenarios in a second mode to see savings."
     return (
@@ -191,7 +211,8 @@ def comparison_notes(comparison: Comparison, limit: int) -> list[str]:
         notes.append(f"Setup: {number(comparison.setup_ms)} ms, left out of these times; {payback}")
     if comparison.money_saved_per_1000_runs is not None:
         notes.append(
-            f"Money saved per 1,000 runs, by the token proxy: {comparison.money_saved_per_1000_runs:,.2f}"
+            f"Money saved per 1,000 runs, by {LABELS[comparison.money_metric or 'token_proxy']}: "
+            f"{comparison.money_saved_per_1000_runs:,.2f}"
         )
     if unpaired := [
         f"{entry.scenario_id} (no ok run in {entry.missing_mode})" for entry in comparison.unpaired

@@ -19,6 +19,8 @@ from spanbench_scenarios.scenario import Scenario
 
 NAME = "run record"
 
+_COUNTS = ("toolcalls", "tokenproxy", "charssurfaced")
+
 
 class _Record(Struct):
     scenario_id: Name
@@ -101,7 +103,8 @@ def _spans(record: _Record, place: str, options: ImportOptions) -> list[Span]:
         v.PLAN_CHANGED: record.plan_changed,
         v.NOTES: record.notes or None,
         v.CAVEATS: record.caveats or None,
-        # Our record of a run whose calls were not captured has no events and no count.
-        v.SAW_ALL_TOOLS: all(n is not None for key, n in record.extra.items() if fold(key) == "toolcalls"),
+        # No events mean no calls only if no count says otherwise, or is unknown.
+        v.SAW_ALL_TOOLS: bool(events)
+        or all(n == 0 for key, n in record.extra.items() if fold(key) in _COUNTS),
     }
     return typed_run_spans(run, events, start_ns or 0, record.status, attributes)
