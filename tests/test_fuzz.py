@@ -200,6 +200,7 @@ def test_reading():
         data = text.encode(random.choice(("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32")))
         data = gzip.compress(data, mtime=0) if random.random() < 0.3 else data
         path = saved(damaged(random, data) if random.random() < 0.6 else data)
+        random.choice((reading.json_records, reading.read_table))(path)
 
     fuzz(attempt, 200)
 
