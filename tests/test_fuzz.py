@@ -38,6 +38,7 @@ from spanbench_collector.tools import ToolCall, ToolRules
 from spanbench_collector.wire.observer import Exchange, WireObserver
 from spanbench_scenarios import fields
 from spanbench_scenarios.errors import InputError
+from spanbench_scenarios.reading import json_records, read_table
 from spanbench_scenarios.scenario import Scenario, load_scenario
 from spanbench_scenarios.settings import load_settings
 from support import ROOT, T0, LogBuilder, log_text, spanbench
@@ -200,7 +201,7 @@ def test_reading():
         data = text.encode(random.choice(("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32")))
         data = gzip.compress(data, mtime=0) if random.random() < 0.3 else data
         path = saved(damaged(random, data) if random.random() < 0.6 else data)
-        random.choice((reading.json_records, reading.read_table))(path)
+        random.choice((json_records, read_table))(path)
 
     fuzz(attempt, 200)
 
