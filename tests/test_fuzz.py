@@ -466,7 +466,7 @@ def test_conductor_log():
 
 
 def test_log_lines(tmp_path):
-    """Each input is a store of some hundred damaged lines, around a sound run that must read as ever."""
+    """Each input is a store of mostly damaged lines, around a sound run that must read as ever."""
     lines = log_text(Store(OLD_STORE)).encode().splitlines()
 
     def bad_line(random, line):

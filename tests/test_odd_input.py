@@ -22,7 +22,7 @@ from spanbench_collector.shell import read_command
 from spanbench_collector.tools import ToolRules
 from spanbench_scenarios.errors import InputError
 from spanbench_scenarios.scenario import Scenario
-from support import T0, only_run, pick, rows, runs, spanbench
+from support import T0, only_run, pick, rows, runs, spanbench, summary
 
 # At this length, a parser whose time is quadratic would hold the suite up for many minutes.
 LONG = 300_000
@@ -72,6 +72,13 @@ def test_a_fork_imported_into_a_new_store_just_ahead_of_its_parent_counts_once(s
     monkeypatch.setattr(ledger, "Index", late_index)
     import_paths([t.save("parent.jsonl", parent.lines)], store, ImportOptions())
     assert sum(run["input_tokens"] for run in runs()) == 150
+
+
+def test_measurements_that_lost_their_url_and_task_are_still_summarized(old_store):
+    for path in old_store.log.glob("*/http-*.jsonl"):
+        path.write_text(path.read_text().replace('"url.full"', '"a"').replace('"spanbench.http.task"', '"b"'))
+    (entry,) = summary()["http"]
+    assert pick(entry, "url", "task", "verdict") == ("http://127.0.0.1:8471/", "unknown", "REGRESSION")
 
 
 def test_a_hook_payload_with_an_impossible_path_is_named(store):

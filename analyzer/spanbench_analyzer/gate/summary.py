@@ -17,7 +17,8 @@ WITH results AS (
     WHERE purpose <> 'against' AND m.start_ns >= $1 AND m.start_ns < $2
 )
 SELECT
-    url, name, task, start_ns, revision, verdict, trouble AS problem, status, sample_count,
+    coalesce(url, url_key, 'unknown') AS url, coalesce(task, 'unknown') AS task,  -- A line may be damaged.
+    name, start_ns, revision, verdict, trouble AS problem, status, sample_count,
     ttfb_ms, ttfb_p95_ms, total_ms, total_p95_ms, size_bytes, bundle_bytes, doubts AS caveats,
     count(*) FILTER (purpose = 'baseline' AND error_type IS NULL) OVER page AS baseline_count,
     {
