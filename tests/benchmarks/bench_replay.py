@@ -76,8 +76,10 @@ def summaries(folder):
     row("the next one", again, "the same loop", loop, "at most 0.1×")
     row("after one more run", one_more, "the same loop", loop, "at most 0.1×")
     row("first summary, in 10,000 files", in_small, "200 files", first, "at most 1.5×")
-    warm_small = [summarize(small, cold=False) for _ in range(ROUNDS)]
-    row("the next one, in 10,000 files", warm_small, "200 files", again, "at most 1.5×")
+    few, many = zip(
+        *[[summarize(store, cold=False) for store in (large, small)] for _ in range(7)], strict=True
+    )
+    row("the next one, in 10,000 files", many, "200 files", few, "at most 1.5×")
     checks(small, folder / "empty")
     on_dask, on_threads = ([replay(large, *options)] for options in (["--scheduler", "local"], []))
     row("`analyze replay --scheduler local`", on_dask, "on threads", on_threads, "none")
