@@ -136,8 +136,10 @@ def _import_transcript(name: str, payload: _Payload, store: Store, labels: Label
     from spanbench_collector.importers.contract import ImportOptions
 
     try:
-        if not (path := Path(name).expanduser()).exists():
-            return  # A session that ends before its first prompt has no file.
+        path = Path(name).expanduser()
+        path.stat()  # From Python 3.14, `exists` hides every fault.
+    except FileNotFoundError:
+        return  # A session that ends before its first prompt has no file.
     except (OSError, RuntimeError, ValueError):
         raise InputError(f"{_PLACE}: cannot open transcript_path {name!r:.200}. Import the file.") from None
     if run := _wrapping_run(store):
