@@ -16,16 +16,16 @@ def publish(
 ) -> list[Path]:
     """The files written. A read-only store costs only its default files, with a remark."""
     folder, place = out or replay.store.reports, task_folder(brain, task)
-    page = None
+    markdown, page = summary_markdown(summary), None
     if html:
         from spanbench_analyzer.html import summary_page
 
         page = summary_page(replay, summary)
     written = []
     try:
-        write_summary(replay, summary, folder, page)
+        write_summary(replay, summary, markdown, folder, page)
         written += [folder / "summary.json", *([folder / "summary.html"] if html else [])]
-        written.append(file_in_brain(place, "summary", summary_markdown(summary), summary))
+        written.append(file_in_brain(place, "summary", markdown, summary))
     except OSError as error:
         if not _is_read_only(error) or (not written and (out or html)):
             raise

@@ -30,6 +30,10 @@ class Cell:
     medians: dict[str, float | None]
 
     @property
+    def run_count(self) -> int:
+        return len(self.ok_run_ids) + len(self.failed_run_ids)
+
+    @property
     def quality(self) -> str | None:
         """The median, or the lower of the two middle ones."""
         return QUALITIES[self.qualities[(len(self.qualities) - 1) // 2]] if self.qualities else None

@@ -50,9 +50,7 @@ def _change(
 
 
 def _failures(base: Cell, head: Cell) -> Change:
-    before, after = (
-        len(c.failed_run_ids) / (len(c.failed_run_ids) + len(c.ok_run_ids)) for c in (base, head)
-    )
+    before, after = (len(c.failed_run_ids) / c.run_count for c in (base, head))
     verdict: Verdict = "REGRESSION" if after > before else "IMPROVEMENT" if after < before else "PASS"
     note = "runs that now fail" if after > before else None
     if before == after == 1:

@@ -78,9 +78,8 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
     changes, tools, damaged = [], [], replay.damaged_runs
     for key, before in base.items():
         if key not in head:
-            runs = len(before.ok_run_ids) + len(before.failed_run_ids)
             note = f"missing from {options.head.name}: run it there, or choose modes with --mode"
-            changes.append(Change(*key, "runs", runs, 0, None, "ERROR", note))
+            changes.append(Change(*key, "runs", before.run_count, 0, None, "ERROR", note))
             continue
         if lost := sorted(damaged.intersection(before.ok_run_ids + head[key].ok_run_ids)):
             note = f"log lines of run {lost[0]} could not be read; record that side under a new label"
@@ -112,7 +111,7 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
 
 
 def _run_count(cells: dict[tuple[str, str], Cell]) -> int:
-    return sum(len(cell.ok_run_ids) + len(cell.failed_run_ids) for cell in cells.values())
+    return sum(cell.run_count for cell in cells.values())
 
 
 def _caveats_of_side(replay: Replay, side: Side, run_ids: list[str]) -> Iterator[str]:

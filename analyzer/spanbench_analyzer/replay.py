@@ -11,7 +11,7 @@ from spanbench_analyzer.cache.parts import CACHED_VIEWS, part_views
 from spanbench_analyzer.cache.refresh import Cache, Mapper, on_threads, refresh, with_parts_from
 from spanbench_analyzer.cache.segments import MAX_LOCATED
 from spanbench_analyzer.database import literal, log_spans, open_database, parquet, text_rows
-from spanbench_collector.store import Store, find_store
+from spanbench_collector.store import Store, find_store, subject_of
 from spanbench_collector.vocabulary import FORMAT_VERSION
 from spanbench_scenarios.errors import InputError, remark
 from spanbench_scenarios.settings import load_settings
@@ -54,7 +54,7 @@ class Replay:
     @property
     def damaged_runs(self) -> set[str]:
         """Those with a line that could not be read. A run's log files are named after it."""
-        return {line.file.rpartition("/")[2].rpartition("-")[0] for line in self.first_skipped}
+        return {subject_of(line.file) for line in self.first_skipped}
 
     @property
     def has_http(self) -> bool:

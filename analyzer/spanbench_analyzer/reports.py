@@ -7,20 +7,21 @@ from filelock import FileLock
 from spanbench_analyzer.brain import write_report
 from spanbench_analyzer.records import sync_record_files
 from spanbench_analyzer.render.data import to_json
-from spanbench_analyzer.render.summary import summary_markdown
 from spanbench_analyzer.replay import Replay
 from spanbench_analyzer.summary import Summary, selected_runs
 from spanbench_collector.store import replace_file
 
 
-def write_summary(replay: Replay, summary: Summary, folder: Path, page: str | None = None) -> None:
+def write_summary(
+    replay: Replay, summary: Summary, markdown: str, folder: Path, page: str | None = None
+) -> None:
     """summary.json, summary.md and a JSON per run. Two at once take turns, so the files agree."""
     folder.mkdir(parents=True, exist_ok=True)
     run_ids = [row["run_id"] for row in selected_runs(replay, summary.options).sql("SELECT run_id FROM runs")]
     with FileLock(folder / ".lock"):
         sync_record_files(replay, folder / "runs", {run: summary.evidence.spans[run] for run in run_ids})
         replace_file(folder / "summary.json", to_json(summary))
-        replace_file(folder / "summary.md", summary_markdown(summary).encode())
+        replace_file(folder / "summary.md", markdown.encode())
         if page is not None:
             replace_file(folder / "summary.html", page.encode())
 

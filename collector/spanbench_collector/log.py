@@ -17,7 +17,7 @@ import msgspec
 from spanbench_collector import vocabulary as v
 from spanbench_collector.otlp import decode_spans
 from spanbench_collector.spans import Span, derived_id, encode_line, random_id
-from spanbench_collector.store import Store, replace_file
+from spanbench_collector.store import Store, replace_file, subject_of
 
 _writers: "weakref.WeakSet[LogWriter]" = weakref.WeakSet()
 
@@ -93,7 +93,7 @@ def files_by_subject(store: Store) -> dict[str, list[Path]]:
     """Log files by the start of their name, which for a run's files is its id."""
     found: dict[str, list[Path]] = {}
     for name in store.log_files():
-        found.setdefault(name.rpartition("/")[2].rpartition("-")[0], []).append(store.log / name)
+        found.setdefault(subject_of(name), []).append(store.log / name)
     return found
 
 

@@ -50,6 +50,11 @@ def _raise_unless_missing(error: OSError) -> None:
         raise error
 
 
+def subject_of(log_file: str) -> str:
+    """What a log file is named after, which for a run's files is its id."""
+    return log_file.rpartition("/")[2].rpartition("-")[0]
+
+
 def forge_brain() -> Path | None:
     named = os.environ.get("FORGE_BRAIN") or os.environ.get("FORGE_BRAIN_PATH")
     if named:

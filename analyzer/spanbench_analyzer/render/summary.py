@@ -101,7 +101,8 @@ def scope_text(summary: Summary) -> str:
             newest = f"; the newest is from {summary.newest_run_at[:10]}" if summary.newest_run_at else ""
             text += f"{newest}. Widen or drop --since and the filters to see them"
         text += "."
-    if apart := [c.mode for c in summary.comparisons if not (c.scenario_count or c.failed_runs)]:
+    shown = {c.mode for c in shown_comparisons(summary)}
+    if apart := [c.mode for c in summary.comparisons if c.mode not in shown]:
         text += f" No scenario is shared with {summary.baseline_mode} by {', '.join(_capped(apart, 8))}."
     if summary.superseded_runs:
         text += f" Comparisons leave out {counted(summary.superseded_runs, 'run')} of older revisions."
