@@ -10,21 +10,26 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from spanbench_analyzer.replay import connect
-    from spanbench_collector.api import mark, run, setup, tool
-    from spanbench_collector.exporter import JsonlSpanExporter
+    from spanbench_analyzer.engine.replay import connect
+    from spanbench_collector.routes.api.calls import mark, run, setup, tool
+    from spanbench_collector.routes.api.exporter import JsonlSpanExporter
 
 __all__ = ["JsonlSpanExporter", "connect", "mark", "run", "setup", "tool"]
 
 # Loaded on first use: an agent should not wait for DuckDB, nor a command for the SDK.
-_HOMES = {"connect": "spanbench_analyzer.replay", "JsonlSpanExporter": "spanbench_collector.exporter"}
+_HOMES = {
+    "connect": "spanbench_analyzer.engine.replay",
+    "JsonlSpanExporter": "spanbench_collector.routes.api.exporter",
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'spanbench' has no attribute {name!r}")
-        globals()[name] = getattr(importlib.import_module(_HOMES.get(name, "spanbench_collector.api")), name)
+        globals()[name] = getattr(
+            importlib.import_module(_HOMES.get(name, "spanbench_collector.routes.api.calls")), name
+        )
         return globals()[name]
 
     def __dir__() -> list[str]:

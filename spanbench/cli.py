@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 from spanbench._quick import plain_options
-from spanbench_scenarios.errors import InputError, remark
+from spanbench_core.errors import InputError, remark
 
 # A command is the function `command` in spanbench/commands/NAME.py; its `SETTINGS` go to Typer.
 _COMMANDS = [

@@ -30,7 +30,7 @@ def project(tmp_path, monkeypatch):
 @pytest.fixture
 def store(tmp_path):
     """The store that commands and the API use in this test."""
-    from spanbench_collector.store import Store
+    from spanbench_core.store import Store
 
     return Store(tmp_path / "store")
 

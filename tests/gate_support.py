@@ -13,15 +13,15 @@ import pytest
 import trustme
 import yaml
 
-from spanbench_analyzer.replay import replay
-from spanbench_collector import vocabulary as v
-from spanbench_collector.log import write_whole
-from spanbench_collector.probe.fetch import Fetcher
-from spanbench_collector.probe.request import Prepared, Request
-from spanbench_collector.probe.sampler import interval_rank
-from spanbench_collector.spans import Span, derived_id
-from spanbench_collector.vocabulary import http as h
-from spanbench_scenarios.http_settings import Rules
+from spanbench_analyzer.engine.replay import replay
+from spanbench_collector.drivers.probe.fetch import Fetcher
+from spanbench_collector.drivers.probe.request import Prepared, Request
+from spanbench_collector.drivers.probe.sampler import interval_rank
+from spanbench_collector.log.files import write_whole
+from spanbench_collector.log.spans import Span, derived_id
+from spanbench_core import vocabulary as v
+from spanbench_core.http_settings import Rules
+from spanbench_core.vocabulary import http as h
 from support import T0, spanbench
 
 

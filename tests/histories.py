@@ -2,7 +2,7 @@
 
 import random
 
-from spanbench_analyzer.change_points import change_points
+from spanbench_analyzer.stats.change_points import change_points
 
 
 def history(seed, length=60, step=0.0, at=0, noise=0.05, spikes=0):

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from spanbench_collector.spans import Span, derived_id, encode_line
+from spanbench_collector.log.spans import Span, derived_id, encode_line
 from support import MS, T0
 
 TRACES = Path(__file__).parent / "data" / "traces"

@@ -8,13 +8,13 @@ import typer
 
 import spanbench
 from spanbench import cli
-from spanbench_analyzer.gate.history import PastCheck
-from spanbench_analyzer.gate.results import Check, Measurement
-from spanbench_analyzer.patch import PatchResult
-from spanbench_analyzer.summary import Summary
-from spanbench_analyzer.trends import Trends
+from spanbench_analyzer.findings.http.checks import Check, Measurement
+from spanbench_analyzer.findings.revisions import PatchResult
+from spanbench_analyzer.findings.summary import Summary
+from spanbench_analyzer.findings.trends import Trends
+from spanbench_analyzer.forge.history import PastCheck
+from spanbench_core.settings import Settings
 from spanbench_scenarios.scenario import Scenario
-from spanbench_scenarios.settings import Settings
 from spanbench_sql import queries, views
 from support import ROOT
 

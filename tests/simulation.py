@@ -3,7 +3,7 @@
 import math
 import random
 
-from spanbench_analyzer.uncertainty import savings_interval
+from spanbench_analyzer.stats.intervals import savings_interval
 
 # The spread (sigma of the logarithm) of scenario sizes, of their savings, and of runs.
 WORLDS = {

@@ -11,11 +11,11 @@ from types import SimpleNamespace
 from unittest import mock
 
 from spanbench import cli
-from spanbench_collector import vocabulary as v
-from spanbench_collector.log import write_whole
-from spanbench_collector.runs import Run
-from spanbench_collector.spans import derived_id
-from spanbench_collector.tools import ToolCall
+from spanbench_collector.log.files import write_whole
+from spanbench_collector.log.spans import derived_id
+from spanbench_collector.measure.tools import ToolCall
+from spanbench_collector.runs.identity import Run
+from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Scenario
 
 ROOT = Path(__file__).resolve().parent.parent

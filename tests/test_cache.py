@@ -17,12 +17,12 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from spanbench_analyzer.cache import manifest, parts, refresh, segments
-from spanbench_analyzer.cache.cluster import workers
-from spanbench_analyzer.render.data import to_json
-from spanbench_analyzer.replay import replay
-from spanbench_analyzer.summary import SummaryOptions, build_summary
-from spanbench_collector.store import Store
+from spanbench_analyzer.engine.cache import manifest, parts, refresh, segments
+from spanbench_analyzer.engine.cache.cluster import workers
+from spanbench_analyzer.engine.replay import replay
+from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
+from spanbench_analyzer.render.formats.data import to_json
+from spanbench_core.store import Store
 from support import LogBuilder, only_run, spanbench, spanbench_process, summary
 
 

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otlp_support import TRACES, span, tool
-from spanbench_collector import vocabulary as v
-from spanbench_collector.intake import find_length_limit, normalise
-from spanbench_collector.otlp import decode_spans
-from spanbench_collector.runs import Run
-from spanbench_collector.spans import Event, encode_line
-from spanbench_collector.tools import ToolRules
+from spanbench_collector.formats.intake import find_length_limit, normalise
+from spanbench_collector.log.otlp import decode_spans
+from spanbench_collector.log.spans import Event, encode_line
+from spanbench_collector.measure.tools import ToolRules
+from spanbench_collector.runs.identity import Run
+from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Expect, Scenario
 
 RUN = Run(Scenario("triage", expect=Expect(facts=["needle"])), "manual")

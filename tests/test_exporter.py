@@ -13,9 +13,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import spanbench as api
 from otlp_support import span, tool
-from spanbench_collector import vocabulary as v
-from spanbench_collector.otlp import decode_spans
-from spanbench_collector.spans import encode_line
+from spanbench_collector.log.otlp import decode_spans
+from spanbench_collector.log.spans import encode_line
+from spanbench_core import vocabulary as v
 from support import log_text, only_run, pick, rows, runs, spanbench
 
 CALL = tool("PRIVATE").attributes

@@ -23,24 +23,28 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 import otlp_support
 import transcripts as t
 from agents import scripted_model
-from spanbench_analyzer.gate import conductor, files
-from spanbench_analyzer.replay import replay
-from spanbench_collector import events, hook, intake, masking, otlp, results
-from spanbench_collector.importers.batch import import_paths
-from spanbench_collector.importers.contract import ImportOptions
-from spanbench_collector.mcp.framing import Framer
-from spanbench_collector.mcp.observer import Observer
-from spanbench_collector.probe.bundle import _References
-from spanbench_collector.runs import Run
-from spanbench_collector.spans import Span, encode_line
-from spanbench_collector.store import Store
-from spanbench_collector.tools import ToolCall, ToolRules
-from spanbench_collector.wire.observer import Exchange, WireObserver
-from spanbench_scenarios import fields
-from spanbench_scenarios.errors import InputError
-from spanbench_scenarios.reading import json_records, read_table
+from spanbench_analyzer.engine.replay import replay
+from spanbench_analyzer.forge import conductor, files
+from spanbench_collector.drivers.probe.bundle import _References
+from spanbench_collector.formats import events, intake
+from spanbench_collector.formats.model_apis.observer import Exchange, WireObserver
+from spanbench_collector.formats.transcripts.contract import ImportOptions
+from spanbench_collector.log import otlp
+from spanbench_collector.log.spans import Span, encode_line
+from spanbench_collector.measure import results
+from spanbench_collector.measure.tools import ToolCall, ToolRules
+from spanbench_collector.privacy import masking
+from spanbench_collector.routes.importing import hook
+from spanbench_collector.routes.importing.batch import import_paths
+from spanbench_collector.routes.mcp.framing import Framer
+from spanbench_collector.routes.mcp.observer import Observer
+from spanbench_collector.runs.identity import Run
+from spanbench_core import fields
+from spanbench_core.errors import InputError
+from spanbench_core.reading import json_records, read_table
+from spanbench_core.settings import load_settings
+from spanbench_core.store import Store
 from spanbench_scenarios.scenario import Scenario, load_scenario
-from spanbench_scenarios.settings import load_settings
 from support import ROOT, T0, LogBuilder, log_text, spanbench
 
 SECONDS = float(os.environ.get("FUZZ_SECONDS", 0))

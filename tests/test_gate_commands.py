@@ -12,8 +12,8 @@ from xml.etree import ElementTree
 import pytest
 
 from gate_support import Page, front_matter, gate, html, redirect, script_baseline, serve, site, stalled, task
-from spanbench_analyzer.gate import report_text
-from spanbench_analyzer.replay import replay
+from spanbench_analyzer.engine.replay import replay
+from spanbench_analyzer.render.checks import report_text
 from support import log_text, spanbench, summary
 
 __all__ = ["site", "task"]

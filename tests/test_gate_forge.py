@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from gate_support import Page, gate, redirect, script_baseline, site, task
-from spanbench_analyzer.gate.conductor import require_passed_eval
-from spanbench_analyzer.gate.files import BaselineFields, read_file
-from spanbench_analyzer.replay import replay
-from spanbench_scenarios.errors import InputError
+from spanbench_analyzer.engine.replay import replay
+from spanbench_analyzer.forge.conductor import require_passed_eval
+from spanbench_analyzer.forge.files import BaselineFields, read_file
+from spanbench_core.errors import InputError
 from support import log_text, spanbench
 
 __all__ = ["site", "task"]

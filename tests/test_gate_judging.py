@@ -7,12 +7,13 @@ import pytest
 
 from benchmarks.bench_gate_trials import ONE_SAMPLE, table_row, trials
 from gate_support import HttpLog
-from spanbench_analyzer.gate import http_blocks, http_summary, report_text
-from spanbench_analyzer.render.markdown import to_markdown
-from spanbench_collector.probe.sampler import interval_rank, take_samples
-from spanbench_collector.store import Store
-from spanbench_scenarios.errors import InputError
-from spanbench_scenarios.http_settings import Rules
+from spanbench_analyzer.findings.http.pages import http_blocks, http_summary
+from spanbench_analyzer.render.checks import report_text
+from spanbench_analyzer.render.formats.markdown import to_markdown
+from spanbench_collector.drivers.probe.sampler import interval_rank, take_samples
+from spanbench_core.errors import InputError
+from spanbench_core.http_settings import Rules
+from spanbench_core.store import Store
 from support import ROOT, T0
 
 # The metric, the baseline, the rules, then the last figure that passes and the first that does not.

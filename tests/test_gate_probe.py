@@ -25,12 +25,12 @@ from gate_support import (
     slow_body,
     stalled,
 )
-from spanbench_collector.probe.bundle import fetch_bundle
-from spanbench_collector.probe.fetch import Fetcher
-from spanbench_collector.probe.request import Prepared, Request
-from spanbench_collector.probe.urls import shown_url, url_key
-from spanbench_collector.vocabulary import http as h
-from spanbench_scenarios.errors import InputError
+from spanbench_collector.drivers.probe.bundle import fetch_bundle
+from spanbench_collector.drivers.probe.fetch import Fetcher
+from spanbench_collector.drivers.probe.request import Prepared, Request
+from spanbench_collector.drivers.probe.urls import shown_url, url_key
+from spanbench_core.errors import InputError
+from spanbench_core.vocabulary import http as h
 
 __all__ = ["site"]
 needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")

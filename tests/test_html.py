@@ -10,17 +10,17 @@ from hypothesis import strategies as st
 
 from browser import chromium, find_chromium, visit
 from gate_support import HttpLog
-from spanbench_analyzer.html import page as page_module
-from spanbench_analyzer.html import summary_page
-from spanbench_analyzer.html.charts import Chart, Scale
-from spanbench_analyzer.replay import replay
-from spanbench_analyzer.summary import SummaryOptions, build_summary
-from spanbench_collector import vocabulary as v
-from spanbench_collector.log import write_whole
-from spanbench_collector.runs import Run
-from spanbench_collector.spans import derived_id
-from spanbench_collector.tools import ToolCall
-from spanbench_collector.vocabulary import http as h
+from spanbench_analyzer.engine.replay import replay
+from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
+from spanbench_analyzer.render.html import page as page_module
+from spanbench_analyzer.render.html import summary_page
+from spanbench_analyzer.render.html.charts import Chart, Scale
+from spanbench_collector.log.files import write_whole
+from spanbench_collector.log.spans import derived_id
+from spanbench_collector.measure.tools import ToolCall
+from spanbench_collector.runs.identity import Run
+from spanbench_core import vocabulary as v
+from spanbench_core.vocabulary import http as h
 from spanbench_scenarios.scenario import Scenario
 from support import MS, T0, spanbench, spanbench_process, summary
 

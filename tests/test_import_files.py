@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spanbench_collector.importers.batch import import_paths
-from spanbench_collector.importers.contract import ImportOptions
-from spanbench_collector.importers.ledger import Ledger
-from spanbench_collector.log import files_by_subject
-from spanbench_collector.spans import encode_line
-from spanbench_collector.store import Store
+from spanbench_collector.formats.transcripts.contract import ImportOptions
+from spanbench_collector.log.files import files_by_subject
+from spanbench_collector.log.spans import encode_line
+from spanbench_collector.routes.importing.batch import import_paths
+from spanbench_collector.routes.importing.ledger import Ledger
+from spanbench_core.store import Store
 from support import SPANBENCH, only_run, pick, rows, runs, spanbench
 from transcripts import (
     START,

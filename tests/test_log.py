@@ -8,10 +8,10 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 import spanbench as api
-from spanbench_collector import vocabulary as v
-from spanbench_collector.log import write_whole
-from spanbench_collector.spans import Event, Span, encode_line
-from spanbench_collector.store import find_store
+from spanbench_collector.log.files import write_whole
+from spanbench_collector.log.spans import Event, Span, encode_line
+from spanbench_core import vocabulary as v
+from spanbench_core.store import find_store
 from support import T0, log_text, only_run, rows, runs, spanbench, summary
 
 ODD = {

@@ -1,6 +1,6 @@
 import pytest
 
-from spanbench_collector.masking import is_secret_name, mask, mask_command
+from spanbench_collector.privacy.masking import is_secret_name, mask, mask_command
 
 
 @pytest.mark.parametrize(

@@ -7,20 +7,19 @@ import pytest
 
 import otlp_support
 import transcripts as t
-from spanbench_analyzer.gate import conductor, files
-from spanbench_collector import hook
-from spanbench_collector import vocabulary as v
-from spanbench_collector.importers import ledger
-from spanbench_collector.importers.batch import import_paths
-from spanbench_collector.importers.contract import ImportOptions
-from spanbench_collector.importers.index import Index
-from spanbench_collector.masking import mask
-from spanbench_collector.mcp.observer import Observer
-from spanbench_collector.probe.bundle import _References
-from spanbench_collector.runs import Run
-from spanbench_collector.shell import read_command
-from spanbench_collector.tools import ToolRules
-from spanbench_scenarios.errors import InputError
+from spanbench_analyzer.forge import conductor, files
+from spanbench_collector.drivers.probe.bundle import _References
+from spanbench_collector.formats.transcripts.contract import ImportOptions
+from spanbench_collector.measure.shell import read_command
+from spanbench_collector.measure.tools import ToolRules
+from spanbench_collector.privacy.masking import mask
+from spanbench_collector.routes.importing import hook, ledger
+from spanbench_collector.routes.importing.batch import import_paths
+from spanbench_collector.routes.importing.index import Index
+from spanbench_collector.routes.mcp.observer import Observer
+from spanbench_collector.runs.identity import Run
+from spanbench_core import vocabulary as v
+from spanbench_core.errors import InputError
 from spanbench_scenarios.scenario import Scenario
 from support import T0, only_run, pick, rows, runs, spanbench, summary
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from spanbench_collector.events import read_events
-from spanbench_collector.paths import repo_path
-from spanbench_scenarios import errors
-from spanbench_scenarios.errors import InputError
-from spanbench_scenarios.fields import mode_name, parse_time
+from spanbench_collector.formats.events import read_events
+from spanbench_collector.measure.paths import repo_path
+from spanbench_core import errors
+from spanbench_core.errors import InputError
+from spanbench_core.fields import mode_name, parse_time
+from spanbench_core.settings import load_settings
 from spanbench_scenarios.scenario import load_scenario
-from spanbench_scenarios.settings import load_settings
 from support import T0, only_run, pick, spanbench
 
 SAVERS = {

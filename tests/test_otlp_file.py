@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import spanbench as api
 from otlp_support import message, root, span, tool, write_trace
-from spanbench_collector import vocabulary as v
-from spanbench_collector.log import write_whole
-from spanbench_collector.otlp import decode_spans
-from spanbench_collector.spans import Event, encode_line
+from spanbench_collector.log.files import write_whole
+from spanbench_collector.log.otlp import decode_spans
+from spanbench_collector.log.spans import Event, encode_line
+from spanbench_core import vocabulary as v
 from support import log_text, only_run, pick, rows, runs, spanbench
 
 

@@ -10,10 +10,10 @@ import psutil
 import pytest
 
 from otlp_support import TRACES, message, root, span, tool
-from spanbench_collector import vocabulary as v
-from spanbench_collector.recording import Recording, new_run
-from spanbench_collector.serving import RunSorter
-from spanbench_collector.tools import ToolRules
+from spanbench_collector.measure.tools import ToolRules
+from spanbench_collector.routes.otlp.sorter import RunSorter
+from spanbench_collector.runs.recording import Recording, new_run
+from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Scenario
 from support import ROOT, SPANBENCH, only_run, pick, rows, runs, spanbench
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanbench_collector.mcp import framing
+from spanbench_collector.routes.mcp import framing
 from support import ROOT, SPANBENCH, log_text, only_run, pick, rows, spanbench_process
 
 # Reads all that the client has to say, then answers with the bytes of a file.

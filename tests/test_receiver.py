@@ -11,8 +11,8 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from otlp_support import message, span
-from spanbench_collector.receiver import MAX_BODY_BYTES, Receiver
-from spanbench_scenarios.errors import InputError
+from spanbench_collector.routes.otlp.receiver import MAX_BODY_BYTES, Receiver
+from spanbench_core.errors import InputError
 
 SPAN = span("checkout", {"order.id": "é", "n": 3, "ok": True, "tags": ["a"]})
 BODY = json.dumps(message(SPAN)).encode()

@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spanbench_analyzer.replay import replay
-from spanbench_collector import vocabulary as v
-from spanbench_collector.log import write_whole
-from spanbench_collector.runs import LlmCall, Run
-from spanbench_collector.store import Store
-from spanbench_collector.tools import ToolCall
+from spanbench_analyzer.engine.replay import replay
+from spanbench_collector.log.files import write_whole
+from spanbench_collector.measure.tools import ToolCall
+from spanbench_collector.runs.identity import LlmCall, Run
+from spanbench_core import vocabulary as v
+from spanbench_core.store import Store
 from spanbench_scenarios.scenario import Expect, Scenario
 from support import MS, T0, only_run, pick, rows, runs, spanbench
 

@@ -8,8 +8,8 @@ import duckdb
 import pytest
 
 import spanbench as api
-from spanbench_collector import vocabulary
-from spanbench_collector.vocabulary import http
+from spanbench_core import vocabulary
+from spanbench_core.vocabulary import http
 from spanbench_sql import queries, views
 from support import ROOT, log_text, rows, spanbench
 

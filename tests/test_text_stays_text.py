@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from spanbench_analyzer.render.document import Bullets, Heading, Paragraph, Table
-from spanbench_analyzer.render.markdown import front_matter, to_markdown
-from spanbench_scenarios.errors import printable
+from spanbench_analyzer.render.formats.document import Bullets, Heading, Paragraph, Table
+from spanbench_analyzer.render.formats.markdown import front_matter, to_markdown
+from spanbench_core.errors import printable
 from support import rows, spanbench
 
 NAME, NOTE, TARGET, LABEL = (

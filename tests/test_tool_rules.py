@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanbench_collector import vocabulary as v
-from spanbench_collector.paths import repo_path
-from spanbench_collector.shell import read_command
-from spanbench_collector.tools import ToolCall, ToolRules, tool_attributes
+from spanbench_collector.measure.paths import repo_path
+from spanbench_collector.measure.shell import read_command
+from spanbench_collector.measure.tools import ToolCall, ToolRules, tool_attributes
+from spanbench_core import vocabulary as v
 from support import only_run, pick, rows, spanbench
 from transcripts import Claude, save
 

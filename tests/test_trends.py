@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from gate_support import HttpLog, Page, gate, serve
 from histories import alarm_share, history, placed_share
-from spanbench_analyzer.change_points import MIN_POINTS, _Fit, change_points
 from spanbench_analyzer.render.trends import sparkline
-from spanbench_collector.vocabulary import http as h
+from spanbench_analyzer.stats.change_points import MIN_POINTS, _Fit, change_points
+from spanbench_core.vocabulary import http as h
 from support import MS, T0, pick, rows, spanbench
 
 

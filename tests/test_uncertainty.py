@@ -3,7 +3,7 @@ import random
 import pytest
 
 from simulation import WORLDS, coverage, experiment
-from spanbench_analyzer.uncertainty import noise_between, savings_interval
+from spanbench_analyzer.stats.intervals import noise_between, savings_interval
 
 
 @pytest.mark.parametrize("world", WORLDS)

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from agents import scripted_model
 from agents.harness import calls_seen, of_kind
 from agents.scripted_model import event_bytes
-from spanbench_collector import vocabulary as v
-from spanbench_collector.runs import Run
-from spanbench_collector.wire.observer import Exchange, WireObserver
+from spanbench_collector.formats.model_apis.observer import Exchange, WireObserver
+from spanbench_collector.runs.identity import Run
+from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Scenario
 
 APIS = ["chat/completions", "responses", "messages"]

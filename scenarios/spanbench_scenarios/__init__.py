@@ -1,1 +1,1 @@
-"""What users write by hand (scenarios and settings), how any file of theirs is read, and the corpus."""
+"""The scenario model, the corpus with its scripted agent, and the starter files."""

@@ -10,9 +10,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from spanbench_scenarios.errors import InputError, warn_once
-from spanbench_scenarios.fields import Name, convert, mode_name
-from spanbench_scenarios.reading import read_table
+from spanbench_core.errors import InputError, warn_once
+from spanbench_core.fields import Name, convert, mode_name
+from spanbench_core.reading import read_table
 
 SUFFIXES = (".toml", ".json")
 _NOT_SCENARIOS = ("spanbench.toml", "pyproject.toml", "package.json")

@@ -6,33 +6,33 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from spanbench_analyzer.render.document import Block
-    from spanbench_analyzer.replay import Replay
+    from spanbench_analyzer.engine.replay import Replay
+    from spanbench_analyzer.render.formats.document import Block
 
 
 def open_replay(store: Path | None, baseline_mode: str | None = None) -> "Replay":
-    from spanbench_analyzer.replay import replay
-    from spanbench_collector.store import find_store
-    from spanbench_scenarios.fields import mode_name
-    from spanbench_scenarios.settings import load_settings
+    from spanbench_analyzer.engine.replay import replay
+    from spanbench_core.fields import mode_name
+    from spanbench_core.settings import load_settings
+    from spanbench_core.store import find_store
 
     return replay(find_store(store), baseline_mode=mode_name(baseline_mode or load_settings().baseline_mode))
 
 
 def print_blocks(blocks: "Iterable[Block]") -> None:
-    from spanbench_analyzer.render.terminal import to_terminal
+    from spanbench_analyzer.render.formats.terminal import to_terminal
 
     print(to_terminal(blocks))
 
 
 def print_json(value: object) -> None:
-    from spanbench_analyzer.render.data import to_json
+    from spanbench_analyzer.render.formats.data import to_json
 
     print(to_json(value).decode(), end="")
 
 
 def say_how_to_start(replay: "Replay") -> None:
-    from spanbench_scenarios.errors import remark
+    from spanbench_core.errors import remark
 
     remark(f"No runs in {replay.store.root} yet. To get started:")
     remark("  spanbench demo                                   see a report on built-in scenarios")

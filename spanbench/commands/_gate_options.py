@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from spanbench._gate import Gate
+    from spanbench.workflows.gate import Gate
 
 UrlArgument = Annotated[str, typer.Argument(metavar="URL", help="The page to measure.")]
 NameOption = Annotated[
@@ -51,9 +51,9 @@ NoCommitOption = Annotated[
 def open_gate(
     store: Path | None, task: str | None, label: str | None = None, no_commit: bool = True
 ) -> "Gate":
-    from spanbench._gate import Gate
-    from spanbench_collector.store import find_store, forge_brain
-    from spanbench_scenarios.settings import load_settings
+    from spanbench.workflows.gate import Gate
+    from spanbench_core.settings import load_settings
+    from spanbench_core.store import find_store, forge_brain
 
     found = find_store(store)
     return Gate(found, found.brain, load_settings().http, task, label, bool(forge_brain()) and not no_commit)

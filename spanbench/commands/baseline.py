@@ -31,9 +31,9 @@ def command(
     """
     from msgspec import structs
 
-    from spanbench._gate import Request
-    from spanbench_analyzer.gate.report import baseline_blocks, ceiling_warnings
-    from spanbench_scenarios.errors import remark
+    from spanbench.workflows.gate import Request
+    from spanbench_analyzer.render.checks import baseline_blocks, ceiling_warnings
+    from spanbench_core.errors import remark
 
     request = Request(url, name, header or (), method, data, follow, compressed, cacert, insecure, bundle)
     baseline, path = gate.open_gate(store, task, label, no_commit).baseline(

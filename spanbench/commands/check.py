@@ -47,12 +47,12 @@ def command(
     """
     from msgspec import structs
 
-    from spanbench._gate import Request
-    from spanbench_analyzer.gate.report import check_blocks, findings, junit_case
-    from spanbench_analyzer.render.junit import to_junit
-    from spanbench_analyzer.render.markdown import to_markdown
-    from spanbench_collector.store import replace_file
-    from spanbench_scenarios.errors import remark
+    from spanbench.workflows.gate import Request
+    from spanbench_analyzer.render.checks import check_blocks, findings, junit_case
+    from spanbench_analyzer.render.formats.junit import to_junit
+    from spanbench_analyzer.render.formats.markdown import to_markdown
+    from spanbench_core.errors import remark
+    from spanbench_core.store import replace_file
 
     request = Request(url, name, header or (), method, data, follow, compressed, cacert, insecure, bundle)
     check, path = gate.open_gate(store, task, label, no_commit).check(

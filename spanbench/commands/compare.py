@@ -28,17 +28,17 @@ def command(
 
     Example: analyze compare main HEAD --markdown comment.md
     """
-    from spanbench_analyzer.brain import task_folder
-    from spanbench_analyzer.patch import PatchOptions, Side, judge_patch
-    from spanbench_analyzer.render.junit import to_junit
-    from spanbench_analyzer.render.markdown import to_markdown
-    from spanbench_analyzer.render.patch import patch_blocks, patch_cases, patch_markdown
-    from spanbench_analyzer.reports import file_in_brain
-    from spanbench_collector.git import commit_of
-    from spanbench_collector.store import replace_file
-    from spanbench_scenarios.errors import remark
-    from spanbench_scenarios.fields import mode_name
-    from spanbench_scenarios.settings import load_settings
+    from spanbench_analyzer.findings.revisions import PatchOptions, Side, judge_patch
+    from spanbench_analyzer.forge.brain import task_folder
+    from spanbench_analyzer.outputs.reports import file_in_brain
+    from spanbench_analyzer.render.formats.junit import to_junit
+    from spanbench_analyzer.render.formats.markdown import to_markdown
+    from spanbench_analyzer.render.revisions import patch_blocks, patch_cases, patch_markdown
+    from spanbench_collector.runs.git import commit_of
+    from spanbench_core.errors import remark
+    from spanbench_core.fields import mode_name
+    from spanbench_core.settings import load_settings
+    from spanbench_core.store import replace_file
 
     sides = Side(base, commit_of(base)), Side(head, commit_of(head))
     modes = [mode_name(name) for name in mode or []]

@@ -16,8 +16,8 @@ def command(
 
     Example: spanbench demo
     """
-    from spanbench._demo import run_demo
     from spanbench.commands._analysis import print_blocks
+    from spanbench.workflows.demo import run_demo
     from spanbench_analyzer.render.summary import TERMINAL_ROWS, summary_blocks
 
     summary, files = run_demo(store, repeat)

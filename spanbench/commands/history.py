@@ -20,7 +20,7 @@ def command(
 
     Example: spanbench history http://localhost:3000/
     """
-    from spanbench_scenarios.errors import printable, remark
+    from spanbench_core.errors import printable, remark
 
     checks, faults = gate.open_gate(store, task).history(url, name)
     if as_json:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from spanbench.commands._options import KeepContentOption, LabelOption, StoreOption
-from spanbench_scenarios.errors import remark
+from spanbench_core.errors import remark
 
 
 def command(
@@ -27,11 +27,11 @@ def command(
             raise ValueError("it takes a payload on stdin; docs/import.md has the settings for Claude Code")
         data = sys.stdin.buffer.read()
 
-        from spanbench_collector.hook import Labels, record_hook
-        from spanbench_collector.store import find_store
-        from spanbench_collector.tools import ToolRules
+        from spanbench_collector.measure.tools import ToolRules
+        from spanbench_collector.routes.importing.hook import Labels, record_hook
+        from spanbench_core.settings import load_settings
+        from spanbench_core.store import find_store
         from spanbench_scenarios.scenario import resolve_scenario
-        from spanbench_scenarios.settings import load_settings
 
         rules = ToolRules.of(load_settings(), keep_content)
         labels = Labels(resolve_scenario(scenario) if scenario else None, mode, label, rules)

@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from spanbench.commands._options import KeepContentOption, LabelOption, StoreOption
-from spanbench_scenarios.errors import remark
+from spanbench_core.errors import remark
 
 T = TypeVar("T")
 
@@ -29,13 +29,13 @@ def command(
 
     Example: spanbench import ~/.claude/projects
     """
-    from spanbench_collector.importers.batch import import_paths
-    from spanbench_collector.importers.contract import ImportOptions
-    from spanbench_collector.store import find_store
-    from spanbench_collector.tools import ToolRules
-    from spanbench_scenarios.fields import mode_name
+    from spanbench_collector.formats.transcripts.contract import ImportOptions
+    from spanbench_collector.measure.tools import ToolRules
+    from spanbench_collector.routes.importing.batch import import_paths
+    from spanbench_core.fields import mode_name
+    from spanbench_core.settings import load_settings
+    from spanbench_core.store import find_store
     from spanbench_scenarios.scenario import resolve_scenario
-    from spanbench_scenarios.settings import load_settings
 
     options = ImportOptions(
         None if scenario is None else resolve_scenario(scenario),

@@ -32,9 +32,9 @@ def command(
     Example: spanbench mark good-answer --answer-quality high
     """
     now = time.time_ns()
-    from spanbench_collector.recording import RUN_VARIABLE, join_run
-    from spanbench_collector.store import find_store
-    from spanbench_scenarios.errors import InputError, remark
+    from spanbench_collector.runs.recording import RUN_VARIABLE, join_run
+    from spanbench_core.errors import InputError, remark
+    from spanbench_core.store import find_store
 
     run_id = run or os.environ.get(RUN_VARIABLE)
     if not run_id:

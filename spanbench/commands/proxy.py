@@ -23,8 +23,8 @@ def command(
 
     Example: spanbench proxy -- npx @modelcontextprotocol/server-filesystem .
     """
-    from spanbench_collector.running import processes
-    from spanbench_scenarios.errors import remark
+    from spanbench_collector.children import processes
+    from spanbench_core.errors import remark
 
     try:
         child = processes.start(server, os.environ, stdin=PIPE, stdout=PIPE, bufsize=0)
@@ -32,8 +32,8 @@ def command(
         remark(f"spanbench: {error}")
         raise typer.Exit(error.exit_code) from None
     # The rest loads while the server starts, since the client's clock is running.
-    from spanbench_collector.mcp.proxy import run_proxy
-    from spanbench_collector.recording import new_run
+    from spanbench_collector.routes.mcp.proxy import run_proxy
+    from spanbench_collector.runs.recording import new_run
     from spanbench_scenarios.scenario import resolve_scenario
 
     code = run_proxy(

@@ -36,11 +36,11 @@ def command(
 
     Example: spanbench record triage.toml --mode manual --events events.json --output run.json
     """
-    from spanbench_collector.events import Declared, read_events, recorded_spans
-    from spanbench_collector.log import write_whole
-    from spanbench_collector.recording import new_run
-    from spanbench_collector.store import check_writable, find_store
-    from spanbench_scenarios.fields import convert
+    from spanbench_collector.formats.events import Declared, read_events, recorded_spans
+    from spanbench_collector.log.files import write_whole
+    from spanbench_collector.runs.recording import new_run
+    from spanbench_core.fields import convert
+    from spanbench_core.store import check_writable, find_store
     from spanbench_scenarios.scenario import resolve_scenario
 
     run = new_run(resolve_scenario(scenario), mode, label, internal)
@@ -56,6 +56,6 @@ def command(
     write_whole(find_store(store), run.run_id, spans)
     print(f"Recorded run {run.run_id}. See it with: analyze show {run.run_id}")
     if output:
-        from spanbench_analyzer.records import write_records
+        from spanbench_analyzer.outputs.records import write_records
 
         write_records(open_replay(store), [run.run_id], output)

@@ -18,9 +18,9 @@ def command(
 
     Example: analyze replay --scheduler local
     """
-    from spanbench_analyzer.cache.cluster import workers
-    from spanbench_analyzer.replay import replay
-    from spanbench_collector.store import find_store
+    from spanbench_analyzer.engine.cache.cluster import workers
+    from spanbench_analyzer.engine.replay import replay
+    from spanbench_core.store import find_store
 
     target = find_store(store)
     with workers(scheduler, target) as mapper:

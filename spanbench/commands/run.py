@@ -65,9 +65,9 @@ def command(
     Example: spanbench run triage.toml --mode manual -- python agent.py
              spanbench run scenarios/ --repeat 5
     """
-    from spanbench_collector.running.experiment import run_in_foreground, run_in_turn
-    from spanbench_collector.running.plan import Experiment, plan_jobs
-    from spanbench_collector.store import check_writable, find_store
+    from spanbench_collector.drivers.experiments.experiment import run_in_foreground, run_in_turn
+    from spanbench_collector.drivers.experiments.plan import Experiment, plan_jobs
+    from spanbench_core.store import check_writable, find_store
 
     given = context.meta["command"]
     limit = 3600 if timeout is None and not given else timeout
@@ -86,7 +86,7 @@ def command(
         failed = sum(bool(outcome.problem) for outcome in outcomes)
         print(f"Runs: {len(outcomes) - failed} ok, {failed} failed. Next: analyze summarize")
     if output:
-        from spanbench_analyzer.records import write_records
+        from spanbench_analyzer.outputs.records import write_records
 
         write_records(open_replay(store), [outcome.run.run_id for outcome in outcomes], output)
     codes = [outcome.exit_code for outcome in outcomes]

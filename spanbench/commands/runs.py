@@ -9,7 +9,7 @@ def command(as_json: JsonOption = False, store: StoreOption = None) -> None:
 
     Example: analyze runs --json
     """
-    from spanbench_analyzer.render.data import plain
+    from spanbench_analyzer.render.formats.data import plain
     from spanbench_analyzer.render.runs import runs_table
 
     replay = open_replay(store)

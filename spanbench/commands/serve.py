@@ -32,14 +32,14 @@ def command(
     import signal
     import time
 
-    from spanbench_collector.receiver import TOKEN_VARIABLE, Receiver
-    from spanbench_collector.serving import RunSorter
-    from spanbench_collector.store import find_store
-    from spanbench_collector.tools import ToolRules
-    from spanbench_scenarios.errors import remark
-    from spanbench_scenarios.fields import mode_name
+    from spanbench_collector.measure.tools import ToolRules
+    from spanbench_collector.routes.otlp.receiver import TOKEN_VARIABLE, Receiver
+    from spanbench_collector.routes.otlp.sorter import RunSorter
+    from spanbench_core.errors import remark
+    from spanbench_core.fields import mode_name
+    from spanbench_core.settings import load_settings
+    from spanbench_core.store import find_store
     from spanbench_scenarios.scenario import resolve_scenario
-    from spanbench_scenarios.settings import load_settings
 
     target = find_store(store)
     sorter = RunSorter(

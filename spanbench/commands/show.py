@@ -18,9 +18,9 @@ def command(
 
     Example: analyze show last
     """
-    from spanbench_analyzer.context import context_by_mode
-    from spanbench_analyzer.database import literal
-    from spanbench_analyzer.records import find_run, record_texts
+    from spanbench_analyzer.engine.database import literal
+    from spanbench_analyzer.findings.context import context_by_mode
+    from spanbench_analyzer.outputs.records import find_run, record_texts
     from spanbench_analyzer.render.runs import run_blocks
 
     replay = open_replay(store)

@@ -35,7 +35,7 @@ def command(
 
     Example: analyze sql "SELECT mode, median(token_proxy) FROM runs GROUP BY mode"
     """
-    from spanbench_analyzer import query as queries
+    from spanbench_analyzer.outputs import query as queries
 
     if query is None and file is None:
         print_blocks(queries.catalogue(open_replay(store)))

@@ -40,13 +40,13 @@ def command(
 
     Example: analyze summarize --since 7d --html
     """
-    from spanbench._summarizing import publish
+    from spanbench.workflows.summarizing import publish
+    from spanbench_analyzer.engine.selection import Selection, period
+    from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
     from spanbench_analyzer.render.summary import TERMINAL_ROWS, summary_blocks
-    from spanbench_analyzer.selection import Selection, period
-    from spanbench_analyzer.summary import SummaryOptions, build_summary
-    from spanbench_scenarios.errors import printable
-    from spanbench_scenarios.fields import mode_name
-    from spanbench_scenarios.settings import load_settings
+    from spanbench_core.errors import printable
+    from spanbench_core.fields import mode_name
+    from spanbench_core.settings import load_settings
 
     settings = load_settings()
     modes = [mode_name(name) for name in mode or []]

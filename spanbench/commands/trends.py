@@ -22,11 +22,11 @@ def command(
 
     Example: analyze trends /checkout --since 90d
     """
+    from spanbench_analyzer.engine.selection import Selection, period
+    from spanbench_analyzer.findings.trends import build_trends
     from spanbench_analyzer.render.trends import trends_blocks
-    from spanbench_analyzer.selection import Selection, period
-    from spanbench_analyzer.trends import build_trends
-    from spanbench_scenarios.errors import remark
-    from spanbench_scenarios.settings import load_settings
+    from spanbench_core.errors import remark
+    from spanbench_core.settings import load_settings
 
     selection = Selection(*period(since, until))
     replay = open_replay(store)

@@ -20,9 +20,9 @@ def command(
 
     Example: analyze verify .spanbench/reports/summary.json
     """
-    from spanbench_analyzer.verification import verify
-    from spanbench_collector.store import find_store
-    from spanbench_scenarios.errors import printable
+    from spanbench_analyzer.outputs.verification import verify
+    from spanbench_core.errors import printable
+    from spanbench_core.store import find_store
 
     differences = verify(file, find_store(store))
     if not differences:

@@ -39,7 +39,7 @@ class View:
 def views() -> dict[str, View]:
     """Every view by name, each after those it reads."""
     found = {}
-    for path in sorted((_FOLDER / "views").glob("*.sql")):
+    for path in sorted(_FOLDER.glob("views/*/*.sql"), key=lambda path: path.name):
         text = path.read_text(encoding="utf-8")
         about, name, select = re.split(r"^CREATE VIEW (\w+) AS$", text, maxsplit=1, flags=re.M)
         found[name] = View(name, _prose(about), select.rstrip().removesuffix(";"))

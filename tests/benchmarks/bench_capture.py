@@ -8,9 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from spanbench_collector.capture import capture
-from spanbench_collector.recording import Recording, new_run
-from spanbench_collector.store import Store
+from spanbench_collector.routes.wrapper.capture import capture
+from spanbench_collector.runs.recording import Recording, new_run
+from spanbench_core.store import Store
 from spanbench_scenarios.scenario import Scenario
 
 ROUNDS = 30

@@ -12,9 +12,9 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from gate_support import Page, chunked, curl, serve, server_tls, slow_body
-from spanbench_collector.probe.fetch import Fetcher
-from spanbench_collector.probe.request import Prepared, Request
-from spanbench_collector.vocabulary import http as h
+from spanbench_collector.drivers.probe.fetch import Fetcher
+from spanbench_collector.drivers.probe.request import Prepared, Request
+from spanbench_core.vocabulary import http as h
 
 SAMPLES = 100
 

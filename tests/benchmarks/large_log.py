@@ -4,10 +4,10 @@ import itertools
 import random
 from pathlib import Path
 
-from spanbench_collector import vocabulary as v
-from spanbench_collector.runs import LlmCall, Run
-from spanbench_collector.spans import encode_line
-from spanbench_collector.tools import ToolCall
+from spanbench_collector.log.spans import encode_line
+from spanbench_collector.measure.tools import ToolCall
+from spanbench_collector.runs.identity import LlmCall, Run
+from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Expect, Scenario
 
 SPANS_PER_RUN = 100

@@ -1,7 +1,7 @@
 """Blocks for "where the context went"."""
 
-from spanbench_analyzer.context import Context
-from spanbench_analyzer.render.document import Block, Bullets, Table, counted, number, percent
+from spanbench_analyzer.findings.context import Context
+from spanbench_analyzer.render.formats.document import Block, Bullets, Table, counted, number, percent
 
 _MAX_TOOLS = 10
 _MAX_CAVEATS = 4

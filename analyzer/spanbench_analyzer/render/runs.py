@@ -2,9 +2,10 @@
 
 from datetime import datetime
 
-from spanbench_analyzer.context import Context
+from spanbench_analyzer.engine.replay import Row
+from spanbench_analyzer.findings.context import Context
 from spanbench_analyzer.render.context import context_blocks, shortened
-from spanbench_analyzer.render.document import (
+from spanbench_analyzer.render.formats.document import (
     UNKNOWN,
     Block,
     Bullets,
@@ -14,7 +15,6 @@ from spanbench_analyzer.render.document import (
     number,
     short_revision,
 )
-from spanbench_analyzer.replay import Row
 
 _LISTED = {
     "calls": "tool_calls",

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from spanbench_analyzer.comparison import METRICS, Comparison, Ranked, Saving, is_warm
-from spanbench_analyzer.gate import http_blocks
-from spanbench_analyzer.periods import PreviousPeriod
+from spanbench_analyzer.findings.http.pages import http_blocks
+from spanbench_analyzer.findings.periods import PreviousPeriod
+from spanbench_analyzer.findings.savings import METRICS, Comparison, Ranked, Saving, is_warm
+from spanbench_analyzer.findings.summary import Outlier, Summary
 from spanbench_analyzer.render.context import context_blocks, totals_notes, totals_table
-from spanbench_analyzer.render.document import (
+from spanbench_analyzer.render.formats.document import (
     UNKNOWN,
     Block,
     Bullets,
@@ -18,9 +19,8 @@ from spanbench_analyzer.render.document import (
     number,
     percent,
 )
-from spanbench_analyzer.render.markdown import to_markdown
-from spanbench_analyzer.render.patch import changes_table
-from spanbench_analyzer.summary import Outlier, Summary
+from spanbench_analyzer.render.formats.markdown import to_markdown
+from spanbench_analyzer.render.revisions import changes_table
 
 LABELS = {
     "token_proxy": "token proxy",

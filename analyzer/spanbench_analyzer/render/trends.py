@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
 
-from spanbench_analyzer.render.document import (
+from spanbench_analyzer.findings.trends import ChangePoint, Trend, Trends
+from spanbench_analyzer.render.formats.document import (
     Block,
     Bullets,
     Heading,
@@ -16,7 +17,6 @@ from spanbench_analyzer.render.document import (
     short_revision,
 )
 from spanbench_analyzer.render.summary import LABELS
-from spanbench_analyzer.trends import ChangePoint, Trend, Trends
 
 TREND_LABELS = LABELS | {
     "wall_ms": "wall time (ms)",

@@ -13,8 +13,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from spanbench_collector.receiver import Receiver
-from spanbench_collector.spans import encode_line
+from spanbench_collector.log.spans import encode_line
+from spanbench_collector.routes.otlp.receiver import Receiver
 
 FILES = {
     "src/a.py": '"""Größe in €, 価格, 🚀."""\nfrom .b import rate\n\ntotal = 3 * rate("de")  # back\\slash\n',

@@ -1,0 +1,115 @@
+"""What the cache holds, and how to tell whether that is still true."""
+
+import functools
+import os
+import zlib
+from pathlib import Path
+
+import duckdb
+import msgspec
+from msgspec import Struct
+
+import spanbench_sql
+from spanbench_core.store import replace_file
+
+Stamp = tuple[int, int, int]  # Size, and the times of the last write and the last change of any kind.
+
+_FILE_NAME = "manifest"
+_BLOCK_BYTES = 2**22
+
+
+def stamp_of(path: str | Path) -> Stamp:
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def checksum(path: Path, start: int = 0, end: int | None = None) -> int:
+    value = 0
+    with open(path, "rb") as file:
+        left = (os.fstat(file.fileno()).st_size if end is None else end) - file.seek(start)
+        while left > 0 and (block := file.read(min(left, _BLOCK_BYTES))):
+            value, left = zlib.crc32(block, value), left - len(block)
+    return value
+
+
+class CacheFile(Struct, array_like=True):
+    name: str
+    stamp: Stamp
+    checksum: int
+
+    @classmethod
+    def of(cls, path: Path) -> "CacheFile":
+        return cls(path.name, stamp_of(path), checksum(path))
+
+
+class Piece(Struct, array_like=True):
+    """Whole lines of a log file, or all of a gzipped one."""
+
+    file: str
+    start: int
+    end: int
+    checksum: int = 0
+    is_open: bool = False  # More bytes would change how it reads: it is gzipped, or ends mid-line.
+
+
+class SkippedLine(Struct, order=True):
+    file: str
+    line: int
+    problem: str
+
+
+class Segment(Struct):
+    pieces: list[Piece]
+    parquet: CacheFile | None = None  # None when no line of the pieces was wanted.
+    run_spans: dict[str, int] = {}  # How many spans of each run.
+    has_http: bool = False
+    format_version: int = 0  # The newest that it holds.
+    skipped_count: int = 0
+    skipped: list[SkippedLine] = []  # The first few, and the first of every piece.
+
+    @property
+    def size(self) -> int:
+        return sum(piece.end - piece.start for piece in self.pieces)
+
+
+class Part(Struct):
+    run_ids: list[str]
+    span_count: int
+    tables: dict[str, CacheFile]
+
+
+class Manifest(Struct):
+    version: str
+    files: dict[str, Stamp] = {}
+    segments: list[Segment] = []
+    parts: list[Part] = []
+
+    def cache_files(self) -> list[CacheFile]:
+        parsed = [segment.parquet for segment in self.segments if segment.parquet]
+        return parsed + [file for part in self.parts for file in part.tables.values()]
+
+
+@functools.cache
+def code_version() -> str:
+    """Changes with any code that decides what the cache holds."""
+    sql, here = Path(spanbench_sql.__file__).parent, Path(__file__).parent
+    sources = sorted([*sql.glob("*.sql"), *sql.glob("views/*/*.sql"), *here.glob("*.py")])
+    return f"{duckdb.__version__} {zlib.crc32(b''.join(path.read_bytes() for path in sources))}"
+
+
+def load_manifest(folder: Path) -> Manifest:
+    """An empty one if it is missing, damaged or another version's."""
+    try:
+        check, _, body = (folder / _FILE_NAME).read_bytes().partition(b"\n")
+        if int(check) == zlib.crc32(body):
+            manifest = msgspec.json.decode(body, type=Manifest)
+            if manifest.version == code_version():
+                return manifest
+    except (OSError, ValueError, msgspec.DecodeError):
+        pass
+    return Manifest(code_version())
+
+
+def save_manifest(folder: Path, manifest: Manifest) -> None:
+    body = msgspec.json.encode(manifest)
+    replace_file(folder / _FILE_NAME, b"%d\n%s" % (zlib.crc32(body), body))

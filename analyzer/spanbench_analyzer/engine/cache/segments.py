@@ -1,0 +1,178 @@
+"""Parses byte ranges of the log into Parquet, and locates the lines that cannot be read."""
+
+import codecs
+import gzip
+import itertools
+import os
+import tempfile
+import zlib
+from collections.abc import Iterator
+from io import BufferedIOBase
+from pathlib import Path
+
+import duckdb
+
+from spanbench_analyzer.engine.cache.manifest import CacheFile, Piece, Segment, SkippedLine, checksum
+from spanbench_analyzer.engine.database import exact_path, literal, parquet, task_database
+from spanbench_core.vocabulary import FORMAT, MAX_LINE_BYTES
+from spanbench_sql import script
+
+HTTP_MARKER = b"spanbench.http."
+SEGMENT_BYTES = 32 * 2**20
+MAX_LOCATED = 20
+
+_BLOCK_BYTES = 2**16
+_FORMAT_PATTERN = rf'"{FORMAT}","value":\{{"\w+":"?(\d+)'
+_GZIP_RATIO = 10
+# What stands in for a line that DuckDB must not see. Neither is JSON, so each is counted in its place.
+_STAND_INS = {
+    b"!long\n": f"is over the limit of {MAX_LINE_BYTES // 2**20} MB",
+    b"!gzip\n": "is where the gzip data is cut short or damaged",
+}
+
+
+def plan_segments(log: Path, unread: list[Piece]) -> list[list[Piece]]:
+    """Pack small ranges together and cut large ones between lines."""
+    planned: list[list[Piece]] = []
+    room = 0
+    for piece in itertools.chain.from_iterable(_cut(log, whole) for whole in unread):
+        size = (piece.end - piece.start) * (_GZIP_RATIO if piece.file.endswith(".gz") else 1)
+        if size > room or not planned:
+            planned.append([])
+            room = SEGMENT_BYTES
+        planned[-1].append(piece)
+        room -= size
+    return planned
+
+
+def _cut(log: Path, whole: Piece) -> Iterator[Piece]:
+    start = whole.start
+    while whole.end - start > SEGMENT_BYTES and not whole.file.endswith(".gz"):
+        with open(log / whole.file, "rb") as file:
+            end = min(whole.end, file.seek(start + SEGMENT_BYTES) + _skip_line(file, whole.end - file.tell()))
+        yield Piece(whole.file, start, end)
+        start = end
+    if start < whole.end:
+        yield Piece(whole.file, start, whole.end)
+
+
+def _skip_line(file: BufferedIOBase, limit: int) -> int:
+    skipped = 0
+    while skipped < limit and (rest := file.readline(min(limit - skipped, _BLOCK_BYTES))):
+        skipped += len(rest)
+        if rest.endswith(b"\n"):
+            break
+    return skipped
+
+
+def parse_segment(pieces: list[Piece], log: Path, folder: Path, only_http: bool) -> Segment:
+    """Runs on a thread, or on a worker of a cluster."""
+    segment = Segment([Piece(piece.file, piece.start, piece.end) for piece in pieces])
+    with tempfile.TemporaryDirectory(prefix="spanbench-") as scratch:
+        # One copy of just these bytes: the files may grow meanwhile, and DuckDB is slow on many small ones.
+        staged = Path(scratch, "lines")
+        with open(staged, "wb") as copy:
+            blocks = (block for piece in segment.pieces for block in _blocks(log, piece))
+            longest = max(map(copy.write, map(_http_lines, blocks) if only_http else blocks), default=0)
+        if longest == 0:
+            return segment
+        target = folder / f"{os.urandom(8).hex()}.parquet"
+        with task_database() as database:
+            # DuckDB reads as much at once as the longest line allows, and a little stays in the CPU's cache.
+            source = f"({literal(exact_path(staged))}, maximum_object_size = {longest + 2**17}"
+            parse = script("parse_lines").replace("($path", source)
+            database.execute(f"COPY ({parse}) TO {literal(target)} (FORMAT parquet, ROW_GROUP_SIZE 16384)")
+            counts = database.execute(f"""
+                SELECT if(problem IS NULL, run_id, NULL), count(*), count(problem),
+                    bool_or(run_id IS NULL AND kind IS NOT NULL)
+                FROM {parquet([target])} GROUP BY 1 ORDER BY 1
+            """).fetchall()
+            segment.run_spans = {row[0]: row[1] for row in counts if row[0] is not None}
+            (segment.format_version,) = database.execute(f"""
+                SELECT coalesce(max(try_cast(regexp_extract(resource, '{_FORMAT_PATTERN}', 1) AS INTEGER)), 0)
+                FROM (SELECT DISTINCT resource FROM {parquet([target])})
+            """).fetchall()[0]
+            segment.skipped_count = sum(row[2] for row in counts)
+            segment.has_http = any(row[3] for row in counts)
+            if segment.skipped_count:
+                database.execute(f"""
+                    CREATE TEMP TABLE problems AS
+                    SELECT line_index, problem FROM {parquet([target])} WHERE problem IS NOT NULL
+                """)
+                segment.skipped = list(_locate(log, pieces, database, only_http))
+    segment.parquet = CacheFile.of(target)
+    return segment
+
+
+def _http_lines(block: bytes) -> bytes:
+    if HTTP_MARKER not in block:
+        return b""
+    return b"".join(line + b"\n" for line in block.split(b"\n") if HTTP_MARKER in line)
+
+
+def _blocks(log: Path, piece: Piece) -> Iterator[bytes]:
+    """The piece's lines in blocks that end with a newline. Notes its checksum on the way."""
+    path = log / piece.file
+    if not piece.file.endswith(".gz"):
+        with open(path, "rb") as file:
+            file.seek(piece.start)
+            yield from _whole_lines(file, piece, piece.end - piece.start)
+        return
+    before = checksum(path, 0, piece.end)
+    try:
+        with gzip.open(path, "rb") as unzipped:
+            yield from _whole_lines(unzipped, piece, 2**62)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        yield b"!gzip\n"
+    piece.checksum, piece.is_open = before, True
+
+
+def _whole_lines(file: BufferedIOBase, piece: Piece, left: int) -> Iterator[bytes]:
+    # read1 hands over what is there before damaged gzip data, which read would throw away.
+    unfinished, is_first, piece.checksum = bytearray(), piece.start == 0, 0
+    try:
+        while left > 0 and (block := file.read1(min(left, _BLOCK_BYTES))):
+            left -= len(block)
+            piece.checksum = zlib.crc32(block, piece.checksum)
+            if is_first:
+                block, is_first = block.removeprefix(codecs.BOM_UTF8), False
+            first_end, last_end = block.find(b"\n") + 1, block.rfind(b"\n") + 1
+            if first_end:
+                too_long = len(unfinished) + first_end > MAX_LINE_BYTES
+                yield (
+                    b"!long\n" + block[first_end:last_end]
+                    if too_long
+                    else b"".join((unfinished, block[:last_end]))
+                )
+                unfinished.clear()
+            if len(unfinished) <= MAX_LINE_BYTES:
+                unfinished += block[last_end:]
+    finally:
+        piece.is_open = bool(unfinished)
+    if unfinished:
+        yield b"!long\n" if len(unfinished) >= MAX_LINE_BYTES else bytes(unfinished) + b"\n"
+
+
+def _locate(
+    log: Path, pieces: list[Piece], database: duckdb.DuckDBPyConnection, only_http: bool
+) -> Iterator[SkippedLine]:
+    """Turn DuckDB's row numbers, which pass over blank lines, into files and line numbers."""
+
+    def problems_after(row: int, limit: int) -> dict[int, str]:
+        query = f"FROM problems WHERE line_index > {row} ORDER BY line_index LIMIT {limit}"
+        return dict(database.execute(query).fetchall())
+
+    wanted, row = problems_after(0, MAX_LOCATED), 0
+    for piece in pieces:
+        # Past the first few, each piece's first is enough to show which runs lost a line.
+        if not (wanted := wanted or problems_after(row, 1)):
+            return
+        before = Piece(piece.file, 0, piece.start)
+        number = sum(block.count(b"\n") for block in _blocks(log, before)) if piece.start else 0
+        for block in _blocks(log, Piece(piece.file, piece.start, piece.end)):
+            for line in block[:-1].split(b"\n"):
+                number += 1
+                if line.strip() and (HTTP_MARKER in line or not only_http):
+                    row += 1
+                    if problem := wanted.pop(row, None):
+                        yield SkippedLine(piece.file, number, _STAND_INS.get(line + b"\n", problem))

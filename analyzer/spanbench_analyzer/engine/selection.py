@@ -1,0 +1,79 @@
+"""Which runs a report covers: a period, and filters."""
+
+import re
+import time
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from spanbench_analyzer.engine.database import literal, text_rows
+from spanbench_core.errors import InputError
+from spanbench_core.fields import parse_time
+
+DAY_NS = 86400 * 10**9
+
+_UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+# No bare "m": it is months to some and minutes to others.
+_AGE = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|sec|second|min|minute|h|hour|d|day|w|week)s?(?: ago)?", re.I)
+
+
+class Selection(Struct):
+    since: str | None = None  # Both in ISO 8601; a run at `until` is outside.
+    until: str | None = None
+    scenarios: list[str] = []
+    tags: list[str] = []
+    modes: list[str] = []
+    revisions: list[str] = []
+
+    @property
+    def bounds_ns(self) -> tuple[int | None, int | None]:
+        since, until = (parse_time(text, "the period") if text else None for text in (self.since, self.until))
+        return since, until
+
+    def condition(self, baseline_mode: str) -> str:
+        """SQL over `runs`. The baseline mode always stays, or there would be nothing to compare with."""
+        since, until = self.bounds_ns
+        conditions = [
+            since is not None and f"epoch_ns(started_at) >= {since}",
+            until is not None and f"epoch_ns(started_at) < {until}",
+            self.scenarios and f"scenario_id IN {text_rows(self.scenarios)}",
+            self.tags and f"list_has_any(tags, [{', '.join(map(literal, self.tags))}])",
+            self.modes and f"mode IN {text_rows([*self.modes, baseline_mode])}",
+            self.revisions and f"({' OR '.join(map(revision_condition, self.revisions))})",
+        ]
+        return " AND ".join(condition for condition in conditions if isinstance(condition, str)) or "true"
+
+
+def revision_condition(revision: str) -> str:
+    """A label, or a commit by seven digits or more."""
+    exact = f"revision = {literal(revision)}"
+    if re.fullmatch(r"[0-9a-f]{7,}", revision):
+        return f'({exact} OR (revision = "commit" AND starts_with(revision, {literal(revision)})))'
+    return exact
+
+
+def period(since: str | None, until: str | None) -> tuple[str | None, str | None]:
+    """Resolve ages such as "7d", and dates. `--until` a bare date takes in that whole day."""
+    now = (time.time_ns() // 10**9 + 1) * 10**9
+    start = _moment(since, now, "--since") if since else None
+    end = _moment(until, now, "--until") if until else None
+    if until and end is not None and end % DAY_NS == 0 and not re.search(r":|^\d{9}|T\d", until):
+        end += 0 if _AGE.fullmatch(until.strip()) else DAY_NS
+    if since and end is None and _AGE.fullmatch(since.strip()):
+        end = now
+    if start is not None and end is not None and start >= end:
+        raise InputError(f"--since {since} is not before --until {until or 'now'}. Swap or widen them.")
+    return None if start is None else iso_seconds(start), None if end is None else iso_seconds(end)
+
+
+def _moment(text: str, now: int, flag: str) -> int:
+    if age := _AGE.fullmatch(text.strip()):
+        return max(0, now - round(float(age[1]) * _UNIT_S[age[2][0].lower()]) * 10**9)
+    try:
+        return parse_time(text, flag)
+    except InputError as error:
+        raise InputError(f"{error} An age such as 30min, 12h, 7d or 2w works too.") from None
+
+
+def iso_seconds(time_ns: int) -> str:
+    return f"{datetime.fromtimestamp(time_ns // 10**9, UTC):%Y-%m-%dT%H:%M:%SZ}"

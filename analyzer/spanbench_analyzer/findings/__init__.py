@@ -1,0 +1,1 @@
+"""What the log shows, as data with no wording."""

@@ -1,0 +1,115 @@
+"""Where the context went: by tool, by result and by file read again, for each mode's runs."""
+
+from collections import defaultdict
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from spanbench_analyzer.engine.replay import Replay
+
+T = TypeVar("T")
+
+
+class ToolShare(Struct):
+    tool_name: str
+    calls: int
+    errors: int
+    chars: int | None
+
+
+class LargeResult(Struct):
+    run_id: str
+    seq: int
+    tool_name: str
+    target: str | None
+    chars: int
+
+
+class RepeatedFile(Struct):
+    file: str
+    repeat_reads: int
+    repeat_chars: int | None
+
+
+class Context(Struct):
+    """Sums over all of a mode's runs, whatever their status or revision."""
+
+    mode: str
+    run_count: int
+    tool_calls: int | None
+    failed_calls: int | None
+    failed_chars: int | None
+    chars_surfaced: int | None
+    token_proxy: int | None
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    repeat_reads: int | None
+    repeat_chars: int | None
+    runs_without_sizes: int  # Why a total is null: one such run is enough.
+    runs_without_usage: int
+    caveats: list[str]  # Of its runs, with their counts left out so that like ones fall together.
+    tools: list[ToolShare] = []
+    largest_results: list[LargeResult] = []
+    repeated_files: list[RepeatedFile] = []
+
+
+def context_by_mode(replay: Replay) -> list[Context]:
+    tools = _by_mode(
+        replay,
+        ToolShare,
+        """SELECT mode, tool_name, total(call_count) AS calls, total(error_count) AS errors, total(chars) AS chars
+        FROM tool_usage JOIN runs USING (run_id) GROUP BY mode, tool_name
+        ORDER BY sum(tool_usage.chars) DESC NULLS LAST, tool_name""",
+    )
+    largest = _by_mode(
+        replay,
+        LargeResult,
+        """SELECT mode, run_id, seq, tool_name, target, payload_chars AS chars
+        FROM _largest_results JOIN runs USING (run_id)
+        QUALIFY row_number() OVER (PARTITION BY mode ORDER BY chars DESC, run_id, seq) <= 5
+        ORDER BY chars DESC, run_id, seq""",
+    )
+    repeated = _by_mode(
+        replay,
+        RepeatedFile,
+        """FROM (
+            SELECT mode, file, total(read_count - 1) AS repeat_reads, total(repeat_chars) AS repeat_chars
+            FROM file_reads JOIN runs USING (run_id) WHERE read_count > 1 GROUP BY mode, file
+        )
+        QUALIFY row_number() OVER (PARTITION BY mode ORDER BY repeat_chars DESC, repeat_reads DESC, file) <= 5
+        ORDER BY repeat_chars DESC, repeat_reads DESC, file""",
+    )
+    totals = replay.sql("""
+        WITH failed AS (SELECT run_id, total(error_chars) AS chars FROM tool_usage GROUP BY run_id),
+        again AS (SELECT run_id, total(repeat_chars) AS chars FROM file_reads WHERE read_count > 1 GROUP BY run_id)
+        SELECT
+            mode, count(*) AS run_count, total(tool_calls) AS tool_calls, total(tool_errors) AS failed_calls,
+            total(if(tool_errors = 0, 0, failed.chars)) AS failed_chars,
+            total(chars_surfaced) AS chars_surfaced, total(token_proxy) AS token_proxy,
+            total(input_tokens) AS input_tokens, total(cached_tokens) AS cached_tokens,
+            total(output_tokens) AS output_tokens, total(repeat_reads) AS repeat_reads,
+            total(CASE WHEN repeat_reads = 0 THEN 0 WHEN repeat_reads > 0 THEN again.chars END) AS repeat_chars,
+            count(*) - count(chars_surfaced) AS runs_without_sizes,
+            count(*) - count(input_tokens) AS runs_without_usage,
+            list_sort(list_distinct(flatten(list(without_counts(caveats))))) AS caveats
+        FROM runs LEFT JOIN failed USING (run_id) LEFT JOIN again USING (run_id)
+        GROUP BY mode ORDER BY mode
+    """)
+    return [
+        Context(
+            **row,
+            tools=tools[row["mode"]],
+            largest_results=largest[row["mode"]],
+            repeated_files=repeated[row["mode"]],
+        )
+        for row in totals
+    ]
+
+
+def _by_mode(replay: Replay, kind: type[T], query: str) -> dict[str, list[T]]:
+    grouped = defaultdict(list)
+    for row in replay.sql(query):
+        grouped[row["mode"]].append(msgspec.convert(row, kind))
+    return grouped

@@ -1,0 +1,1 @@
+"""The HTTP gate's results, as the views give them."""

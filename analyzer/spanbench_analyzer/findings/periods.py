@@ -1,0 +1,74 @@
+"""What changed against the period before."""
+
+import msgspec
+from msgspec import Struct
+
+from spanbench_analyzer.engine.replay import Replay
+from spanbench_analyzer.engine.selection import DAY_NS, Selection, iso_seconds
+from spanbench_analyzer.findings.cells import cells_of
+from spanbench_analyzer.findings.changes import Change, changes_between
+from spanbench_analyzer.findings.savings import compare_modes
+from spanbench_core.settings import CompareSettings
+
+
+class ModeTotals(Struct):
+    run_count: int = 0
+    token_proxy: int | None = None
+    input_tokens: int | None = None
+    savings_pct: float | None = None  # Of token_proxy, against the baseline mode.
+
+
+class ModeChange(Struct):
+    mode: str
+    before: ModeTotals
+    now: ModeTotals
+
+
+class PreviousPeriod(Struct):
+    since: str
+    until: str
+    run_count: int
+    modes: list[ModeChange]
+    changes: list[Change]  # By the patch gate's rule, over all of each period's runs; passes are left out.
+
+
+def against_previous(
+    whole: Replay, current: Replay, selection: Selection, limits: CompareSettings
+) -> PreviousPeriod | None:
+    """The period before is as long as this one. An open end is the end of the newest run's day."""
+    since, until = selection.bounds_ns
+    if since is None:
+        return None
+    if until is None:
+        newest = current.sql("SELECT max(epoch_ns(started_at)) AS at FROM runs")[0]["at"]
+        until = ((newest or since) // DAY_NS + 1) * DAY_NS
+    start, end = iso_seconds(max(0, 2 * since - until)), iso_seconds(since)
+    earlier = msgspec.structs.replace(selection, since=start, until=end)
+    previous = whole.with_runs_where(earlier.condition(whole.baseline_mode))
+    before, now = _totals(previous), _totals(current)
+    old, new = cells_of(previous, "runs"), cells_of(current, "runs")
+    changes = [change for key in new if key in old for change in changes_between(old[key], new[key], limits)]
+    return PreviousPeriod(
+        start,
+        end,
+        sum(totals.run_count for totals in before.values()),
+        [
+            ModeChange(mode, before.get(mode, ModeTotals()), now.get(mode, ModeTotals()))
+            for mode in sorted(before | now)
+        ],
+        [change for change in changes if change.verdict != "PASS"],
+    )
+
+
+def _totals(replay: Replay) -> dict[str, ModeTotals]:
+    rows = replay.sql("""
+        SELECT mode, count(*) AS run_count, total(token_proxy) AS token_proxy, total(input_tokens) AS input_tokens
+        FROM runs GROUP BY mode
+    """)
+    totals = {row["mode"]: msgspec.convert(row, ModeTotals) for row in rows}
+    cells = cells_of(replay, "_current_runs")
+    for mode in totals.keys() - {replay.baseline_mode}:
+        totals[mode].savings_pct = compare_modes(
+            cells, replay.baseline_mode, mode, None
+        ).token_proxy.savings_pct
+    return totals

@@ -1,0 +1,210 @@
+"""The patch gate: the runs of one revision against those of another."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from spanbench_analyzer.engine.cache.manifest import SkippedLine
+from spanbench_analyzer.engine.database import literal, text_rows
+from spanbench_analyzer.engine.evidence import Evidence, evidence_of
+from spanbench_analyzer.engine.replay import Replay
+from spanbench_analyzer.engine.selection import revision_condition
+from spanbench_analyzer.findings.cells import Cell, cells_of, tidy
+from spanbench_analyzer.findings.changes import Change, Verdict, changes_between
+from spanbench_analyzer.render.formats.document import counted, short_revision
+from spanbench_core.errors import InputError
+from spanbench_core.settings import CompareSettings
+
+_MAX_TOOLS = 3
+_MIN_SHARE = 0.1  # A tool is named when it moved by this much of what the tool that moved most did.
+
+
+class Side(Struct):
+    name: str  # As the user gave it.
+    commit: str | None  # The commit that the name stood for then, if it is a git ref.
+
+
+class PatchOptions(Struct):
+    base: Side
+    head: Side
+    thresholds: CompareSettings
+    require_improvement: bool = False
+    modes: list[str] = []  # Only these; by default all.
+
+
+class ToolChange(Struct):
+    """A tool's mean per run: tokens for token_proxy, milliseconds for a time."""
+
+    scenario_id: str
+    mode: str
+    metric: str
+    tool_name: str
+    base: float | None
+    head: float | None
+
+
+class PatchResult(Struct):
+    schema_version: int
+    type: str
+    verdict: Verdict
+    reason: str
+    exit_code: int
+    base_runs: int
+    head_runs: int
+    skipped_lines: int
+    skipped: list[SkippedLine]  # As in the summary.
+    changes: list[Change]
+    tools: list[ToolChange]
+    caveats: list[str]
+    options: PatchOptions
+    evidence: Evidence
+
+
+def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
+    base_ids, head_ids = _runs_at(replay, options.base), _runs_at(replay, options.head)
+    if set(base_ids) & set(head_ids):
+        raise InputError(
+            f'"{options.base.name}" and "{options.head.name}" name the same runs. '
+            "Commit the change before running, or name each side with --label."
+        )
+    modes = f"AND mode IN {text_rows(options.modes)}" if options.modes else ""
+    base, head = (
+        cells_of(replay, f"runs WHERE run_id IN {text_rows(ids)} {modes}") for ids in (base_ids, head_ids)
+    )
+    if absent := sorted(set(options.modes) - {mode for _, mode in base}):
+        raise InputError(
+            f'"{options.base.name}" has no runs in mode "{absent[0]}". `analyze runs` lists them.'
+        )
+    changes, tools, damaged = [], [], replay.damaged_runs
+    for key, before in base.items():
+        if key not in head:
+            note = f"missing from {options.head.name}: run it there, or choose modes with --mode"
+            changes.append(Change(*key, "runs", before.run_count, 0, None, "ERROR", note))
+            continue
+        if lost := sorted(damaged.intersection(before.ok_run_ids + head[key].ok_run_ids)):
+            note = f"log lines of run {lost[0]} could not be read; record that side under a new label"
+            changes.append(Change(*key, "runs", None, None, None, "ERROR", note))
+        found = list(changes_between(before, head[key], options.thresholds))
+        changes += found
+        tools += _tools_behind(replay, before, head[key], found)
+    verdict, reason, exit_code = _overall(changes, options.require_improvement)
+    return PatchResult(
+        schema_version=1,
+        type="compare",
+        verdict=verdict,
+        reason=reason,
+        exit_code=exit_code,
+        base_runs=_run_count(base),
+        head_runs=_run_count(head),
+        skipped_lines=replay.skipped_lines,
+        skipped=replay.first_skipped,
+        changes=changes,
+        tools=tools,
+        caveats=[
+            *_caveats_of_side(replay, options.base, base_ids),
+            *_caveats_of_side(replay, options.head, head_ids),
+            *_caveats_of_cells(base, head),
+        ],
+        options=options,
+        evidence=evidence_of(replay, base_ids + head_ids),
+    )
+
+
+def _run_count(cells: dict[tuple[str, str], Cell]) -> int:
+    return sum(cell.run_count for cell in cells.values())
+
+
+def _caveats_of_side(replay: Replay, side: Side, run_ids: list[str]) -> Iterator[str]:
+    (row,) = replay.sql(f"""
+        SELECT count(DISTINCT "commit") AS commits, count(*) FILTER (origin = 'declared') AS declared
+        FROM runs WHERE run_id IN {text_rows(run_ids)}
+    """)
+    if row["commits"] > 1:
+        yield (
+            f"{side.name} pools the runs of {row['commits']} commits, so older ones may hide a change: "
+            "use a new label each time"
+        )
+    if row["declared"]:
+        yield f"the times of {counted(row['declared'], 'run')} of {side.name} were typed in, not measured"
+
+
+def _caveats_of_cells(base: dict[tuple[str, str], Cell], head: dict[tuple[str, str], Cell]) -> Iterator[str]:
+    for key, cell in head.items():
+        where = f"{cell.scenario_id} in {cell.mode}"
+        if key not in base:
+            yield f"{where} is new, and has nothing to be judged against"
+        elif cell.ok_run_ids and not cell.samples["token_proxy"] and not base[key].samples["token_proxy"]:
+            yield f"tokens were not judged for {where}: no run has known result sizes"
+
+
+def _runs_at(replay: Replay, side: Side) -> list[str]:
+    """A label comes first; then a commit's unlabelled runs; then its labelled ones, if they agree."""
+    conditions = [revision_condition(side.name)]
+    if side.commit:
+        conditions += [f"revision = {literal(side.commit)}", f'"commit" = {literal(side.commit)}']
+    for condition in conditions:
+        rows = replay.sql(f"SELECT run_id, revision FROM runs WHERE {condition} ORDER BY run_id")
+        revisions = sorted({row["revision"] for row in rows})
+        if len(revisions) > 1:
+            raise InputError(
+                f'"{side.name}" has runs under several labels ({", ".join(revisions)}). Name one.'
+            )
+        if rows:
+            return [row["run_id"] for row in rows]
+    newest = replay.sql(
+        "SELECT revision FROM runs WHERE revision IS NOT NULL GROUP BY 1 ORDER BY max(started_at) DESC, 1 LIMIT 8"
+    )
+    known = ", ".join(short_revision(row["revision"]) for row in newest) or "none"
+    raise InputError(
+        f'{replay.store.root} has no runs at "{side.name}" (newest revisions: {known}). '
+        f"Record some at that commit, or with --label {side.name}."
+    )
+
+
+def _overall(changes: list[Change], require_improvement: bool) -> tuple[Verdict, str, int]:
+    count = {
+        v: sum(change.verdict == v for change in changes) for v in ("ERROR", "REGRESSION", "IMPROVEMENT")
+    }
+    tally = f"{count['REGRESSION']} regressed and {count['IMPROVEMENT']} improved of {len(changes)} figures"
+    if count["ERROR"]:
+        return "ERROR", f"{tally}; {count['ERROR']} could not be judged", 2
+    if count["REGRESSION"]:
+        return "REGRESSION", tally, 1
+    if count["IMPROVEMENT"]:
+        return "IMPROVEMENT", tally, 0
+    if require_improvement:
+        return "PASS", f"{tally}, so the patch fails --require-improvement", 1
+    return "PASS", tally, 0
+
+
+def _tools_behind(replay: Replay, base: Cell, head: Cell, changes: list[Change]) -> list[ToolChange]:
+    moved = {c.metric for c in changes if c.verdict in ("REGRESSION", "IMPROVEMENT")}
+    time_metric = next((metric for metric in sorted(moved, reverse=True) if metric.endswith("_ms")), None)
+    found = []
+    for metric, amount in (
+        ("token_proxy", "total(chars) / 4"),
+        (time_metric, "total(round(busy_ms * 1e6)) / 1e6"),
+    ):
+        if metric not in moved or metric is None:
+            continue
+        before, after = (_per_run(replay, cell, amount) for cell in (base, head))
+        deltas = {
+            name: abs(new - old)
+            for name in sorted(before | after)
+            if (old := before.get(name, 0)) is not None
+            and (new := after.get(name, 0)) is not None
+            and old != new
+        }
+        for name in sorted(deltas, key=lambda name: -deltas[name])[:_MAX_TOOLS]:
+            if deltas[name] >= _MIN_SHARE * max(deltas.values()):
+                figures = tidy(before.get(name, 0), 3), tidy(after.get(name, 0), 3)
+                found.append(ToolChange(head.scenario_id, head.mode, metric, name, *figures))
+    return found
+
+
+def _per_run(replay: Replay, cell: Cell, amount: str) -> dict[str, float | None]:
+    rows = replay.sql(f"""
+        SELECT tool_name, {amount} / {len(cell.ok_run_ids)} AS mean FROM tool_usage
+        WHERE run_id IN {text_rows(cell.ok_run_ids)} GROUP BY tool_name
+    """)
+    return {row["tool_name"]: row["mean"] for row in rows}

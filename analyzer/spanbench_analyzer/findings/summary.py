@@ -1,0 +1,111 @@
+"""The summary: everything that `analyze summarize` reports, as one value that renderers only format."""
+
+import msgspec
+from msgspec import Struct, field
+
+from spanbench_analyzer.engine.cache.manifest import SkippedLine
+from spanbench_analyzer.engine.evidence import Evidence, evidence_of
+from spanbench_analyzer.engine.replay import Replay
+from spanbench_analyzer.engine.selection import Selection
+from spanbench_analyzer.findings.cells import cells_of
+from spanbench_analyzer.findings.claims import judge_claim
+from spanbench_analyzer.findings.context import Context, context_by_mode
+from spanbench_analyzer.findings.http.pages import HttpEntry, http_summary
+from spanbench_analyzer.findings.periods import PreviousPeriod, against_previous
+from spanbench_analyzer.findings.savings import Comparison, compare_modes, pairs_of
+from spanbench_core.settings import CompareSettings
+
+
+class SummaryOptions(Struct):
+    """All that a summary depends on besides the log and the baseline mode."""
+
+    selection: Selection = field(default_factory=Selection)
+    price_per_million_tokens: float | None = None
+    internal: str | None = None
+    thresholds: CompareSettings = field(default_factory=CompareSettings)
+
+
+class Outlier(Struct):
+    scenario_id: str
+    mode: str
+    run_id: str | None
+    metric: str
+    value: float
+    median: float
+    score: float
+
+
+class Summary(Struct):
+    schema_version: int
+    type: str
+    run_count: int
+    baseline_mode: str
+    skipped_lines: int
+    previous_period: PreviousPeriod | None
+    comparisons: list[Comparison]
+    outliers: list[Outlier]
+    http: list[HttpEntry]
+    context: list[Context]
+    status_counts: dict[str, int]
+    runs_outside: int  # Of the period and the filters.
+    undated_runs: int  # In the whole log. No period holds them.
+    newest_run_at: str | None  # In the whole log.
+    superseded_runs: int  # Of older revisions, so in no comparison.
+    skipped: list[SkippedLine]  # The first few of the skipped lines, and the first of every other file.
+    options: SummaryOptions
+    evidence: Evidence
+
+
+def selected_runs(replay: Replay, options: SummaryOptions) -> Replay:
+    return replay.with_runs_where(options.selection.condition(replay.baseline_mode))
+
+
+def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
+    runs = selected_runs(replay, options)
+    statuses = runs.sql("SELECT status, count(*) AS count FROM runs GROUP BY status ORDER BY status")
+    run_count = sum(row["count"] for row in statuses)
+    outliers = runs.sql("FROM outliers ORDER BY abs(score) DESC, scenario_id, mode, run_id, metric")
+    (logged,) = replay.sql(
+        "SELECT count(*) AS runs, count(started_at) AS dated, iso_time(max(started_at)) AS newest FROM runs"
+    )
+    return Summary(
+        schema_version=1,
+        type="summary",
+        run_count=run_count,
+        baseline_mode=replay.baseline_mode,
+        skipped_lines=replay.skipped_lines,
+        previous_period=against_previous(replay, runs, options.selection, options.thresholds),
+        comparisons=_comparisons(replay, runs, options),
+        outliers=msgspec.convert(outliers, list[Outlier]),
+        http=http_summary(replay.of_http(), *options.selection.bounds_ns) if replay.has_http else [],
+        context=context_by_mode(runs),
+        status_counts={row["status"]: row["count"] for row in statuses},
+        runs_outside=logged["runs"] - run_count,
+        undated_runs=logged["runs"] - logged["dated"],
+        newest_run_at=logged["newest"],
+        superseded_runs=run_count - runs.sql("SELECT count(*) AS count FROM _current_runs")[0]["count"],
+        skipped=replay.first_skipped,
+        options=options,
+        evidence=evidence_of(replay),
+    )
+
+
+def _comparisons(whole: Replay, runs: Replay, options: SummaryOptions) -> list[Comparison]:
+    baseline, cells = whole.baseline_mode, cells_of(runs, "_current_runs")
+    modes = {mode for _, mode in cells}
+    if baseline not in modes:
+        return []
+    logged = whole.sql("SELECT DISTINCT scenario_id, mode FROM runs ORDER BY ALL")
+    damaged = whole.damaged_runs
+    comparisons = []
+    for mode in sorted(modes - {baseline}):
+        shown = {scenario_id for scenario_id, own in cells if own in (baseline, mode)}
+        hidden = [
+            r["scenario_id"]
+            for r in logged
+            if r["mode"] in (baseline, mode) and r["scenario_id"] not in shown
+        ]
+        comparison = compare_modes(cells, baseline, mode, options.price_per_million_tokens)
+        judge_claim(comparison, pairs_of(cells, baseline, mode), baseline, hidden, damaged, options.internal)
+        comparisons.append(comparison)
+    return comparisons

@@ -1,0 +1,1 @@
+"""Report files, users' queries, and the check of a report against the log."""

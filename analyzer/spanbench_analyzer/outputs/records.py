@@ -1,0 +1,94 @@
+"""Run records as JSON files, with their events."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from spanbench_analyzer.engine.cache.manifest import code_version, stamp_of
+from spanbench_analyzer.engine.database import text_rows
+from spanbench_analyzer.engine.replay import Replay
+from spanbench_core.errors import InputError
+from spanbench_core.store import replace_file
+
+_INDEX = ".index"
+_DRAFT = ".draft"
+_Index = dict[str, tuple[str, tuple[int, int, int]]]  # File name: what it was made from, and its stamp.
+
+
+def find_run(replay: Replay, given: str) -> str:
+    """A run's id from the start of it; "last" is the newest run."""
+    found = replay.sql(
+        """SELECT run_id FROM runs WHERE starts_with(run_id, $given) OR $given = 'last'
+        ORDER BY run_id = $given DESC, started_at DESC NULLS LAST, run_id""",
+        {"given": given},
+    )
+    if not found:
+        raise InputError(f'{replay.store.root} has no run "{given}". `analyze runs` lists them.')
+    if len(found) > 1 and given not in ("last", found[0]["run_id"]):
+        raise InputError(f'{len(found)} runs start with "{given}". Give more of the id.')
+    return str(found[0]["run_id"])
+
+
+def record_texts(replay: Replay, run_ids: list[str]) -> Iterator[tuple[str, bytes]]:
+    """Each run's id and JSON. Events take one line each, which keeps long runs readable and small."""
+    query = f"SELECT run_id, encode(record), encode(events) FROM _record_texts WHERE run_id IN {text_rows(run_ids)}"
+    result = replay.prepared("_record_texts").execute(query)
+    while rows := result.fetchmany(200):
+        for run_id, record, events in rows:
+            listed = b"[\n    %s\n  ]" % events if events else b"[]"
+            yield run_id, b'%s,\n  "events": %s\n}\n' % (msgspec.json.format(record)[:-2], listed)
+
+
+def write_records(replay: Replay, run_ids: list[str], path: Path) -> None:
+    """One record, or an array of several."""
+    texts = dict(record_texts(replay, run_ids))
+    ordered = [texts[run_id] for run_id in run_ids if run_id in texts]
+    whole = ordered[0] if len(ordered) == 1 else b"[\n%s\n]\n" % b",\n".join(map(bytes.rstrip, ordered))
+    replace_file(path, whole)
+
+
+def sync_record_files(replay: Replay, folder: Path, digests: dict[str, str]) -> None:
+    """Keep one file per run in the folder, rewriting only those whose run or whose file changed.
+
+    The caller holds the folder's lock.
+    `digests` names the runs to write. Files of other runs stay, unless the run has left the log.
+    """
+    try:
+        index = msgspec.json.decode((folder / _INDEX).read_bytes(), type=_Index)
+    except (OSError, msgspec.DecodeError):
+        index = {}
+    before, prefix = dict(index), os.fspath(folder) + os.sep
+    sources = {run_id: f"{code_version()} {digest}" for run_id, digest in digests.items()}
+
+    def is_current(run_id: str) -> bool:
+        name = _file_name(run_id)
+        try:
+            return name in index and index[name] == (sources[run_id], stamp_of(prefix + name))
+        except OSError:
+            return False
+
+    stale = [run_id for run_id in digests if not is_current(run_id)]
+    folder.mkdir(parents=True, exist_ok=True)
+    for run_id, text in record_texts(replay, stale) if stale else ():
+        # As replace_file does it, without the checks that would double the time for 10,000 files.
+        name = _file_name(run_id)
+        with open(prefix + _DRAFT, "wb") as draft:
+            draft.write(text)
+        os.replace(prefix + _DRAFT, prefix + name)
+        index[name] = sources[run_id], stamp_of(prefix + name)
+    if len(index) > len(digests):
+        logged = {_file_name(row["run_id"]) for row in replay.sql("SELECT run_id FROM runs")}
+        for name in index.keys() - logged:
+            (folder / Path(name).name).unlink(missing_ok=True)
+            del index[name]
+    if index != before:
+        replace_file(folder / _INDEX, msgspec.json.encode(index))
+
+
+def _file_name(run_id: str) -> str:
+    if not (run_id.isascii() and run_id.isalnum()):  # Another program's spans may carry any id.
+        run_id = re.sub(r"[^A-Za-z0-9-]", lambda match: f"_{ord(match[0]):x}_", run_id)
+    return f"{run_id[:200]}.json"

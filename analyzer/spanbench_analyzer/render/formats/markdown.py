@@ -1,0 +1,58 @@
+"""Markdown with front matter that grep, awk and a YAML parser all read alike."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+
+from spanbench_analyzer.render.formats.document import Block, Bullets, Heading, Paragraph, Table
+from spanbench_core.errors import printable
+
+# An underscore inside a word is plain text already, and ids are full of them.
+_SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-](?=[\s#=-]|$)|(?<=\s)#+$")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s|$)")
+_PLAIN_YAML = re.compile(r"[A-Za-z0-9_/][A-Za-z0-9_./:@%+=?&~,;-]*(?<!:)")
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
+# Text that a YAML parser would take for a number, a date, a truth value or null.
+_OTHER_TYPE = re.compile(
+    r"[\d_.:eE+-]+|0[xob]\w+|\d{4}-\d\d?-\d\d?[Tt].*|y|n|yes|no|on|off|true|false|null", re.I
+)
+
+
+def escape(text: str) -> str:
+    escaped = _LIST_NUMBER.sub(r"\1\\\2", _SYNTAX.sub(r"\\\g<0>", printable(text).strip()))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def front_matter(fields: Mapping[str, object]) -> str:
+    """One `key: value` line each. Text is quoted only where a parser would misread it."""
+    return "---\n" + "".join(f"{key}: {_scalar(value)}\n" for key, value in fields.items()) + "---\n"
+
+
+def _scalar(value: object) -> str:
+    if isinstance(value, float | Decimal):
+        return format(Decimal(str(value)), "f")  # YAML 1.1 reads 1e-05 as text.
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if _TIMESTAMP.fullmatch(value) or (_PLAIN_YAML.fullmatch(value) and not _OTHER_TYPE.fullmatch(value)):
+        return value
+    return printable(json.dumps(value, ensure_ascii=False))
+
+
+def to_markdown(blocks: Iterable[Block], fields: Mapping[str, object] | None = None) -> str:
+    body = "\n\n".join(map(_block, blocks)) + "\n"
+    return body if fields is None else f"{front_matter(fields)}\n{body}"
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Heading(text, level):
+            return f"{'#' * level} {escape(text)}"
+        case Paragraph(text):
+            return escape(text)
+        case Bullets(items):
+            return "\n".join(f"- {escape(item)}" for item in items)
+        case Table(columns, rows):
+            rule = "|" + "|".join("--:" if block.is_right(i) else "---" for i in range(len(columns))) + "|"
+            head, *body = ("| " + " | ".join(map(escape, row)) + " |" for row in (columns, *rows))
+            return "\n".join([head, rule, *body])

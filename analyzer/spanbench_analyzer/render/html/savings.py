@@ -1,0 +1,98 @@
+"""A comparison's headline, and its savings in each scenario."""
+
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from spanbench_analyzer.findings.savings import METRICS, Comparison, Figures, Saving, ScenarioResult
+from spanbench_analyzer.render.formats.document import UNKNOWN, interval, percent
+from spanbench_analyzer.render.html.charts import Chart, Range, Scale, Symbol, compact
+from spanbench_analyzer.render.html.room import Room
+
+_SCENARIOS = 100
+_EDGE = 100  # No saving is larger. A larger loss is cut off, and marked.
+_FAR_EDGE = 800  # The same for an interval.
+
+
+@dataclass(frozen=True)
+class Figure:
+    metric: str
+    figures: Figures
+    tone: str  # "win", "loss", "even", "unsure" or "unknown".
+    words: str
+    chart: Markup | None
+
+
+@dataclass(frozen=True)
+class Savings:
+    comparison: Comparison
+    totals: list[Figure]
+    tally: dict[str, int]  # Scenarios by the tone of their token saving.
+    rows: list[tuple[ScenarioResult, list[Figure]]]
+
+
+def savings_of(comparison: Comparison, room: Room) -> Savings:
+    scale = Scale([-_EDGE, _EDGE])
+    tones = [_tone(result.token_proxy) for result in comparison.scenarios]
+    # Losses first, and one from a baseline of 0, which has no percentage, before all others.
+    ranked = sorted(
+        comparison.scenarios,
+        key=lambda s: (_tone(s.token_proxy) != "loss" or s.savings_pct is not None, s.savings_pct or 0),
+    )
+    half = room.limit(_SCENARIOS // 2)
+    shown = ranked if len(ranked) <= 2 * half else ranked[:half] + ranked[-half:]
+    room.note(len(shown), len(ranked), f"Savings by scenario in {comparison.mode}", "the worst and the best")
+    known = [metric for metric in METRICS if getattr(comparison, metric).scenario_count]
+    return Savings(
+        comparison,
+        [_total(name, getattr(comparison, name)) for name in METRICS if name in (*known, METRICS[0])],
+        {tone: tones.count(tone) for tone in ("win", "loss", "even", "unknown")},
+        [(s, [_bar(name, getattr(s, name), scale) for name in known]) for s in shown],
+    )
+
+
+def _tone(figures: Figures) -> str:
+    before, after = figures.baseline, figures.candidate
+    if before is None or after is None:
+        return "unknown"
+    return "win" if after < before else "loss" if after > before else "even"
+
+
+def _words(figures: Figures) -> str:
+    tone = _tone(figures)
+    if tone in ("even", "unknown"):
+        return "no change" if tone == "even" else UNKNOWN
+    if figures.savings_pct is None:
+        return "up from 0"
+    return f"{percent(abs(figures.savings_pct))} {'less' if tone == 'win' else 'more'}"
+
+
+def _bar(metric: str, figures: Figures, scale: Scale) -> Figure:
+    tone, chart = _tone(figures), Chart.lane(scale, 16)
+    if tone in ("win", "loss"):
+        saved = figures.savings_pct
+        chart.bar(-_EDGE if saved is None else max(saved, -_EDGE), tone)
+        if saved is None or saved < -_EDGE:
+            chart.symbols([Symbol(-_EDGE, 0, "beyond", "The bar is cut off")])
+    return Figure(metric, figures, tone, _words(figures), chart.svg())
+
+
+def _total(metric: str, saving: Saving) -> Figure:
+    """A saving whose interval takes in zero is not dressed as a win or a loss."""
+    saved, tone = saving.savings_pct, _tone(saving)
+    if saved is None:
+        return Figure(metric, saving, tone, _words(saving), None)
+    low, high = saving.ci95 or (saved, saved)
+    left = max(min(low, saved, -_EDGE), min(-_FAR_EDGE, 2 * saved))
+    chart = Chart.lane(Scale([left, _EDGE], _tick), 22, labelled=True)
+    if saving.ci95:
+        tone = "unsure" if low < high and low <= 0 <= high else tone
+        chart.ranges([Range(max(low, left), min(high, _EDGE), tone, interval(saving.ci95))], 10)
+    if low < left:
+        chart.symbols([Symbol(left, 0, "beyond", "The interval goes on")])
+    chart.symbols([Symbol(saved, 0, "estimate", f"{percent(saved)} saved")])
+    return Figure(metric, saving, tone, _words(saving), chart.svg())
+
+
+def _tick(value: float) -> str:
+    return f"{value:z.0f}%" if abs(value) < 10_000 else f"{compact(value)}%"

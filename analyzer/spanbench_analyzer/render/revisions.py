@@ -1,0 +1,105 @@
+"""Blocks, markdown and test cases for the patch gate's result."""
+
+from collections.abc import Sequence
+
+from spanbench_analyzer.findings.changes import Change
+from spanbench_analyzer.findings.revisions import PatchResult
+from spanbench_analyzer.render.formats.document import (
+    Block,
+    Bullets,
+    Heading,
+    Paragraph,
+    Table,
+    counted,
+    number,
+    percent,
+)
+from spanbench_analyzer.render.formats.junit import Case
+from spanbench_analyzer.render.formats.markdown import to_markdown
+
+_ORDER = ("ERROR", "REGRESSION", "IMPROVEMENT", "PASS")
+
+
+def changes_table(changes: Sequence[Change]) -> Table:
+    rows = [
+        [
+            c.verdict,
+            c.scenario_id,
+            c.mode,
+            c.metric,
+            _value(c.base),
+            _value(c.head),
+            percent(c.delta_pct, True),
+            c.note or "",
+        ]
+        for c in sorted(changes, key=lambda change: _ORDER.index(change.verdict))
+    ]
+    return Table(
+        ["verdict", "scenario", "mode", "metric", "before", "after", "change", "note"], rows, "llllrrrl"
+    )
+
+
+def _value(value: float | str | None) -> str:
+    return value if isinstance(value, str) else number(value)
+
+
+def patch_blocks(result: PatchResult, every_row: bool) -> list[Block]:
+    options, limits = result.options, result.options.thresholds
+    shown = [c for c in result.changes if every_row or c.verdict != "PASS" or c.note]
+    blocks: list[Block] = [
+        Heading(f"{options.head.name} against {options.base.name}", 1),
+        Paragraph(
+            f"Medians of {counted(result.head_runs, 'run')} against {result.base_runs}. Thresholds: tokens "
+            f"+{number(limits.token_increase_pct)}%, times +{number(limits.time_increase_pct)}% and "
+            f"{number(limits.noise_floor_ms)} ms, beyond the runs' own noise."
+        ),
+    ]
+    if shown:
+        blocks.append(changes_table(shown))
+    if result.tools:
+        rows = [
+            [
+                t.scenario_id,
+                t.mode,
+                t.tool_name,
+                "ms" if t.metric.endswith("_ms") else "tokens",
+                number(t.base),
+                number(t.head),
+            ]
+            for t in result.tools
+        ]
+        columns = ["scenario", "mode", "tool", "per run", "before", "after"]
+        blocks += [Heading("Tools behind the changes"), Table(columns, rows, "llllrr")]
+    skipped = (
+        [f"{counted(result.skipped_lines, 'log line')} could not be read"] if result.skipped_lines else []
+    )
+    if result.caveats or skipped:
+        blocks.append(Bullets(result.caveats + skipped))
+    return [*blocks, Paragraph(result.reason + "."), Paragraph(f"Verdict: {result.verdict}")]
+
+
+def patch_markdown(result: PatchResult) -> str:
+    fields = {
+        "type": "compare",
+        "base": result.options.base.name,
+        "head": result.options.head.name,
+        "verdict": result.verdict,
+        "exit_code": result.exit_code,
+        "evidence": result.evidence.digest,
+    }
+    return to_markdown(patch_blocks(result, every_row=True), fields)
+
+
+def patch_cases(result: PatchResult) -> list[Case]:
+    cases = [
+        Case(
+            f"{c.scenario_id}.{c.mode}",
+            c.metric,
+            c.verdict,
+            f"{_value(c.base)} to {_value(c.head)} {c.note or ''}".strip(),
+        )
+        for c in result.changes
+    ]
+    if result.verdict == "PASS" and result.exit_code:
+        cases.append(Case("patch", "require_improvement", "REGRESSION", result.reason))
+    return cases

@@ -1,0 +1,1 @@
+"""Intervals, change points, and the one judge. Pure functions of numbers."""

@@ -1,0 +1,119 @@
+"""Child processes: passing signals on to one, and ending one with all that it started."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from spanbench_core.errors import InputError
+
+TIMED_OUT = 124  # As the `timeout` program exits.
+
+_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGBREAK")
+_GRACE_S = 2
+
+Child = subprocess.Popen[bytes]
+
+
+class CannotStart(InputError):
+    def __init__(self, program: str, error: Exception) -> None:
+        reason = getattr(error, "strerror", None) or error
+        super().__init__(f'cannot start "{program}": {reason}. Check the command and PATH.')
+        self.exit_code = 127 if isinstance(error, FileNotFoundError) else 126  # As a shell exits.
+
+
+def start(command: Sequence[str], environment: Mapping[str, str], **options: Any) -> Child:
+    """Never through a shell."""
+    program = command[0]
+    if os.name == "nt":  # Only a shell would find npx.cmd from "npx".
+        program = shutil.which(program) or program
+    try:
+        return subprocess.Popen([program, *command[1:]], env=environment, **options)
+    except (OSError, ValueError) as error:
+        raise CannotStart(command[0], error) from None
+
+
+def exit_code(child: Child) -> int:
+    """A shell's view: 128 plus the signal's number when one ended it."""
+    return child.returncode if child.returncode >= 0 else 128 - child.returncode
+
+
+def wait(child: Child, timeout_s: float | None) -> bool:
+    """Wait for the child, or end its tree when time is up. Says whether it ended by itself."""
+    expired = threading.Event()
+
+    def expire() -> None:
+        expired.set()
+        end_tree(child)
+
+    # Popen's own timeout polls, and would add up to 50 ms to the time that we measure.
+    timer = threading.Timer(timeout_s, expire) if timeout_s else None
+    try:
+        if timer:
+            timer.start()
+        child.wait()
+    except BaseException:
+        end_tree(child)
+        raise
+    finally:
+        if timer:
+            timer.cancel()
+            timer.join()
+    return not expired.is_set()
+
+
+def end_tree(child: Child) -> None:
+    """Ask the child and its descendants to end, then make them."""
+    import psutil
+
+    try:
+        root = psutil.Process(child.pid)
+        tree = [root, *root.children(recursive=True)]
+    except psutil.Error:
+        tree = []
+    for member in tree:
+        with contextlib.suppress(psutil.Error):
+            member.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(_GRACE_S)
+    for member in tree:
+        with contextlib.suppress(psutil.Error):
+            member.kill()
+    if hasattr(os, "killpg"):
+        # If the child leads a group, that also holds the descendants whose parents have gone.
+        with contextlib.suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def passing_signals(child: Child) -> Iterator[None]:
+    """While the block lasts, signals sent to us are the child's to handle."""
+
+    def pass_on(number: int, _: object) -> None:
+        from_keyboard = signal.Signals(number).name in ("SIGINT", "SIGQUIT", "SIGBREAK")
+        if not (from_keyboard and _shares_our_terminal()):  # There the child has had it already.
+            child.send_signal(number)
+
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)):
+            if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                previous[number] = signal.signal(number, pass_on)
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _shares_our_terminal() -> bool:
+    if not hasattr(os, "tcgetpgrp"):
+        return True
+    for descriptor in (0, 1, 2):
+        with contextlib.suppress(OSError):
+            return os.tcgetpgrp(descriptor) == os.getpgrp()
+    return False

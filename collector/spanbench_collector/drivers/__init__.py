@@ -1,0 +1,1 @@
+"""What makes calls itself: the HTTP probe, and experiments."""

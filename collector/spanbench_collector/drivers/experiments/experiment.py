@@ -1,0 +1,92 @@
+"""Runs jobs, and says on stderr what each one captured."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from spanbench_collector.drivers.experiments.job import Job, Outcome, run_job
+from spanbench_core.errors import printable, remark
+from spanbench_core.store import Store
+
+_NOUNS = {"tool": "tool call", "llm": "model call"}
+
+
+def run_in_foreground(job: Job, store: Store) -> Outcome:
+    if sys.stderr.isatty():  # So that another terminal can mark it.
+        remark(f"spanbench: recording run {job.run.run_id}")
+    outcome = run_job(job, store, foreground=True)
+    remark(f"spanbench: {_report(outcome)}")
+    return outcome
+
+
+def run_in_turn(jobs: Sequence[Job], store: Store) -> list[Outcome]:
+    """A failed run is recorded and named, and the rest go on."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    # Drawn only between runs, so that drawing takes no time from them.
+    progress = Progress(
+        *columns,
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        disable=not sys.stderr.isatty(),
+    )
+    outcomes = []
+    with _ending_politely(), progress:
+        bar = progress.add_task("", total=len(jobs))
+        for job in jobs:
+            progress.update(
+                bar, description=printable(f"{job.run.scenario.scenario_id} in {job.run.mode}"), refresh=True
+            )
+            outcomes.append(outcome := run_job(job, store, foreground=False))
+            if outcome.problem or not outcome.saw_tools:
+                remark(_report(outcome))
+            progress.advance(bar)
+    return outcomes
+
+
+def _report(outcome: Outcome) -> str:
+    run = outcome.run
+    line = f"run {run.run_id} ({run.scenario.scenario_id} in {run.mode})"
+    if outcome.problem:
+        said = f' (its last words: "{outcome.last_stderr}")' if outcome.last_stderr else ""
+        line += f" failed: {outcome.problem.rstrip('.')}{said}. It"
+    seen = "; ".join(
+        " and ".join(
+            f"{counts[kind]} {noun}{'s' * (counts[kind] != 1)}"
+            for kind, noun in _NOUNS.items()
+            if counts[kind]
+        )
+        + f" by {route}"
+        for route, counts in outcome.captured.items()
+    )
+    if outcome.saw_tools:
+        return f"{line} captured {seen}{', each counted once' if len(outcome.captured) > 1 else ''}."
+    if outcome.problem and not seen:
+        return f"{line} captured no tool calls."
+    only = f" (only {seen})" if seen else ""
+    return f"WARNING: {line} captured NO TOOL CALLS{only}, so its counts are null. {outcome.likely_cause}"
+
+
+@contextmanager
+def _ending_politely() -> Iterator[None]:
+    """Turn SIGTERM and SIGHUP into an exception, so that the running job's processes end with us."""
+    on_main = threading.current_thread() is threading.main_thread()
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if on_main and hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)

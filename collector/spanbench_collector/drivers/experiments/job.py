@@ -1,0 +1,185 @@
+"""One recorded run of a command: its setup, the command under capture, and what came of it."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from spanbench_collector.children import processes
+from spanbench_collector.children.pump import Pump
+from spanbench_collector.log.files import read_spans
+from spanbench_collector.privacy.masking import mask_command
+from spanbench_collector.routes.wrapper.capture import capture
+from spanbench_collector.runs.identity import Run
+from spanbench_collector.runs.recording import RUN_VARIABLE, Recording
+from spanbench_core import vocabulary as v
+from spanbench_core.store import Store
+
+_MAX_ANSWER_BYTES = 2**24
+
+
+@dataclass(frozen=True)
+class Job:
+    run: Run
+    command: Sequence[str]
+    setup: Sequence[str] = ()
+    scenario_dir: Path = field(default_factory=Path.cwd)
+    timeout_s: float | None = None
+    notes: str | None = None
+
+
+@dataclass
+class Outcome:
+    run: Run
+    exit_code: int = 0
+    problem: str | None = None  # Why it failed.
+    last_stderr: str = ""
+    likely_cause: str = ""  # Why there may be no tool events.
+    captured: dict[str, Counter[str]] = field(default_factory=dict)  # Route, then "tool" or "llm".
+
+    @property
+    def saw_tools(self) -> bool:
+        return any(counts["tool"] for counts in self.captured.values())
+
+
+def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
+    """In the foreground the command has our stdin, stdout, stderr and signals; else it has none."""
+    recording, outcome = Recording(job.run, store), Outcome(job.run)
+    answer, end_ns = None, 0
+    with tempfile.TemporaryDirectory(prefix="spanbench-", ignore_cleanup_errors=True) as scratch:
+        values = _values(job, scratch)
+        environment = {**os.environ, **{f"SPANBENCH_{name.upper()}": text for name, text in values.items()}}
+        environment.pop(RUN_VARIABLE, None)  # What a setup command does is no call of the agent's.
+        command = _filled(job.command, values)
+        try:
+            with capture(recording, environment) as session:
+                recording.start({v.COMMAND: mask_command(job.command), v.NOTES: job.notes})
+                runner = _Runner(outcome, foreground, job.timeout_s)
+                if job.setup:
+                    _, end_ns = runner.run(_filled(job.setup, values), environment, is_setup=True)
+                    recording.add([job.run.span("setup", recording.start_ns, end_ns, {v.KIND: "setup"})])
+                if not outcome.problem:
+                    answer, end_ns = runner.run(command, session.environment, is_setup=False)
+        except BaseException:
+            recording.close()  # With no end in the log, it shows as incomplete.
+            raise
+    outcome.likely_cause = session.likely_cause
+    caveats = [*session.caveats, *filter(None, [outcome.problem])]
+    attributes = {
+        v.EXIT_CODE: outcome.exit_code,
+        v.CAVEATS: caveats or None,
+        **job.run.answer_attributes(answer),
+    }
+    recording.finish("failed" if outcome.problem else "ok", attributes, end_ns)
+    outcome.captured = _captured(store, job.run.run_id)
+    return outcome
+
+
+def _values(job: Job, scratch: str) -> dict[str, str]:
+    """Each is a {placeholder} and a SPANBENCH_ variable. The answer key is never among them."""
+    return {
+        "question": job.run.scenario.question or "",
+        "repo": job.run.repo or "",
+        "mode": job.run.mode,
+        "scenario_id": job.run.scenario.scenario_id,
+        "scenario_dir": os.fspath(job.scenario_dir),
+        "scratch": scratch,
+        "python": sys.executable,
+    }
+
+
+def _filled(command: Sequence[str], values: Mapping[str, str]) -> list[str]:
+    # In one pass, so that braces in a question stay as they are.
+    return [re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), word) for word in command]
+
+
+@dataclass(frozen=True)
+class _Runner:
+    outcome: Outcome
+    foreground: bool
+    timeout_s: float | None
+
+    def run(
+        self, command: list[str], environment: Mapping[str, str], is_setup: bool
+    ) -> tuple[str | None, int]:
+        """Its stdout, where that is the answer, and when it ended."""
+        what = "the setup" if is_setup else "the command"
+        try:
+            if self.foreground:
+                child, in_time, end_ns, output = self._in_foreground(command, environment, is_setup)
+            else:
+                child, in_time, end_ns, output = self._in_background(command, environment)
+        except processes.CannotStart as error:
+            self.outcome.exit_code, self.outcome.problem = error.exit_code, str(error)
+            return None, time.time_ns()
+        self.outcome.exit_code = processes.exit_code(child) if in_time else processes.TIMED_OUT
+        if not in_time:
+            self.outcome.problem = f"{what} timed out after {self.timeout_s:g} s"
+        elif self.outcome.exit_code:
+            self.outcome.problem = f"{what} exited with {self.outcome.exit_code}"
+        return output.decode(errors="replace"), end_ns
+
+    def _in_foreground(
+        self, command: list[str], environment: Mapping[str, str], is_setup: bool
+    ) -> tuple[processes.Child, bool, int, bytes]:
+        output = bytearray()
+        if is_setup:
+            child = processes.start(command, environment, stdin=subprocess.DEVNULL, stdout=2)
+        else:  # It keeps its terminal unless there is an answer to check.
+            checked = bool(self.outcome.run.scenario.expect.answer)
+            child = processes.start(
+                command, environment, stdout=subprocess.PIPE if checked else None, bufsize=0
+            )
+
+        def keep(block: bytes) -> None:
+            output.extend(block)
+            del output[:-_MAX_ANSWER_BYTES]
+
+        pump = Pump(child.stdout.fileno(), 1, keep, child.stdout.close) if child.stdout else None
+        if pump:
+            pump.start()
+        with processes.passing_signals(child):
+            in_time, end_ns = processes.wait(child, self.timeout_s), time.time_ns()
+        if pump:
+            pump.finish()
+        return child, in_time, end_ns, bytes(output)
+
+    def _in_background(
+        self, command: list[str], environment: Mapping[str, str]
+    ) -> tuple[processes.Child, bool, int, bytes]:
+        # Files, not pipes, which a process that the agent leaves behind could hold open for ever.
+        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
+            child = processes.start(command, environment, start_new_session=True, **streams)
+            in_time, end_ns = processes.wait(child, self.timeout_s), time.time_ns()
+            lines = _tail(stderr, 2000).decode(errors="replace").strip().splitlines()
+            self.outcome.last_stderr = lines[-1] if lines else ""
+            return child, in_time, end_ns, _tail(stdout, _MAX_ANSWER_BYTES)
+
+
+def _tail(file: IO[bytes], size: int) -> bytes:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+    return file.read()
+
+
+def _captured(store: Store, run_id: str) -> dict[str, Counter[str]]:
+    """How many calls each route's busiest observer saw. The analyzer merges them."""
+    seen: Counter[tuple[str, str, str]] = Counter()
+    with contextlib.suppress(OSError):
+        for span in read_spans(store.log.glob(f"*/{run_id}-*.jsonl"), v.ROUTE):
+            given = span.attributes
+            if given.get(v.KIND) == "tool" or (given.get(v.KIND) == "llm" and not span.is_error):
+                seen[given.get(v.ROUTE, ""), given[v.KIND], given.get(v.OBSERVER, "")] += 1
+    captured: dict[str, Counter[str]] = {}
+    for (route, kind, _), count in sorted(seen.items()):
+        counts = captured.setdefault(route, Counter())
+        counts[kind] = max(counts[kind], count)
+    return captured

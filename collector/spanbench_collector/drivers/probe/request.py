@@ -1,0 +1,104 @@
+"""What to request, checked before anything is sent. No error repeats a header's value."""
+
+import re
+import ssl
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import httpx
+
+from spanbench_collector.drivers.probe.urls import parse_url, same_site
+from spanbench_core.errors import InputError
+
+_TOKEN = r"[\w!#$%&'*+.^`|~-]+"
+_HEADER = re.compile(rf"({_TOKEN}):[ \t]*([^\x00-\x08\x0a-\x1f\x7f]*?)\s*", re.ASCII)
+_ENCODINGS = "deflate, gzip, br, zstd"  # curl's list. Bodies are counted, not decoded.
+_HARMLESS = ("accept", "accept-encoding", "accept-language", "user-agent")
+
+
+@dataclass(frozen=True)
+class Request:
+    url: str = field(repr=False)
+    name: str | None = None  # Stands for the URL when looking for its baseline.
+    headers: Sequence[str] = field(default=(), repr=False)  # Each as "Name: value".
+    method: str | None = None
+    data: str | None = field(default=None, repr=False)  # The body, or @FILE.
+    follow: bool = False
+    compressed: bool = False
+    cacert: Path | None = None
+    insecure: bool = False
+    bundle: bool = False
+
+
+class Prepared:
+    """All set-up that a request needs, done once and outside the clock."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.url = parse_url(request.url)
+        self.body = _body(request.data)
+        self.method = (request.method or ("GET" if self.body is None else "POST")).upper()
+        if not re.fullmatch(_TOKEN, self.method, re.ASCII):
+            raise InputError(f'--method: "{self.method}" is not an HTTP method. Use one such as GET or POST.')
+        if request.name is not None and not request.name.strip():
+            raise InputError('--name is empty. Give it a name, such as "home".')
+        self._headers = _headers(request)
+        self.compressed = self._headers.get("accept-encoding", "identity") != "identity"
+        self._tls = _tls(request) if self.url.scheme == "https" or request.cacert else None
+
+    def tls_for(self, url: httpx.URL) -> ssl.SSLContext:
+        # Loading the certificate authorities takes longer than most requests, so plain http skips it.
+        if self._tls is None and (url.scheme == "https" or self.request.follow or self.request.bundle):
+            self._tls = _tls(self.request)
+        return self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+    def headers_for(self, url: httpx.URL, body_dropped: bool) -> httpx.Headers:
+        """The user's headers may be credentials, so another site gets only the harmless ones."""
+        own = same_site(self.url, url)
+        return httpx.Headers(
+            [
+                (name, value)
+                for name, value in self._headers.raw
+                if (own or name.decode().lower() in _HARMLESS)
+                and not (body_dropped and name.lower().startswith(b"content-"))
+            ]
+        )
+
+
+def _headers(request: Request) -> httpx.Headers:
+    given = []
+    for number, line in enumerate(request.headers, 1):
+        if not (match := _HEADER.fullmatch(line)):
+            raise InputError(f'--header number {number} is not a header. Write it as "Name: value".')
+        if match[1].lower() in ("content-length", "transfer-encoding"):
+            raise InputError(f"--header: {match[1]} follows from --data. Leave it out.")
+        given.append((match[1].encode(), match[2].encode(errors="surrogateescape")))
+    headers = httpx.Headers({"User-Agent": "spanbench", "Accept": "*/*"})
+    if request.compressed:
+        headers["Accept-Encoding"] = _ENCODINGS
+    if request.data is not None:
+        headers["Content-Type"] = "application/x-www-form-urlencoded"
+    headers.update(given)
+    return httpx.Headers([pair for pair in headers.raw if pair[1]])  # As in curl, "Name:" removes one.
+
+
+def _body(data: str | None) -> bytes | None:
+    if data is None or not data.startswith("@"):
+        return None if data is None else data.encode(errors="surrogateescape")
+    try:
+        return Path(data[1:]).read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"--data: cannot read the file after @ ({error.strerror}). Check the path."
+        ) from None
+
+
+def _tls(request: Request) -> ssl.SSLContext:
+    if request.insecure or request.cacert is None:
+        return httpx.create_ssl_context(verify=not request.insecure)
+    try:
+        return ssl.create_default_context(cafile=request.cacert)
+    except OSError as error:
+        reason = "it holds none" if isinstance(error, ssl.SSLError) else error.strerror
+        raise InputError(f"{request.cacert}: cannot load certificates ({reason}). Give a PEM file.") from None

@@ -1,0 +1,1 @@
+"""Readers of what others write: span dialects, model APIs and transcripts. None touches the store."""

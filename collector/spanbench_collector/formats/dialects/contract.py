@@ -1,0 +1,127 @@
+"""What a dialect's module provides, and the decoding that dialects share."""
+
+import json
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from spanbench_collector.log.spans import Attributes, Span
+from spanbench_collector.measure.results import enveloped_text, is_mcp_error, result_text
+from spanbench_collector.measure.tools import ToolCall
+from spanbench_collector.runs.identity import LlmCall
+from spanbench_core import vocabulary as v
+
+REDACTED = "the instrumentation redacted tool results, so its spans cannot give their sizes"
+CUT = "an attribute length limit cut tool results, so the spans cannot give their sizes"
+REWORDED = "a failed call's size is that of its error; the framework may hand the model more words"
+
+
+class Sighting(Struct):
+    """One layer's view of a real call."""
+
+    call: ToolCall | LlmCall
+    layer: str = ""  # Tells apart the layers of one instrumentation scope that see the same call.
+    route: str = "framework"
+    caveat: str | None = None
+
+
+class Dialect(Protocol):
+    # How the names of its attributes and scopes start. A span with any of them is a framework's,
+    # and keeps only the text that is known to be harmless.
+    PREFIXES: tuple[str, ...]
+
+    def claims(self, span: Span) -> bool:
+        """Whether a framework's span is written in this dialect."""
+
+    def read(self, span: Span) -> Sighting | None:
+        """The call that the span stands for; None for agents, steps and other wrappers."""
+
+
+def first(attributes: Attributes, *names: str) -> Any:
+    """The value of the first of these attributes that has one."""
+    for name in names:
+        if (value := attributes.get(name)) is not None:
+            return value
+    return None
+
+
+def text(attributes: Attributes, *names: str) -> str | None:
+    value = first(attributes, *names)
+    return value if isinstance(value, str) and value else None
+
+
+def count(attributes: Attributes, *names: str) -> int | None:
+    """A number of tokens. Some backends export every number as text or as a float."""
+    value = first(attributes, *names)
+    if isinstance(value, str) and value.isdecimal() and len(value) < 16:
+        return int(value)
+    if type(value) in (int, float) and 0 <= value < 2**53 and value == int(value):
+        return int(value)
+    return None
+
+
+def parsed(value: Any) -> Any:
+    """The value that JSON text holds, or None. OTLP can also carry a structure as it is."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError):
+        return None
+
+
+def dig(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def is_cut_json(value: Any) -> bool:
+    """Whether text that was written as JSON has lost its end."""
+    return isinstance(value, str) and value[:1] in ("{", "[", '"') and parsed(value) is None
+
+
+def tool_call(span: Span, name: str | None, arguments: Any) -> ToolCall:
+    """A call whose result is yet to be decoded."""
+    given = span.attributes
+    return ToolCall(
+        name or span.name.removeprefix("execute_tool ") or "unnamed",
+        arguments,
+        is_error=span.is_error or bool(given.get("error.type")),
+        call_id=text(given, v.CALL_ID),
+    )
+
+
+def take_result(call: ToolCall, value: Any) -> None:
+    """Take a result out of its MCP envelope, if it has one. Any other text stays as it was written."""
+    if isinstance(value, str) and value[:1] not in ("{", "["):
+        call.result = value
+        return
+    inner = parsed(value)
+    unwrapped = enveloped_text(inner)
+    call.result = result_text(value) if unwrapped is None else unwrapped
+    call.is_error = call.is_error or is_mcp_error(inner)
+
+
+def error_text(span: Span) -> str | None:
+    """The message of the exception that ended a span."""
+    raised = (text(event.attributes, "exception.message") for event in span.events)
+    return next(filter(None, raised), span.status_message)
+
+
+def model_layer(span: Span) -> str:
+    """Layers name their spans differently, which still shows where a backend has merged their scopes."""
+    return span.name.partition(" ")[0][:80]
+
+
+def settle_usage(call: LlmCall, cache_writes: int | None, total: int | None) -> LlmCall:
+    """Bring reported tokens to our meaning: the cache inside the input, and no zeros for "not reported"."""
+    if call.input_tokens is None:
+        return call
+    cache = (call.cached_tokens or 0) + (cache_writes or 0)
+    if not call.input_tokens and not call.output_tokens and not cache:
+        return LlmCall(call.model, call.response_id)
+    # Anthropic and Bedrock count the cache beside the input, and some instrumentations pass that on.
+    if cache > call.input_tokens or total == call.input_tokens + cache + (call.output_tokens or 0):
+        call.input_tokens += cache
+    return call

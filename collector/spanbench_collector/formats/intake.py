@@ -1,0 +1,123 @@
+"""The one way into the log for spans that others made: measure the call, then drop the content."""
+
+import functools
+import os
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from spanbench_collector.formats.dialects import DIALECTS
+from spanbench_collector.formats.dialects.contract import CUT, Sighting, is_cut_json
+from spanbench_collector.log.spans import Attributes, Span
+from spanbench_collector.measure.tools import ToolRules, tool_attributes
+from spanbench_collector.privacy.content import Keep, clean_attributes, clean_events, clean_name
+from spanbench_collector.privacy.masking import mask
+from spanbench_collector.runs.identity import LlmCall, Run
+from spanbench_core import vocabulary as v
+
+_PREFIXES = tuple(prefix for dialect in DIALECTS for prefix in dialect.PREFIXES)
+_LIMIT_VARIABLES = ("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")
+# Attributes that always hold whole JSON, so that one which does not shows where the limit is.
+_ALWAYS_JSON = (
+    "gen_ai.input.messages",
+    "gen_ai.tool.definitions",
+    "logfire.json_schema",
+    "pydantic_ai.all_messages",
+    "ai.prompt.messages",
+    "traceloop.entity.input",
+    "gcp.vertex.agent.llm_request",
+)
+_MAYBE_CUT = "a tool result has the round length of an attribute length limit, and may have been cut"
+_RUN_NAMES = (v.RUN_ID, v.SCENARIO_ID, v.MODE, v.REVISION)
+
+
+def normalise(span: Span, run: Run | None, length_limit: int | None = None) -> Span:
+    """The span as the log holds it, under its own ids. The given one is not changed.
+
+    A result as long as `length_limit`, or as the limit in this process's OTEL variables, was cut.
+    A `length_limit` of 0 says that the sender has already taken out any cut result.
+    """
+    if span.end_ns < span.start_ns:  # The clock was set back, so the call counts but its length is unknown.
+        mended = normalise(replace(span, end_ns=span.start_ns), run, length_limit)
+        return replace(mended, attributes={**mended.attributes, v.TIMING: "start"})
+    given = span.attributes
+    if v.KIND in given:
+        if run is None or v.RUN_ID in given:
+            return span
+        return replace(span, attributes={**given, v.RUN_ID: run.run_id})
+    is_framework = _is_framework(span.scope, tuple(given))
+    keep: Keep = "all" if run and run.rules.keep_content else "listed" if is_framework else "short"
+    attributes = clean_attributes(given, keep)
+    cleaned = replace(span, attributes=attributes)
+    cleaned.name = clean_name(span.name)
+    cleaned.resource = _clean_resource(span.resource)
+    cleaned.events = span.events and clean_events(span.events, keep)
+    cleaned.status_message = mask(span.status_message) if span.status_message and keep == "all" else None
+    if is_framework and (sighting := _sighting(span)):
+        _measure(sighting, span, cleaned, run, length_limit)
+    if run:
+        for name in _RUN_NAMES:  # The run's own span says these, and must be the only one that does.
+            attributes.pop(name, None)
+        attributes[v.RUN_ID] = run.run_id
+    return cleaned
+
+
+def find_length_limit(spans: Iterable[Span]) -> int | None:
+    """The attribute length limit that these spans were written under, when one of them shows it."""
+    values = (span.attributes.get(name) for span in spans for name in _ALWAYS_JSON)
+    return next((len(value) for value in values if value and is_cut_json(value)), None)
+
+
+@functools.lru_cache(maxsize=512)
+def _is_framework(scope: str, names: tuple[str, ...]) -> bool:
+    return any(name.startswith(_PREFIXES) for name in (scope, *names))
+
+
+@functools.cache
+def _limit_in_environment() -> int | None:
+    limit = next(filter(None, map(os.environ.get, _LIMIT_VARIABLES)), "").strip()
+    return int(limit) if limit.isdecimal() else None
+
+
+def _sighting(span: Span) -> Sighting | None:
+    for dialect in DIALECTS:
+        if dialect.claims(span):
+            return dialect.read(span)
+    return None
+
+
+def _measure(sighting: Sighting, span: Span, cleaned: Span, run: Run | None, limit: int | None) -> None:
+    call, caveat = sighting.call, sighting.caveat
+    if isinstance(call, LlmCall):
+        measured = call.attributes()
+    else:
+        size = len(call.result or "")
+        if size and (size == limit or size == _limit_in_environment()):
+            call.result, caveat = None, CUT
+        elif limit is None and size >= 1000 and (size % 1000 == 0 or size & (size - 1) == 0):
+            caveat = caveat or _MAYBE_CUT  # Or the tool's own cap, and then the size is right.
+        measured = run.tool_attributes(call) if run else tool_attributes(call, _DEFAULT_RULES, None, ())
+        cleaned.is_error = call.is_error
+    measured[v.ROUTE] = sighting.route
+    measured[v.OBSERVER] = f"{span.scope} {sighting.layer}".strip()
+    measured[v.CAVEATS] = [caveat] if caveat else None
+    attributes = cleaned.attributes
+    for name, value in measured.items():
+        if value is None:
+            attributes.pop(name, None)
+        else:
+            attributes[name] = value
+
+
+_DEFAULT_RULES = ToolRules()
+_last_resource: tuple[Attributes, Attributes] = ({}, {})
+
+
+def _clean_resource(resource: Attributes) -> Attributes:
+    """A process sends the same resource with every span, so the last answer is nearly always right."""
+    global _last_resource
+    given, cleaned = _last_resource
+    if resource != given:
+        cleaned = clean_attributes(resource, "short")
+        _last_resource = dict(resource), cleaned
+    return cleaned.copy()

@@ -1,0 +1,79 @@
+"""OpenAI's chat completions, which most other providers and local servers also speak."""
+
+from spanbench_collector.formats.model_apis.contract import (
+    Ask,
+    Format,
+    History,
+    Json,
+    Reply,
+    llm_call,
+    mapping,
+    mappings,
+    text,
+)
+
+
+def _read_request(body: Json) -> History | None:
+    if not isinstance(body.get("messages"), list):
+        return None
+    history = History()
+    for message in mappings(body["messages"]):
+        role = message.get("role")
+        if role == "assistant":
+            history.model_spoke(_asks(message))
+        elif role in ("tool", "function"):
+            history.tool_answered(message.get("tool_call_id"), message.get("content") or "")
+        elif role == "user":
+            history.user_spoke(message.get("content"))
+    return history
+
+
+def _asks(message: Json) -> list[Ask]:
+    asks = []
+    for call in _calls(message):
+        tool = mapping(call.get("function") or call.get("custom"))
+        asks.append(
+            Ask(text(call.get("id")), text(tool.get("name")), tool.get("arguments", tool.get("input")))
+        )
+    return asks
+
+
+def _calls(message: Json) -> list[Json]:
+    # Before tools there were functions: one call a turn, with no id.
+    legacy = [{"function": message["function_call"]}] if message.get("function_call") else []
+    return mappings(message.get("tool_calls")) or legacy
+
+
+def _read_reply(body: Json) -> Reply:
+    usage, choices = mapping(body.get("usage")), mappings(body.get("choices"))
+    cached = mapping(usage.get("prompt_tokens_details")).get("cached_tokens")
+    return Reply(
+        llm_call(body, usage.get("prompt_tokens"), cached, usage.get("completion_tokens")),
+        [ask for choice in choices for ask in _asks(mapping(choice.get("message")))],
+        failed=bool(body.get("error")),
+    )
+
+
+def _assemble(events: list[Json]) -> Json:
+    body: Json = {}
+    calls: list[Json] = []
+    latest: dict[str, Json] = {}
+    for event in events:
+        # Azure opens with an empty id and model, and usage is null until the last chunk.
+        body.update({key: event[key] for key in ("id", "model", "usage", "error") if event.get(key)})
+        for choice in mappings(event.get("choices")):
+            for part in _calls(mapping(choice.get("delta"))):
+                place, call_id = f"{choice.get('index')} {part.get('index')}", part.get("id")
+                # Some servers give every call the same index, or none, so a new id starts a call too.
+                if place not in latest or (call_id and latest[place]["id"] not in (None, call_id)):
+                    latest[place] = {"id": None, "function": {"name": "", "arguments": ""}}
+                    calls.append(latest[place])
+                call, piece = latest[place], mapping(part.get("function") or part.get("custom"))
+                call["id"] = call_id or call["id"]
+                if piece.get("name") != call["function"]["name"]:  # Some repeat it in every chunk.
+                    call["function"]["name"] += text(piece.get("name"))
+                call["function"]["arguments"] += text(piece.get("arguments", piece.get("input")))
+    return {**body, "choices": [{"message": {"tool_calls": calls}}]}
+
+
+FORMAT = Format(("/chat/completions",), _read_request, _read_reply, _assemble)

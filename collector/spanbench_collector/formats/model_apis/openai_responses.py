@@ -1,0 +1,94 @@
+"""OpenAI's Responses API. With `previous_response_id` a request holds results but not their calls."""
+
+from spanbench_collector.formats.model_apis.contract import (
+    Ask,
+    Format,
+    History,
+    Json,
+    Reply,
+    handed,
+    llm_call,
+    mapping,
+    mappings,
+    text,
+)
+from spanbench_collector.measure.tools import ToolCall
+
+
+def _read_request(body: Json) -> History | None:
+    if not body.keys() & {"input", "model", "prompt"}:
+        return None
+    history = History()
+    if isinstance(body.get("input"), str):
+        history.user_spoke(body["input"])
+    for item in mappings(body.get("input")):
+        kind = text(item.get("type"))
+        if kind.endswith("_output"):
+            history.tool_answered(item.get("call_id") or item.get("id"), *_outcome(item))
+        elif kind.endswith("_call"):
+            history.model_spoke([_ask(item)])
+        elif item.get("role") == "assistant":
+            history.model_spoke([])
+        elif item.get("role") == "user":
+            history.user_spoke(item.get("content"))
+    return history
+
+
+def _outcome(item: Json) -> tuple[object, bool | None]:
+    output = item.get("output")
+    if item["type"] == "shell_call_output":
+        commands = mappings(output)
+        printed = "".join(text(entry.get("stdout")) + text(entry.get("stderr")) for entry in commands)
+        return printed, any(mapping(entry.get("outcome")).get("exit_code") != 0 for entry in commands)
+    if item["type"] == "apply_patch_call_output":
+        return output or "", item.get("status") == "failed"
+    return "" if item["type"] == "computer_call_output" else output, None  # A screenshot has no text.
+
+
+def _ask(item: Json) -> Ask:
+    arguments = next(
+        (item[key] for key in ("arguments", "input", "action", "operation") if key in item), None
+    )
+    if isinstance(commands := mapping(arguments).get("commands"), list):
+        arguments = {"command": "; ".join(map(text, commands))}
+    return Ask(
+        text(item.get("call_id")), text(item.get("name")) or item["type"].removesuffix("_call"), arguments
+    )
+
+
+def _read_reply(body: Json) -> Reply:
+    usage = mapping(body.get("usage"))
+    cached = mapping(usage.get("input_tokens_details")).get("cached_tokens")
+    reply = Reply(llm_call(body, usage.get("input_tokens"), cached, usage.get("output_tokens")))
+    reply.failed = bool(body.get("error")) or body.get("status") == "failed"
+    items = [item for item in mappings(body.get("output")) if isinstance(item.get("type"), str)]
+    outputs = {text(item.get("call_id")): item for item in items if item["type"].endswith("_output")}
+    for item in items:
+        if not item["type"].endswith("_call"):
+            continue
+        ask = _ask(item)
+        # The provider's own tools have no call id for the agent to answer, or come with their output.
+        if ask.call_id not in outputs and (ask.call_id or item["type"] == "function_call"):
+            reply.asks.append(ask)
+            continue
+        output, failed = _outcome(outputs.get(ask.call_id, item))
+        is_error = bool(failed or item.get("error")) or item.get("status") == "failed"
+        result = handed(item.get("error") or output)
+        reply.hosted.append(ToolCall(ask.name, ask.arguments, result, is_error, text(item.get("id"))))
+    return reply
+
+
+def _assemble(events: list[Json]) -> Json:
+    body: Json = {}
+    finished = []
+    for event in events:
+        if event.get("type") == "error" or event.get("error"):
+            return {"error": True}
+        body = mapping(event.get("response")) or body
+        if event.get("type") == "response.output_item.done":
+            finished.append(event.get("item"))
+    # A stream that was closed early has no final response, and some servers leave its output empty.
+    return {**body, "output": body.get("output") or finished}
+
+
+FORMAT = Format(("/responses",), _read_request, _read_reply, _assemble)

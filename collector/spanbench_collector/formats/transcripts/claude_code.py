@@ -1,0 +1,264 @@
+"""Claude Code's session files: JSON Lines, with one content block of a message on each line."""
+
+import functools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from spanbench_collector.formats.transcripts.contract import ImportOptions
+from spanbench_collector.formats.transcripts.records import moment, read_head, text_of, typed_lines
+from spanbench_collector.formats.transcripts.transcript import Part, Transcript
+from spanbench_collector.log.spans import Span, derived_id
+from spanbench_collector.measure.tools import ToolCall
+from spanbench_collector.runs.identity import LlmCall
+from spanbench_collector.runs.sessions import CLAUDE_CODE, call_key
+from spanbench_core.errors import InputError
+from spanbench_core.fields import Count
+from spanbench_core.vocabulary.imports import FINGERPRINT
+
+NAME = "Claude Code"
+
+_SIGN = re.compile(
+    r'"(?:parentUuid|leafUuid|isSnapshotUpdate)"\s*:|"type"\s*:\s*"queue-operation"'
+    r'|"type"\s*:\s*"(?:user|assistant)"\s*,[^{}]*"message"\s*:\s*\{'
+    r'|"message"\s*:\s*\{[^\n]*"type"\s*:\s*"assistant"'
+)
+_SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([^"\\]+)"')
+_NOT_PROMPTS = ("<command-", "<local-command-", "<system-reminder>", "[Request interrupted")
+# Anthropic's ids are longer. A gateway's "call_0" is the same in every session.
+_MIN_UNIQUE_ID_CHARS = 16
+
+
+class _Block(Struct, gc=False):
+    type: str = ""
+    text: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Any = None
+    tool_use_id: str | None = None
+    content: Any = None
+    is_error: bool | None = None
+
+
+class _Usage(Struct, gc=False):
+    input_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
+    cache_read_input_tokens: Count | None = None
+    output_tokens: Count | None = None
+
+
+class _Message(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    content: str | list[_Block | str] | None = None
+    usage: _Usage | None = None
+
+
+class _Link(Struct, rename="camel", gc=False):
+    session_id: Any = None
+    agent_id: Any = None
+
+
+class _Line(Struct, rename="camel", gc=False):
+    type: str = ""
+    message: _Message | str | None = None
+    timestamp: Any = None
+    uuid: str | None = None
+    parent_uuid: str | None = None
+    session_id: str | None = None
+    streamed_session_id: str | None = field(default=None, name="session_id")
+    request_id: str | None = None
+    agent_id: str | None = None
+    cwd: str | None = None
+    is_sidechain: bool | None = None
+    is_meta: bool | None = None
+    is_compact_summary: bool | None = None
+    forked_from: _Link | str | None = None
+    tool_use_result: _Link | str | list[Any] | float | bool | None = None
+
+
+class _Reply(Struct, gc=False):
+    call: LlmCall
+    usage: _Usage
+    time_ns: int | None
+    position: int
+    text: str = ""
+
+
+def detect(head: str) -> bool:
+    return head.lstrip()[:1] == "{" and _SIGN.search(head) is not None
+
+
+def members(path: Path) -> list[Path]:
+    """Subagents' files: in the session's own folder, or in older versions beside it."""
+    if path.name.startswith("agent-"):
+        return []
+    found = sorted((path.parent / path.name.partition(".")[0] / "subagents").rglob("agent-*.jsonl*"))
+    if beside := _agents_in(path.parent.absolute(), path.parent.stat().st_mtime_ns):
+        sessions = set(_SESSION_ID.findall(read_head(path)))
+        found += [path.parent / name for name, session in beside if session in sessions]
+    return found
+
+
+@functools.lru_cache(maxsize=4)
+def _agents_in(folder: Path, modified_ns: int) -> list[tuple[str, str]]:
+    agents = []
+    for path in sorted(folder.glob("agent-*.jsonl*")):
+        try:
+            agents += [(path.name, session) for session in _SESSION_ID.findall(read_head(path))[:1]]
+        except InputError:
+            continue  # It may be another session's. Importing the folder names it.
+    return agents
+
+
+def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
+    repos: dict[str, str | None] = {}
+    for file in [path, *members(path)]:
+        yield from _read_file(file, options, repos)
+
+
+def _read_file(
+    path: Path, options: ImportOptions, repos: dict[str, str | None], forerunners: tuple[str, ...] = ()
+) -> Iterator[Transcript]:
+    """A resumed session may begin with its forerunners' lines, to which the user's labels do not apply."""
+    readers: dict[str, _Reader] = {}
+    session = None
+    for number, line in typed_lines(path, _Line):
+        message = line.message
+        if not isinstance(message, _Message) or line.type not in ("user", "assistant"):
+            continue
+        origin = line.forked_from.session_id if isinstance(line.forked_from, _Link) else None
+        previous, session = (
+            session,
+            str(origin or line.session_id or line.streamed_session_id or session or ""),
+        )
+        session = session or line.uuid or derived_id(message.id, line.timestamp, message.content)
+        if session not in readers:
+            if previous and line.parent_uuid and previous not in forerunners and options.given({}):
+                yield from _read_file(path, options, repos, (*forerunners, previous))
+                return
+            labels = options.unlabelled() if origin or session in forerunners else options
+            part = Part(
+                (line.is_sidechain and line.agent_id) or line.uuid or "main",
+                is_subagent=bool(line.is_sidechain),
+                is_excerpt=origin is not None,
+                repo=repos.setdefault(session, line.cwd),
+            )
+            readers[session] = _Reader(Transcript(labels, NAME, CLAUDE_CODE, session, part))
+        readers[session].add(line, message, moment(line.timestamp, path, number))
+    for reader in readers.values():
+        yield reader.finish()
+
+
+class _Reader:
+    """Joins the lines of each message, and each call with its result, in whatever order they come."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self.transcript = transcript
+        self._replies: dict[str, _Reply] = {}
+        self._last_reply: _Reply | None = None
+        self._lines: set[tuple[str, int | None]] = set()
+        self._makers: dict[str, set[str]] = {}  # The messages that made each call id.
+        self._waiting: dict[str, tuple[str, ToolCall, int | None, int]] = {}
+        self._early: dict[str, tuple[_Block, int | None]] = {}
+
+    def add(self, line: _Line, message: _Message, time_ns: int | None) -> None:
+        transcript, content = self.transcript, message.content
+        transcript.saw(time_ns)
+        blocks = [content] if isinstance(content, str) else content or []
+        text = ""
+        for block in blocks:
+            text += block if isinstance(block, str) else block.text or ""
+        if text and line.uuid:  # Repeated history must not repeat a prompt or an answer.
+            text = "" if (line.uuid, time_ns) in self._lines else text
+            self._lines.add((line.uuid, time_ns))
+        in_own_thread = bool(line.is_sidechain) == transcript.part.is_subagent
+        reply_id = message.id or line.request_id or line.uuid or derived_id(time_ns, transcript.part.records)
+        if line.type == "assistant":
+            if message.model != "<synthetic>":  # The program's own notices, such as an API error.
+                reply = self._reply(reply_id, message, time_ns)
+                if text:
+                    reply.text += text
+                    self._last_reply = reply if in_own_thread else self._last_reply
+        elif text and in_own_thread and _is_prompt(line, text):
+            transcript.prompt(text, time_ns)
+        for block in blocks:
+            if isinstance(block, str):
+                continue
+            if block.type == "tool_use" and block.id:
+                self._call(block.id, block, reply_id, line.cwd, time_ns)
+            elif block.type == "tool_result" and block.tool_use_id:
+                self._result(block.tool_use_id, block, time_ns)
+        if isinstance(line.tool_use_result, _Link) and line.tool_use_result.agent_id:
+            transcript.part.subagents.append(str(line.tool_use_result.agent_id))
+
+    def finish(self) -> Transcript:
+        transcript = self.transcript
+        for call_id, (key, call, start_ns, position) in self._waiting.items():
+            _mark_if_common(transcript.tool(key, call, start_ns, None, position), call_id)
+            transcript.caveat("a call has no result, so its size is unknown")
+        for call_id, (block, time_ns) in self._early.items():
+            call = ToolCall("unknown", None, text_of(block.content), bool(block.is_error), call_id)
+            _mark_if_common(transcript.tool(call_key(call_id), call, time_ns), call_id)
+            transcript.caveat('a result whose call is not in the file counts under the tool "unknown"')
+        for reply_id, reply in self._replies.items():
+            used, usage = reply.call, reply.usage
+            if usage.input_tokens is not None:
+                used.cached_tokens = usage.cache_read_input_tokens or 0
+                written = usage.cache_creation_input_tokens or 0
+                used.input_tokens = usage.input_tokens + used.cached_tokens + written
+            used.output_tokens = usage.output_tokens
+            _mark_if_common(transcript.llm(f"llm {reply_id}", used, reply.time_ns, reply.position), reply_id)
+            # No tokenizer packs 20 characters of prose into a token.
+            if used.output_tokens is not None and len(reply.text) > 20 * used.output_tokens + 200:
+                transcript.caveat(
+                    "output tokens are too low: the transcript has placeholders for some replies"
+                )
+        transcript.answer = self._last_reply.text if self._last_reply else None
+        return transcript.finish()
+
+    def _reply(self, reply_id: str, message: _Message, time_ns: int | None) -> _Reply:
+        reply, usage = self._replies.get(reply_id), message.usage or _Usage()
+        if reply is None:
+            call = LlmCall(message.model, message.id)
+            reply = self._replies[reply_id] = _Reply(call, usage, time_ns, self.transcript.part.records)
+        elif usage != reply.usage:  # Each line repeats the usage as it stood while the reply streamed.
+            for name in usage.__struct_fields__:
+                counts = [n for n in (getattr(usage, name), getattr(reply.usage, name)) if n is not None]
+                setattr(reply.usage, name, max(counts, default=None))
+        return reply
+
+    def _call(self, call_id: str, block: _Block, reply_id: str, cwd: str | None, time_ns: int | None) -> None:
+        makers = self._makers.setdefault(call_id, set())
+        if reply_id in makers or (makers and len(call_id) >= _MIN_UNIQUE_ID_CHARS):
+            return
+        key = call_key(f"{call_id} {reply_id}" if makers else call_id)
+        makers.add(reply_id)
+        call = ToolCall(block.name or "unknown", block.input, call_id=call_id, cwd=cwd)
+        self._waiting[call_id] = (key, call, time_ns, self.transcript.part.records)
+        if call_id in self._early:
+            self._result(call_id, *self._early.pop(call_id))
+
+    def _result(self, call_id: str, block: _Block, time_ns: int | None) -> None:
+        if call_id in self._waiting:
+            key, call, start_ns, position = self._waiting.pop(call_id)
+            call.result, call.is_error = text_of(block.content), bool(block.is_error)
+            elapsed_ns = None if start_ns is None or time_ns is None else time_ns - start_ns
+            _mark_if_common(self.transcript.tool(key, call, start_ns, elapsed_ns, position), call_id)
+        elif call_id not in self._makers:
+            self._early[call_id] = (block, time_ns)
+
+
+def _is_prompt(line: _Line, text: str) -> bool:
+    return not (
+        line.is_meta or line.is_compact_summary or line.tool_use_result or text.startswith(_NOT_PROMPTS)
+    )
+
+
+def _mark_if_common(span: Span, own_id: str) -> None:
+    """A fork keeps its parent's times, so those tell a copied call from another with the same short id."""
+    if len(own_id) < _MIN_UNIQUE_ID_CHARS:
+        span.attributes[FINGERPRINT] = derived_id(span.span_id, span.start_ns or span.trace_id)

@@ -1,0 +1,191 @@
+"""Gemini CLI's chat files: one JSON object, or in newer versions JSON Lines that update each other."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from spanbench_collector.formats.transcripts.contract import ImportOptions
+from spanbench_collector.formats.transcripts.records import (
+    moment,
+    read_head,
+    text_of,
+    typed_file,
+    typed_lines,
+)
+from spanbench_collector.formats.transcripts.transcript import Part, Transcript
+from spanbench_collector.measure.tools import ToolCall
+from spanbench_collector.runs.identity import LlmCall
+from spanbench_core.errors import InputError
+from spanbench_core.fields import Count
+
+NAME = "Gemini CLI"
+
+_TOP_KEYS = ("sessionId", "messages")
+_SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([\w-]+)"')
+_SIGN = re.compile(r'"projectHash"\s*:|"type"\s*:\s*"gemini"')
+_EXIT_CODE = re.compile(r"^Exit Code: -?[1-9]\d*$", re.M)
+_FILE_HEADING = re.compile(r"^--- (.+) ---$", re.M)
+
+
+class _Tokens(Struct):
+    input: Count | None = None  # Includes the cache.
+    output: Count | None = None
+    cached: Count = 0
+    thoughts: Count = 0
+    tool: Count = 0  # Prompt tokens of the provider's own tools.
+
+
+class _Call(Struct):
+    name: str
+    id: str | None = None
+    args: Any = None
+    result: Any = None
+    status: str | None = None
+    timestamp: Any = None
+
+
+class _Record(Struct, rename="camel"):
+    """The header, a message, or an update."""
+
+    session_id: str | None = None
+    project_hash: str | None = None
+    kind: str | None = None
+    messages: "list[_Record] | None" = None
+    update: "_Record | None" = field(default=None, name="$set")
+    rewind_to: str | None = field(default=None, name="$rewindTo")
+    id: str | None = None
+    type: str | None = None
+    timestamp: Any = None
+    content: Any = None
+    model: str | None = None
+    tokens: _Tokens | None = None
+    tool_calls: list[_Call] | None = None
+
+
+def detect(head: str) -> bool:
+    return (
+        head.lstrip()[:1] == "{" and any(f'"{key}"' in head for key in _TOP_KEYS) and bool(_SIGN.search(head))
+    )
+
+
+def members(path: Path) -> list[Path]:
+    """Subagents' files, in a folder named after the session."""
+    session = _SESSION_ID.search(read_head(path))
+    return sorted((path.parent / session[1]).glob("*.json*")) if session else []
+
+
+def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
+    main = _read_file(path, options, None)
+    yield main
+    for member in members(path):
+        if detect(read_head(member)):
+            yield _read_file(member, options, main.part.repo)
+
+
+def _read_file(path: Path, options: ImportOptions, repo: str | None) -> Transcript:
+    header, messages, count, rewound = _replay(path)
+    if not header.session_id:
+        raise InputError(f"{path}: the line with the sessionId is missing. Copy the whole file again.")
+    paths = [
+        value
+        for message in messages
+        for call in message.tool_calls or ()
+        for key, value in (call.args.items() if isinstance(call.args, dict) else ())
+        if key.endswith("path") and isinstance(value, str)
+    ]
+    is_subagent = header.kind == "subagent"
+    part = Part(header.session_id, is_subagent, repo=repo or _project_root(header.project_hash, paths))
+    parent_id = path.absolute().parent.name if is_subagent and path.parent.name != "chats" else None
+    transcript = Transcript(options, NAME, "gemini-cli", header.session_id, part, parent_id)
+    if rewound:
+        transcript.caveat("the chat was rewound; what was undone still counts, since it was spent")
+    for message in messages:
+        if message.type in ("user", "gemini"):
+            _add(transcript, message, path)
+    part.records += count  # A message that was written again is newer, though its time is the same.
+    return transcript.finish()
+
+
+def _replay(path: Path) -> tuple[_Record, list[_Record], int, bool]:
+    """The header, the last version of each message, the number of records, and whether any rewinds."""
+    is_lines = read_head(path).strip().partition("\n")[0].rstrip().endswith("}")
+    records = (
+        (record for _, record in typed_lines(path, _Record)) if is_lines else [typed_file(path, _Record)]
+    )
+    header, count, rewound = _Record(), 0, False
+    messages: dict[str, _Record] = {}
+    for record in records:
+        count += 1
+        header = record if record.session_id and not header.session_id else header
+        rewound = rewound or record.rewind_to is not None
+        for message in (record.update or record).messages or [record]:
+            if message.type:
+                key = message.id = message.id or str(len(messages))
+                if known := messages.get(key):  # A rewritten history may have dropped what was spent.
+                    message.tokens = message.tokens or known.tokens
+                    message.tool_calls = message.tool_calls or known.tool_calls
+                messages[key] = message
+    return header, list(messages.values()), count, rewound
+
+
+def _add(transcript: Transcript, message: _Record, path: Path) -> None:
+    time_ns, text = moment(message.timestamp, path), _text(message.content, responses=False)
+    key = f"{transcript.session} {message.id}"
+    transcript.saw(time_ns)
+    if message.type == "user":
+        if text:
+            transcript.prompt(text, time_ns)
+        return
+    transcript.answer = text or transcript.answer
+    if tokens := message.tokens:
+        input_tokens = None if tokens.input is None else tokens.input + tokens.tool
+        output_tokens = None if tokens.output is None else tokens.output + tokens.thoughts
+        transcript.llm(key, LlmCall(message.model, None, input_tokens, tokens.cached, output_tokens), time_ns)
+        if input_tokens == 0:
+            transcript.caveat("tokens are too low: the transcript has zeros for a reply")
+    elif text:
+        transcript.llm(key, LlmCall(message.model), time_ns)
+        transcript.caveat("a reply has no token counts")
+    elif message.tool_calls:
+        transcript.caveat("tokens may be too low: some tool calls come with no token counts")
+    for number, given in enumerate(message.tool_calls or ()):
+        # This is when the record was written, after the call. How long the call took is not there.
+        written_ns = moment(given.timestamp, path) or time_ns
+        transcript.saw(written_ns)
+        call = ToolCall(given.name, given.args, call_id=given.id, cwd=transcript.part.repo)
+        call.result = None if given.result is None else _text(given.result, responses=True)
+        call.is_error = given.status in ("error", "cancelled")
+        if call.result is None:
+            transcript.caveat("a call has no result, so its size is unknown")
+        elif given.name == "run_shell_command":
+            call.is_error = call.is_error or _EXIT_CODE.search(call.result[-500:]) is not None
+        elif given.name == "read_many_files":  # Its arguments are patterns.
+            call.opened = [name for name in _FILE_HEADING.findall(call.result) if name != "End of content"]
+        transcript.tool(f"{key} {number}", call, written_ns)
+
+
+def _text(content: Any, responses: bool) -> str:
+    """The text in a string, a part or a list of parts; with `responses`, that of tools' results too."""
+    if isinstance(content, list):
+        return "".join(_text(part, responses) for part in content)
+    if not isinstance(content, dict):
+        return text_of(content)
+    wrapper = content.get("functionResponse")
+    if not responses or not isinstance(wrapper, dict):
+        return "" if content.get("thought") else text_of(content.get("text"))
+    response = wrapper.get("response")
+    if isinstance(response, dict) and response.keys() <= {"output", "error", "content"}:
+        return "".join(map(text_of, response.values()))
+    return text_of(response)
+
+
+def _project_root(project_hash: str | None, paths: list[str]) -> str | None:
+    """The file names its folder only by a SHA-256, so try the folders of the paths that calls used."""
+    folders = {path[: end.start()] for path in set(paths) for end in re.finditer(r"[/\\]|$", path)}
+    return next(
+        (f for f in folders if hashlib.sha256(f.encode(errors="replace")).hexdigest() == project_hash), None
+    )

@@ -1,0 +1,1 @@
+"""Spans, and their way in and out of the log's files."""

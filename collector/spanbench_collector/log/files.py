@@ -1,0 +1,120 @@
+"""Appends spans to the log, and finds a run's spans in it again.
+
+Every writer has a file of its own, so processes never share one and stores merge by copying.
+"""
+
+import gzip
+import os
+import threading
+import time
+import weakref
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from spanbench_collector.log.otlp import decode_spans
+from spanbench_collector.log.spans import Span, derived_id, encode_line, random_id
+from spanbench_core import vocabulary as v
+from spanbench_core.store import Store, replace_file, subject_of
+
+_writers: "weakref.WeakSet[LogWriter]" = weakref.WeakSet()
+
+
+class LogWriter:
+    """Unbuffered: a span is with the operating system when `append` returns. Raises OSError."""
+
+    def __init__(self, store: Store, subject: str) -> None:
+        self.store = store
+        self._subject = subject
+        self._lock = threading.RLock()  # A signal handler may end a span in the middle of a write.
+        self._descriptor: int | None = None
+        self._after_cut = False
+        _writers.add(self)
+
+    def append(self, spans: Iterable[Span]) -> None:
+        data = b"".join([encode_line(span) for span in spans])
+        if not data:
+            return
+        with self._lock:
+            if self._descriptor is None:
+                path = _new_path(self.store, time.time_ns(), self._subject, random_id(8))
+                path.parent.mkdir(parents=True, exist_ok=True)
+                flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+                self._descriptor = os.open(path, flags, 0o666)
+            if self._after_cut:  # Or the cut line would swallow this one.
+                data = b"\n" + data
+            while data:
+                written = os.write(self._descriptor, data)
+                self._after_cut = data[written - 1 : written] != b"\n"
+                data = data[written:]
+
+    def close(self) -> None:
+        """Flush to the disk and let go of the file. A later `append` starts another."""
+        with self._lock:
+            try:
+                if self._descriptor is not None:
+                    os.fsync(self._descriptor)
+            finally:
+                self._release()
+
+    def _release(self) -> None:
+        descriptor, self._descriptor, self._after_cut = self._descriptor, None, False
+        if descriptor is not None:
+            os.close(descriptor)
+
+    __del__ = _release
+
+
+def _start_afresh_in_child() -> None:
+    for writer in _writers:
+        writer._lock = threading.RLock()  # The thread that held it was not forked.
+        writer._release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh_in_child)
+
+
+def write_whole(store: Store, subject: str, spans: list[Span], durable: bool = True) -> Path:
+    """Add spans as one new file, all or none. Equal content gets an equal name."""
+    data = b"".join(map(encode_line, spans))
+    path = _new_path(store, spans[0].start_ns, subject, derived_id(len(data), zlib.crc32(data), digits=8))
+    replace_file(path, data, durable)
+    return path
+
+
+def _new_path(store: Store, time_ns: int, subject: str, suffix: str) -> Path:
+    return store.log / time.strftime("%Y-%m-%d", time.gmtime(time_ns // 10**9)) / f"{subject}-{suffix}.jsonl"
+
+
+def files_by_subject(store: Store) -> dict[str, list[Path]]:
+    """Log files by the start of their name, which for a run's files is its id."""
+    found: dict[str, list[Path]] = {}
+    for name in store.log_files():
+        found.setdefault(subject_of(name), []).append(store.log / name)
+    return found
+
+
+def read_spans(paths: Iterable[Path], containing: str = "") -> Iterator[Span]:
+    """The spans of log lines that contain some text. Bad lines are the analyzer's to report."""
+    needle = containing.encode()
+    for path in paths:
+        try:
+            with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+                for line in file:
+                    if needle in line:
+                        yield from _decode_line(line)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            continue
+
+
+def _decode_line(line: bytes) -> list[Span]:
+    try:
+        spans = decode_spans(msgspec.json.decode(line))
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return []
+    for span in spans:
+        span.resource.pop(v.FORMAT, None)
+    return spans

@@ -1,0 +1,103 @@
+"""A tool's result as the model reads it: the text inside its envelopes, and the files it names."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from spanbench_collector.log.spans import as_text
+
+_TEXT_BLOCKS = ("text", "input_text", "output_text")
+_OTHER_BLOCKS = ("image", "input_image", "image_url", "audio", "document", "input_file", "resource_link")
+_MCP_KEYS = {"content", "structuredContent", "structured_content", "isError", "is_error", "_meta", "meta"}
+_PATH_KEYS = {"file", "path", "file_path", "filepath", "filePath", "filename", "files", "paths", "filenames"}
+
+_BARE_NAMES = r"(?:Makefile|Dockerfile|LICENSE|README|Gemfile)"
+_FILE = rf"(?:[A-Za-z]:[\\/])?[\w.~@+/\\-]*(?:\.[A-Za-z]\w{{0,9}}|{_BARE_NAMES})"
+_SPACED_FILE = r"(?:[A-Za-z]:[\\/]|[\w.~@+-]*[/\\])[\w.~@+/\\ -]*\.[A-Za-z]\w{0,9}"
+# "src/a.py:12:text" from grep, or a path alone on its line, or under a label such as "File: ".
+# It starts with a newline, which is found twice as fast as ^.
+_LISTED = re.compile(
+    rf"\n(?:(?:File: |\[FILE\] )?({_FILE}|{_SPACED_FILE})(?::\d+(?:[:-]| |\r?$)|:?\r?$)|({_FILE}):(?!//))",
+    re.M,
+)
+_HAS_FOLDER = re.compile(r"[/\\]")
+_MAX_JSON_DEPTH = 12
+
+
+def result_text(result: Any) -> str | None:
+    """Unwrap MCP results and content blocks. Text is taken as it is, and None stays unknown."""
+    if result is None or isinstance(result, str):
+        return result
+    if isinstance(result, bytes):
+        return result.decode(errors="replace")
+    if hasattr(result, "model_dump"):  # A pydantic model, such as the MCP SDK's result.
+        result = result.model_dump(mode="json", exclude_none=True)
+    text = enveloped_text(result)
+    return as_text(result) if text is None else text
+
+
+def enveloped_text(result: Any) -> str | None:
+    """The text inside an MCP result or content blocks; None when the value is neither."""
+    if isinstance(result, dict) and _is_mcp_result(result):
+        # A server repeats its text in structuredContent; the model is handed one of the two.
+        structured = result.get("structuredContent", result.get("structured_content"))
+        if not result["content"]:
+            return "" if structured is None else as_text(structured)
+        result = result["content"]
+    blocks = result if isinstance(result, list | tuple) else [result]
+    texts = [_block_text(block) for block in blocks]
+    return "".join(text for text in texts if text) if texts and None not in texts else None
+
+
+def is_mcp_error(result: Any) -> bool:
+    """Whether an MCP result says that its tool failed."""
+    if not isinstance(result, dict) or not _is_mcp_result(result):
+        return False
+    return result.get("isError", result.get("is_error")) is True
+
+
+def _is_mcp_result(result: dict[str, Any]) -> bool:
+    content = result.get("content")
+    if not isinstance(content, list):
+        return False
+    if not content:
+        return result.keys() - {"resultType", "result_type"} <= _MCP_KEYS
+    return all(_block_text(block) is not None for block in content)
+
+
+def _block_text(block: object) -> str | None:
+    if not isinstance(block, dict):
+        return None
+    kind = block.get("type")
+    if kind in _TEXT_BLOCKS and isinstance(block.get("text"), str):
+        return str(block["text"])
+    if kind == "resource" and isinstance(block.get("resource"), dict):
+        return str(block["resource"].get("text", ""))
+    return "" if kind in _OTHER_BLOCKS else None
+
+
+def files_named(text: str, is_search: bool) -> list[str]:
+    """The distinct files in grep lines, path lists, or the file and path fields of JSON.
+
+    Outside a search's results a bare "os.path" is more likely code than a file, so it needs a folder.
+    """
+    if text.lstrip()[:1] in ("{", "["):
+        try:
+            return list(dict.fromkeys(_path_fields(json.loads(text), is_search, 0)))
+        except (ValueError, RecursionError):
+            pass
+    names = dict.fromkeys(first or second for first, second in _LISTED.findall("\n" + text))
+    return [name for name in names if is_search or _HAS_FOLDER.search(name)]
+
+
+def _path_fields(value: object, under_path_key: bool, depth: int) -> Iterator[str]:
+    if isinstance(value, str):
+        if under_path_key and len(value) < 1000 and (match := _LISTED.match("\n" + value)):
+            yield match[1] or match[2]
+    elif depth < _MAX_JSON_DEPTH and isinstance(value, dict):
+        for key, item in value.items():
+            yield from _path_fields(item, key in _PATH_KEYS, depth + 1)
+    elif depth < _MAX_JSON_DEPTH and isinstance(value, list):
+        for item in value:
+            yield from _path_fields(item, under_path_key, depth + 1)

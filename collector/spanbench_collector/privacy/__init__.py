@@ -1,0 +1,1 @@
+"""Masks credentials and drops content, before anything is written."""

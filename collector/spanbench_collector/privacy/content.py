@@ -1,0 +1,114 @@
+"""Decides what of someone else's span may be written: never credentials, and content only on request.
+
+A framework's span can hold a prompt or a file under any name, so it keeps only the text that is
+listed here. Any other span keeps its short, one-line text, unless the name suggests content.
+"""
+
+import functools
+import re
+from typing import Any, Literal
+
+from spanbench_collector.log.spans import Attributes, Event
+from spanbench_collector.privacy.masking import MASK, is_secret_name, mask, mask_command
+
+# Which text stays: "listed" for a framework's span, "short" for any other, "all" on request.
+Keep = Literal["listed", "short", "all"]
+
+MAX_TEXT_CHARS = 256
+_MAX_ITEMS = 32
+_MAX_DEPTH = 16
+
+_HARMLESS = re.compile(
+    r"gen_ai\.(?:system|provider\.name|operation\.name|output\.type|(?:request|response)\.model"
+    r"|response\.(?:id|finish_reasons)|(?:agent|conversation)\.(?:id|name)|tool\.(?:name|type|status|call\.id))"
+    r"|(?:llm|ai)\.(?:system|provider|model_name|request\.type|finish_reason|operationId|model\.(?:id|provider))"
+    r"|(?:openinference|traceloop)\.span\.kind|traceloop\.(?:workflow|entity)\.name|(?:tool|agent)\.name"
+    r"|mcp\.(?:method\.name|protocol\.version)|jsonrpc\.request\.id|(?:error|exception)\.type"
+    r"|(?:server|network)\.[\w.]+|url\.(?:scheme|path|full)|http\.(?:request\.method|method|route|url)"
+    r"|spanbench\..+"
+)
+# By the name's last word, so that "http.request.body.size" and "prompt.id" are not content.
+_CONTENT = re.compile(
+    r"(?:^|[._-]|(?<=[a-z])(?=[A-Z]))"
+    r"(?i:prompts?|completions?|contents?|body|messages?|msg|text|payload|inputs?|outputs?|results?"
+    r"|request|response|arguments|args|stacktrace|traceback|statement|instructions?|question|answer)"
+    r"(?:[._-](?:value|\d+))?$"
+)
+
+
+def clean_attributes(attributes: Attributes, keep: Keep) -> Attributes:
+    cleaned = {}
+    verdicts = _verdicts(tuple(attributes), keep)
+    for (name, value), (is_secret, keeps_text) in zip(attributes.items(), verdicts, strict=True):
+        kind = type(value)
+        if kind is bool or kind is float or (kind is int and not is_secret):
+            cleaned[name] = value
+        elif is_secret:
+            cleaned[name] = MASK
+        elif keep == "all":
+            cleaned[name] = _masked(value, 0)
+        elif not keeps_text:
+            continue
+        elif kind is str:
+            if len(value) <= MAX_TEXT_CHARS and "\n" not in value:
+                cleaned[name] = _mask_short(value)
+        elif _is_short(value):
+            cleaned[name] = _masked(value, 0)
+    return cleaned
+
+
+def clean_events(events: list[Event], keep: Keep) -> list[Event]:
+    """A framework's events are its messages; all that stays of them is the type of an exception."""
+    return [
+        Event(clean_name(event.name), event.time_ns, clean_attributes(event.attributes, keep))
+        for event in events
+        if keep != "listed" or event.name == "exception"
+    ]
+
+
+@functools.lru_cache(maxsize=1024)
+def clean_name(name: str) -> str:
+    return mask(name.partition("\n")[0][: 4 * MAX_TEXT_CHARS])[:MAX_TEXT_CHARS]
+
+
+_mask_short = functools.lru_cache(maxsize=4096)(mask)
+
+
+@functools.lru_cache(maxsize=512)
+def _verdicts(names: tuple[str, ...], keep: Keep) -> list[tuple[bool, bool]]:
+    return [_verdict(name, keep) for name in names]
+
+
+@functools.lru_cache(maxsize=4096)
+def _verdict(name: str, keep: Keep) -> tuple[bool, bool]:
+    """Whether an attribute of this name is a credential, and whether its text may stay."""
+    harmless = _HARMLESS.fullmatch(name) is not None
+    # In the conventions, session.id groups a conversation's spans; it is no login cookie.
+    is_secret = not harmless and not name.endswith("session.id") and is_secret_name(name)
+    is_secret = is_secret and not name.endswith("first_token")  # A time.
+    return is_secret, harmless or (keep == "short" and not _CONTENT.search(name))
+
+
+def _is_short(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        flat = not any(isinstance(item, list | tuple) for item in value)
+        return flat and len(value) <= _MAX_ITEMS and all(map(_is_short, value))
+    if isinstance(value, str):
+        return len(value) <= MAX_TEXT_CHARS and "\n" not in value
+    return isinstance(value, int | float)
+
+
+def _masked(value: Any, depth: int) -> Any:
+    if isinstance(value, str):
+        return mask(value)
+    if depth > _MAX_DEPTH:
+        return None
+    if isinstance(value, list | tuple):
+        if all(isinstance(item, str) for item in value):
+            return mask_command(value)  # It may be a command line, with a secret after its flag.
+        return [_masked(item, depth + 1) for item in value]
+    if hasattr(value, "items"):
+        return {
+            key: MASK if is_secret_name(str(key)) else _masked(item, depth + 1) for key, item in value.items()
+        }
+    return value

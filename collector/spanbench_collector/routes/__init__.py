@@ -1,0 +1,1 @@
+"""The ways by which an agent's calls reach the log."""

@@ -1,0 +1,1 @@
+"""Brings transcripts into the log, and corrects what an earlier import logged."""

@@ -1,0 +1,228 @@
+"""What the log holds of each imported run, and the one way to change it: by adding corrections."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from spanbench_collector.log.files import files_by_subject, read_spans, write_whole
+from spanbench_collector.log.spans import Attributes, Span, derived_id, encode_line
+from spanbench_collector.routes.importing.index import Index
+from spanbench_collector.runs.sessions import session_run_id
+from spanbench_core import vocabulary as v
+from spanbench_core.store import Store
+from spanbench_core.vocabulary.imports import FINGERPRINT, PART, PART_STATE, PREFIX, SESSION
+
+_RUNS_IN_MEMORY = 2
+
+
+@dataclass
+class LoggedRun:
+    """The spans of a run that count, after every correction."""
+
+    run_id: str
+    spans: dict[tuple[str, str], Span] = field(default_factory=dict)
+    sequence: int = 0  # The highest so far.
+    _roots: dict[str, Span] = field(default_factory=dict)
+
+    def put(self, span: Span) -> None:
+        if span.attributes.get(v.RETRACTED):
+            self.spans.pop(ids(span), None)
+            return
+        self.spans[ids(span)] = span
+        if span.attributes.get(v.KIND) in ("run", "run_start"):
+            span.attributes = {key: value for key, value in span.attributes.items() if value is not None}
+            self._roots[span.attributes[v.KIND]] = span
+
+    def root(self) -> Span:
+        return self._roots.get("run") or self._roots["run_start"]
+
+    @property
+    def attributes(self) -> Attributes:
+        return self.root().attributes if self._roots else {}
+
+    @property
+    def is_wrapped(self) -> bool:
+        """Whether spanbench itself started this run, so that its labels and times are not ours to set."""
+        return self.attributes.get(v.ORIGIN) == "live" and SESSION not in self.attributes
+
+
+class Ledger:
+    """Touches the store only once there is something to look up or to write. Close it after use."""
+
+    def __init__(self, store: Store, patience_s: float = 600) -> None:
+        self._store = store
+        self._patience_s = patience_s
+        self._index: Index | None = None
+        self._files: dict[str, list[Path]] = {}
+        self._runs: dict[str, LoggedRun] = {}
+        self._disk = ThreadPoolExecutor(1)  # Waits for the disk while the next file is read.
+        self._flushes: list[Future[None]] = []
+
+    @property
+    def is_empty(self) -> bool:
+        return self._index is None and not self._store.log.is_dir()
+
+    @property
+    def index(self) -> Index:
+        if self._index is None:
+            self._index = Index(self._store, self._patience_s)
+            self._files = files_by_subject(self._store)
+            self._catch_up(self._index)
+        return self._index
+
+    def was_overtaken(self) -> bool:
+        """Wait for our turn at a store that was empty, and say whether another import has filled it since."""
+        _ = self.index
+        return bool(self._files)
+
+    def close(self, keep_index: bool) -> None:
+        """Returns once all that was written is on the disk."""
+        self._disk.shutdown()
+        if self._index:
+            self._index.close(keep_index)
+        for flush in self._flushes:
+            flush.result()
+
+    def run(self, run_id: str) -> LoggedRun:
+        if self.is_empty:
+            return LoggedRun(run_id)
+        _ = self.index
+        logged = self._runs.pop(run_id, None) or self._read(run_id)
+        self._runs = {**dict(list(self._runs.items())[-_RUNS_IN_MEMORY:]), run_id: logged}
+        return logged
+
+    def run_id_for(self, session: str, steps: list[str]) -> str:
+        """The run that a session belongs to. Sessions with one id and other `steps` are other runs."""
+        run_id = session_run_id(session)
+        if self.is_empty:
+            return run_id
+        if not steps:
+            return self.index.run_of(session) or run_id
+        while True:
+            states = (span.attributes.get(PART_STATE) for span in self.run(run_id).spans.values())
+            known: list[str] = next(
+                (msgspec.json.decode(state).get("steps", []) for state in states if state), []
+            )
+            differing = next((new for old, new in zip(known, steps, strict=False) if old != new), None)
+            if differing is None:
+                return run_id
+            run_id = derived_id(run_id, differing)
+
+    def version(self, run_id: str) -> str:
+        """Changes whenever anything is logged for the run."""
+        return derived_id(*sorted(path.name for path in self._files.get(run_id, [])))
+
+    def write(self, logged: LoggedRun, spans: Iterable[Span], retract: Iterable[Span] = ()) -> bool:
+        """Log the spans that the run lacks or holds otherwise, all or none. Say whether there were any."""
+        changed = [span for span in spans if not _same(logged.spans.get(ids(span)), span)]
+        gone = list(retract)
+        if not changed and not gone:
+            return False
+        index = self.index
+        # The hook writes no sequence, so an import's span wins even when the hook's comes later.
+        logged.sequence += 1
+        changed += map(_retraction, gone)
+        for span in changed:
+            span.attributes[v.SEQUENCE] = logged.sequence
+        path = write_whole(self._store, logged.run_id, changed, durable=False)
+        self._flushes.append(self._disk.submit(_flush, path))
+        for span in changed:
+            del span.attributes[v.SEQUENCE]
+            logged.put(span)
+        self._runs[logged.run_id] = logged
+        self._files.setdefault(logged.run_id, []).append(path)
+        index.note_log(self._name(path), path.stat().st_size)
+        index.disown([*map(fingerprint, gone)], logged.run_id)
+        _note_spans(index, logged.run_id, changed)
+        return True
+
+    def copy(self, subject: str, spans: list[Span]) -> bool:
+        """Add the lines of another store's log that this one lacks. They carry their own corrections."""
+        index = self.index
+        logged = set(map(encode_line, read_spans(self._files.get(subject, []))))
+        new = [span for span in spans if encode_line(span) not in logged]
+        if new:
+            new.sort(key=lambda span: SESSION not in span.attributes)  # See `_is_imported`.
+            self._files.setdefault(subject, []).append(write_whole(self._store, subject, new))
+            self._runs.pop(subject, None)
+            _note_spans(index, subject, self.run(subject).spans.values())
+        return bool(new)
+
+    def _read(self, run_id: str) -> LoggedRun:
+        logged = LoggedRun(run_id)
+        for span in sorted(read_spans(self._files.get(run_id, [])), key=_sequence):
+            logged.sequence = _sequence(span)
+            span.attributes.pop(v.SEQUENCE, None)
+            logged.put(span)
+        return logged
+
+    def _name(self, path: Path) -> str:
+        return ascii(f"{path.parent.name}/{path.name}")
+
+    def _catch_up(self, index: Index) -> None:
+        """Take in the log files that the hook, a merge or an interrupted import has added."""
+        paths = {self._name(path): path for paths in self._files.values() for path in paths}
+        seen = index.logs()
+        sized = ((paths.get(name), size) for name, size in seen.items() if size is not None)
+        if any(path is None or path.stat().st_size != size for path, size in sized):
+            index.clear()
+            seen = {}
+        for run_id, files in self._files.items():
+            new = {path: _is_imported(path) for path in files if self._name(path) not in seen}
+            for path, imported in new.items():
+                index.note_log(self._name(path), path.stat().st_size if imported else None)
+            if any(new.values()):
+                _note_spans(index, run_id, self.run(run_id).spans.values())
+
+
+def ids(span: Span) -> tuple[str, str]:
+    return span.trace_id, span.span_id
+
+
+def fingerprint(span: Span) -> str:
+    """What a call has in common with its copy in a fork."""
+    return str(span.attributes.get(FINGERPRINT, span.span_id))
+
+
+def _note_spans(index: Index, run_id: str, spans: Iterable[Span]) -> None:
+    calls = []
+    for span in spans:
+        attributes = span.attributes
+        if SESSION in attributes:
+            index.note_session(attributes[SESSION], run_id, span.end_ns)
+        if attributes.get(v.ROUTE) in ("transcript", "hook"):
+            calls.append(fingerprint(span))
+    index.own(calls, run_id)
+
+
+def _is_imported(path: Path) -> bool:
+    """Imports and the hook write whole files, so the first line tells."""
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+            return PREFIX.encode() in file.readline(v.MAX_LINE_BYTES)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        return False
+
+
+def _flush(path: Path) -> None:
+    with open(path, "rb+") as file:
+        os.fsync(file.fileno())
+
+
+def _retraction(span: Span) -> Span:
+    attributes = {v.RUN_ID: span.attributes.get(v.RUN_ID), PART: span.attributes.get(PART), v.RETRACTED: True}
+    return msgspec.structs.replace(span, attributes=attributes, events=[])
+
+
+def _same(known: Span | None, span: Span) -> bool:
+    return known is not None and encode_line(known) == encode_line(span)
+
+
+def _sequence(span: Span) -> int:
+    return int(span.attributes.get(v.SEQUENCE, 0))

@@ -1,0 +1,153 @@
+"""Pairs MCP requests with their replies, and makes a span of each tool call and tool list."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from spanbench_collector.log.spans import Span
+from spanbench_collector.measure.results import result_text
+from spanbench_collector.measure.tools import ToolCall
+from spanbench_collector.runs.identity import Run
+from spanbench_core import vocabulary as v
+from spanbench_core.errors import InputError
+from spanbench_core.reading import parse_json
+
+_WATCHED = ("tools/call", "tools/list", "tasks/result", "tasks/get", "tasks/cancel")
+_CANCELLED = "an MCP call was cancelled"
+
+
+@dataclass
+class _Request:
+    method: str
+    params: dict[str, Any]
+    start_ns: int
+    stopped: tuple[int, str] | None = None  # When and why it ended, unless a result still comes.
+
+
+class Observer:
+    """`from_client` and `from_server` each run on one thread. A request is noted before it is sent on."""
+
+    def __init__(self, run: Run, server: str) -> None:
+        self._run = run
+        self._server = server
+        self._waiting: dict[object, _Request] = {}  # By id.
+        self._tasks: dict[object, _Request] = {}  # Calls that the server answers later, by task id.
+        self._needing_input: list[_Request] = []  # Calls that the client is to send again.
+
+    def from_client(self, data: bytes, now_ns: int) -> Iterator[Span]:
+        for message in _messages(data):
+            method, params = message.get("method"), _object(message.get("params"))
+            if method in _WATCHED and "id" in message:
+                self._waiting[_id(message["id"])] = _Request(method, params, now_ns)
+            elif method == "notifications/cancelled":
+                request = self._take(params.get("requestId"))
+                if request and request.method == "tools/call":
+                    yield self._call_span(self._first_round(request), now_ns, None, True, _CANCELLED)
+
+    def from_server(self, data: bytes, now_ns: int) -> Iterator[Span]:
+        for message in _messages(data):
+            if message.get("method") in ("notifications/tasks", "notifications/tasks/status"):
+                state = _object(message.get("params"))
+                yield from self._task_state(state.get("taskId"), now_ns, state)
+            # The server's own requests have ids of their own, which may equal the client's.
+            request = None if "method" in message else self._take(message.get("id"))
+            if request is None:
+                continue
+            result, error = _object(message.get("result")), message.get("error")
+            if request.method == "tools/list":
+                yield from self._list_span(request, now_ns, result.get("tools"))
+            elif request.method == "tools/call":
+                yield from self._reply_span(self._first_round(request), now_ns, result, error)
+            elif request.method == "tasks/result":
+                yield from self._task_state(request.params.get("taskId"), now_ns, message)
+            elif error is None:
+                state = {"status": "cancelled"} if request.method == "tasks/cancel" else result
+                yield from self._task_state(request.params.get("taskId"), now_ns, state)
+
+    def unanswered(self, now_ns: int) -> Iterator[Span]:
+        sent = [request for request in list(self._waiting.values()) if request.method == "tools/call"]
+        for call in [*map(self._first_round, sent), *self._tasks.values(), *self._needing_input]:
+            end_ns, caveat = call.stopped or (now_ns, "an MCP call's reply was not seen")
+            yield self._call_span(call, end_ns, None, True, caveat)
+
+    def _take(self, given: object) -> _Request | None:
+        """1 and "1" are different ids, but the official clients take "1" as the reply to 1."""
+        request = self._waiting.pop(_id(given), None)
+        if request is None and isinstance(given, str) and given.isdecimal() and len(given) < 20:
+            return self._waiting.pop(int(given), None)
+        return request
+
+    def _first_round(self, call: _Request) -> _Request:
+        """A call that is sent again, with the input that the server asked for, is still the first one."""
+        if call.params.keys() & {"inputResponses", "requestState"}:
+            for index, first in enumerate(self._needing_input):
+                if all(first.params.get(key) == call.params.get(key) for key in ("name", "arguments")):
+                    call.start_ns = self._needing_input.pop(index).start_ns
+                    break
+        return call
+
+    def _reply_span(self, call: _Request, now_ns: int, result: dict[str, Any], error: Any) -> Iterator[Span]:
+        task_id = _object(result.get("task")).get("taskId", result.get("taskId"))
+        if error is not None:
+            yield self._call_span(call, now_ns, str(_object(error).get("message", error)), True)
+        elif task_id is not None and "content" not in result:
+            self._tasks[_id(task_id)] = call
+        elif result.get("resultType") == "input_required":
+            call.stopped = now_ns, "an MCP call asked for input that it was never sent"
+            self._needing_input.append(call)
+        else:
+            # A result may have any other field, and none of those is for the model.
+            handed = {key: result[key] for key in ("content", "structuredContent") if key in result}
+            text = result_text({"content": [], **handed} if handed else result)
+            yield self._call_span(call, now_ns, text, result.get("isError") is True)
+
+    def _task_state(self, task_id: object, now_ns: int, state: dict[str, Any]) -> Iterator[Span]:
+        """Since the revision of 2026-07-28 a task's state holds its result; before, that is asked for."""
+        if (call := self._tasks.get(_id(task_id))) is None:
+            return
+        result, error = _object(state.get("result")), state.get("error")
+        if result or error is not None:
+            del self._tasks[_id(task_id)]
+            yield from self._reply_span(call, now_ns, result, error)
+        elif state.get("status") == "cancelled":
+            call.stopped = call.stopped or (now_ns, _CANCELLED)
+        elif state.get("status") in ("completed", "failed"):
+            call.stopped = call.stopped or (now_ns, "an MCP task ended, and its result was never asked for")
+
+    def _call_span(
+        self, request: _Request, end_ns: int, text: str | None, is_error: bool, caveat: str | None = None
+    ) -> Span:
+        name = str(request.params.get("name") or "unnamed")
+        call = ToolCall(name, request.params.get("arguments") or {}, text, is_error)
+        attributes = {v.ROUTE: "proxy", "mcp.method.name": "tools/call", v.CAVEATS: caveat and [caveat]}
+        return self._run.tool_span(call, request.start_ns, end_ns, attributes)
+
+    def _list_span(self, request: _Request, end_ns: int, tools: object) -> Iterator[Span]:
+        if isinstance(tools, list):
+            attributes = {
+                v.KIND: "tool_schemas",
+                v.SCHEMA_CHARS: len(json.dumps(tools, ensure_ascii=False, separators=(",", ":"))),
+                # By its first tool, since a page's cursor may differ each time it is listed.
+                v.SCHEMA_SOURCE: f"{self._server} {_object(tools[0]).get('name') if tools else ''}",
+                "mcp.method.name": "tools/list",
+            }
+            yield self._run.span("tools/list", request.start_ns, end_ns, attributes)
+
+
+def _messages(data: bytes) -> list[dict[str, Any]]:
+    try:
+        value = parse_json(data.decode(errors="replace"), "an MCP message")
+    except InputError:
+        return []  # Not ours to judge: it is passed on all the same.
+    return [
+        message for message in (value if isinstance(value, list) else [value]) if isinstance(message, dict)
+    ]
+
+
+def _object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _id(value: object) -> object:
+    return value if isinstance(value, str | int | float) else None

@@ -1,0 +1,215 @@
+"""Sorts the spans that reach `spanbench serve` into runs, and logs them.
+
+A trace stays together. It belongs to the run that its labels name; without a run id, to what its
+process has been sending since it last fell silent. A trace with no call and no label is in no run.
+"""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from spanbench_collector.formats.intake import find_length_limit, normalise
+from spanbench_collector.log.files import LogWriter, files_by_subject, read_spans
+from spanbench_collector.log.spans import Span, derived_id
+from spanbench_collector.measure.tools import ToolRules
+from spanbench_collector.runs.grouping import DEFAULT_MODE, SOURCE, Labels, Trace, is_call, run_span
+from spanbench_collector.runs.identity import Run
+from spanbench_core import vocabulary as v
+from spanbench_core.store import Store
+from spanbench_scenarios.scenario import Scenario
+
+_SENDER = ("service.name", "service.instance.id", "host.name", "process.pid")
+_MIXED = "one trace named several runs, and was counted as the first"
+# A trace that awaits its root is remembered this long, so that a slow call does not split its run.
+_PATIENCE_SECONDS = 6 * 3600
+_MAX_OPEN_FILES = 64  # macOS allows a process 256, sockets included.
+
+
+@dataclass(eq=False)
+class _OpenRun:
+    run: Run
+    labels: Labels
+    writer: LogWriter
+    is_ours: bool = True  # Else a live run that the spans name, which writes its own run span.
+    traces: dict[str, Trace] = field(default_factory=dict)
+    caveats: set[str] = field(default_factory=set)
+    logged: Span | None = None
+    heard_at: float = 0
+
+
+class RunSorter:
+    """`add` is a receiver's `on_spans`. The scenario, mode and label are for spans that name none."""
+
+    def __init__(
+        self,
+        store: Store,
+        rules: ToolRules,
+        scenario: Scenario | None = None,
+        mode: str | None = None,
+        label: str | None = None,
+        idle_seconds: float = 300,
+        on_run: Callable[[Run], object] = lambda run: None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._store, self._rules, self._scenario = store, rules, scenario
+        self._defaults = Labels(None, scenario.scenario_id if scenario else None, mode, label)
+        self._idle_seconds, self._on_run, self._clock = idle_seconds, on_run, clock
+        self._lock = threading.Lock()
+        self._runless = LogWriter(store, "spans")
+        self._by_key: dict[object, _OpenRun] = {}
+        self._by_trace: dict[str, _OpenRun] = {}
+        self._writers: dict[LogWriter, None] = {}  # Those that may hold a file, least recently used first.
+        self._sequence = 0
+        self._swept_at = clock()
+
+    def add(self, spans: list[Span]) -> None:
+        by_trace: dict[str, list[Span]] = defaultdict(list)
+        logged = []
+        for span in spans:
+            if v.FORMAT in span.resource:  # A line of another store's log, passed on by a Collector.
+                logged.append(span)
+            else:
+                by_trace[span.trace_id].append(span)
+        limit = find_length_limit(spans)
+        with self._lock:
+            self._forget_idle()
+            self._runless.append(logged)
+            for group in by_trace.values():
+                self._add_trace(group, limit)
+
+    def close(self) -> None:
+        with self._lock:
+            for writer in [self._runless, *self._writers]:
+                writer.close()
+
+    def _add_trace(self, spans: list[Span], limit: int | None) -> None:
+        trace_id = spans[0].trace_id
+        home = self._by_trace.get(trace_id)
+        named = dict.fromkeys(map(Labels.of, spans))
+        labels = home.labels if home else Labels()
+        for more in named:
+            labels = labels.over(more)
+        if home is None and labels == Labels() and not any(map(_starts_a_run, spans)):
+            # A default run, so that the rules hold; the span is then logged without it.
+            kept = [normalise(span, Run(Scenario(SOURCE), "", "", rules=self._rules)) for span in spans]
+            self._write(self._runless, [_moved(span, None) for span in kept])
+            return
+        if home is None or home.labels.over(labels) != home.labels:
+            home = self._move(trace_id, home, self._open(labels, spans[-1]))
+        if any(more.over(labels) != labels for more in named):
+            home.caveats.add(_MIXED)
+        kept = [_moved(normalise(span, home.run, limit), home.run.run_id) for span in spans]
+        self._write(home.writer, kept)
+        trace = home.traces.setdefault(trace_id, Trace())
+        for span in kept:
+            trace.add(span)
+        self._by_trace[trace_id] = home
+        self._update(home)
+
+    def _open(self, labels: Labels, span: Span) -> _OpenRun:
+        key = labels.run_id() or (labels, *(str(span.resource.get(name)) for name in _SENDER))
+        if key not in self._by_key:
+            filled = labels.over(self._defaults)
+            service = str(span.resource.get("service.name") or "unknown_service")[:200]
+            is_given = self._scenario and filled.scenario == self._scenario.scenario_id
+            run = Run(
+                (is_given and self._scenario) or Scenario(filled.scenario or service),
+                filled.mode or DEFAULT_MODE,
+                labels.run_id() or derived_id(SOURCE, span.trace_id, span.span_id, *labels),
+                label=filled.revision,
+                rules=self._rules,
+            )
+            if run.scenario is self._scenario:
+                run.repo = str(run.scenario.repo())
+            opened = self._by_key[key] = _OpenRun(run, labels, LogWriter(self._store, run.run_id))
+            if labels.run:
+                self._resume(opened)
+            self._on_run(opened.run)
+        return self._by_key[key]
+
+    def _resume(self, opened: _OpenRun) -> None:
+        """A named run may be in the log already, from before a pause or a restart."""
+        for span in read_spans(files_by_subject(self._store).get(opened.run.run_id, [])):
+            if span.attributes.get(v.RETRACTED):
+                opened.traces.pop(span.trace_id, None)  # Traces move whole.
+            elif span.attributes.get(v.KIND) in ("run", "run_start"):
+                if span.attributes.get(v.SOURCE) != SOURCE:
+                    opened.run, opened.is_ours = Run.from_span(span), False
+            elif span.attributes.get(v.KIND) != "mark":  # A mark may come long after the run.
+                opened.traces.setdefault(span.trace_id, Trace()).add(span)
+
+    def _move(self, trace_id: str, old: _OpenRun | None, new: _OpenRun) -> _OpenRun:
+        """A root span arrives last. When only it has the labels, its trace was logged under another run."""
+        if old is not None and old is not new and trace_id in old.traces:
+            spans = list(old.traces[trace_id].spans.values())
+            moved = [_moved(span, new.run.run_id) for span in spans]
+            self._write(new.writer, moved)
+            self._write(old.writer, [_retracted(span) for span in spans])
+            del old.traces[trace_id]
+            for span in moved:
+                new.traces.setdefault(trace_id, Trace()).add(span)
+            self._update(old)
+        return new
+
+    def _update(self, opened: _OpenRun) -> None:
+        """Keep the run's span current, so that nothing is lost however the server ends."""
+        opened.heard_at = self._clock()
+        if not opened.is_ours:
+            return
+        span = None
+        if opened.traces:
+            span = run_span(opened.run, opened.traces.values(), bool(opened.labels.run), opened.caveats)
+        if span != opened.logged and (change := span or (opened.logged and _retracted(opened.logged))):
+            self._write(opened.writer, [change])
+        opened.logged = span
+
+    def _write(self, writer: LogWriter, spans: list[Span]) -> None:
+        self._writers.pop(writer, None)
+        self._writers[writer] = None
+        if len(self._writers) > _MAX_OPEN_FILES:
+            del self._writers[oldest := next(iter(self._writers))]
+            oldest.close()
+        # The time of receipt, so that the later of two versions wins across restarts too.
+        self._sequence = max(self._sequence + 1, time.time_ns())
+        writer.append(replace(s, attributes={**s.attributes, v.SEQUENCE: self._sequence}) for s in spans)
+
+    def _forget_idle(self) -> None:
+        now = self._clock()
+        if now - self._swept_at < min(1, self._idle_seconds / 10):
+            return
+        self._swept_at = now
+        known = {*self._by_key.values(), *self._by_trace.values()}
+        idle = {opened for opened in known if now - opened.heard_at > self._idle_seconds}
+        for opened in idle:
+            opened.writer.close()
+        self._by_trace = {
+            trace_id: opened
+            for trace_id, opened in self._by_trace.items()
+            if opened not in idle
+            or (now - opened.heard_at < _PATIENCE_SECONDS and opened.traces[trace_id].missing_parents)
+        }
+        waiting = set(self._by_trace.values())
+        self._by_key = {
+            key: opened
+            for key, opened in self._by_key.items()
+            if opened not in idle or (opened in waiting and opened.labels.run)
+        }
+
+
+def _starts_a_run(span: Span) -> bool:
+    """A call does, unless a shared MCP server saw it on behalf of a client that has a run of its own."""
+    measured = normalise(span, None)
+    is_served = measured.attributes.get(v.ROUTE) == "mcp" and span.otlp_kind == 2 and span.parent_id
+    return is_call(measured) and not is_served
+
+
+def _moved(span: Span, run_id: str | None) -> Span:
+    return replace(span, attributes={**span.attributes, v.RUN_ID: run_id})
+
+
+def _retracted(span: Span) -> Span:
+    return replace(span, attributes={**span.attributes, v.RETRACTED: True}, events=[])

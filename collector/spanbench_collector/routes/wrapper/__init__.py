@@ -1,0 +1,1 @@
+"""Captures an unchanged agent that spanbench starts."""

@@ -1,0 +1,1 @@
+"""A run's identity, and how spans come to belong to it."""

@@ -1,0 +1,114 @@
+"""A live run in this process: starting one, joining one, and logging to it as a guest."""
+
+import os
+import time
+from collections.abc import Iterable
+
+from spanbench_collector.log.files import LogWriter, files_by_subject, read_spans
+from spanbench_collector.log.spans import Attributes, Span
+from spanbench_collector.measure.tools import ToolRules
+from spanbench_collector.runs.git import commit_of
+from spanbench_collector.runs.identity import Run
+from spanbench_core import vocabulary as v
+from spanbench_core.errors import InputError, warn_once
+from spanbench_core.fields import mode_name
+from spanbench_core.settings import load_settings
+from spanbench_core.store import STORE_VARIABLE, Store
+from spanbench_scenarios.scenario import Scenario
+
+RUN_VARIABLE = "SPANBENCH_RUN_ID"
+
+
+class Recording:
+    """Logs spans to one run. A fault of ours is one warning, and never reaches the agent."""
+
+    def __init__(self, run: Run, store: Store) -> None:
+        self.run = run
+        self.store = store
+        self.start_ns = 0
+        self.is_open = True
+        self._writer = LogWriter(store, run.run_id)
+        self._attributes: Attributes = {}
+        self._lost = False
+
+    def start(self, attributes: Attributes | None = None) -> None:
+        self._attributes = attributes or {}
+        self.add([self.run.start_span(time.time_ns(), self._attributes)])
+        self.start_ns = time.time_ns()  # Creating the log file is our time, not the agent's.
+
+    def add(self, spans: Iterable[Span]) -> bool:
+        """Say whether they were written. `spans` may be lazy, so that a fault in measuring is caught."""
+        try:
+            self._writer.append(spans)
+        except Exception as error:  # A full disk must not end the agent's run.
+            self.report(error)
+            return False
+        return True
+
+    def finish(self, status: v.Status, attributes: Attributes | None = None, end_ns: int = 0) -> None:
+        attributes = {**self._attributes, **(attributes or {})}
+        if self._lost:
+            status = "incomplete"
+            attributes[v.CAVEATS] = [*(attributes.get(v.CAVEATS) or ()), "some spans could not be written"]
+        self.add([self.run.end_span(self.start_ns, end_ns or time.time_ns(), status, attributes)])
+        self.close()
+
+    def close(self) -> None:
+        self.is_open = False
+        try:
+            self._writer.close()
+        except OSError as error:
+            self.report(error)
+
+    def environment(self) -> dict[str, str]:
+        """What a child process needs to join. It finds the rest in the log, not the answer key here."""
+        return {RUN_VARIABLE: self.run.run_id, STORE_VARIABLE: str(self.store.root)}
+
+    def report(self, error: Exception) -> None:
+        self._lost = True
+        warn_cannot_record(self.store, error)
+
+
+def warn_cannot_record(store: Store, error: Exception) -> None:
+    warn_once(
+        f"cannot record to {store.root}: {error}. The agent runs on; "
+        f"set {STORE_VARIABLE} to a writable folder with free space.",
+        key=f"record {store.root}",
+    )
+
+
+def new_run(
+    scenario: Scenario,
+    mode: str,
+    label: str | None = None,
+    internal: str | None = None,
+    keep_content: bool = False,
+) -> Run:
+    """A run made here and now: at this commit, under this folder's settings."""
+    return Run(
+        scenario,
+        mode_name(mode),
+        label=label,
+        commit=commit_of(),
+        repo=os.fspath(scenario.repo()),
+        internal=internal,
+        rules=ToolRules.of(load_settings(), keep_content),
+    )
+
+
+def join_run(store: Store, run_id: str) -> Recording:
+    """Add to a run that another process started. The start of its id is enough."""
+    files = files_by_subject(store)
+    named = [path for subject, paths in files.items() if subject.startswith(run_id) for path in paths]
+    # A run's files are named after it, unless they were renamed or a receiver wrote them.
+    for candidates in (named, [path for paths in files.values() for path in paths]):
+        runs = {
+            span.attributes[v.RUN_ID]: span
+            for span in read_spans(candidates, v.SCENARIO_ID)
+            if run_id and v.MODE in span.attributes and span.attributes.get(v.RUN_ID, "").startswith(run_id)
+        }
+        if len(runs) > 1 and run_id not in runs:
+            raise InputError(f'{len(runs)} runs start with "{run_id}". Give more of the id.')
+        if runs:
+            return Recording(Run.from_span(runs.get(run_id) or runs.popitem()[1]), store)
+    raise InputError(f'{store.root} has no run "{run_id}". `analyze runs` lists them.')

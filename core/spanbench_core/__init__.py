@@ -1,0 +1,1 @@
+"""What every part shares: errors, reading users' files, settings, the store's layout and the vocabulary."""

@@ -1,0 +1,131 @@
+"""The one place where users' files become text and data, however their editor saved them."""
+
+import codecs
+import gzip
+import io
+import json
+import re
+import tomllib
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+from spanbench_core.errors import InputError
+
+_BOMS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+]
+# What text that was pasted, or edited by hand, often has at the place where its parser stops.
+_SLIPS = [
+    (r"\A\s*```", "Remove the ``` lines around it."),
+    ("[\u00a0\u202f]", "Replace the no-break spaces with plain ones."),
+    ("[\u2018\u2019\u201c\u201d]", "Replace the curly quotes with straight ones."),
+]
+_JSON_SLIPS = [
+    (r"\A,\s*[]}]", "Remove the comma before the closing bracket."),
+    (r"\A,?\s*(//|/\*|#)", "Remove the comment, as JSON has none."),
+    (r"\A,?\s*\\", "Double each backslash, or write paths with /."),
+]
+_decode_json = msgspec.json.Decoder().decode
+
+
+def encoding_of(head: bytes) -> str:
+    """Name the encoding from a byte-order mark, or from the zero bytes of UTF-16 without one."""
+    for bom, encoding in _BOMS:
+        if head.startswith(bom):
+            return encoding
+    if len(head) >= 2 and head[:2].count(0) == 1:
+        return "utf-16-be" if head[0] == 0 else "utf-16-le"
+    return "utf-8"
+
+
+@contextmanager
+def open_text(path: Path, errors: str = "strict") -> Iterator[IO[str]]:
+    """Stream a file, gzipped or not, with any line ending. Faults become errors that name it."""
+    try:
+        with open(path, "rb") as raw:
+            source = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            with io.TextIOWrapper(source, encoding_of(source.peek(4)[:4]), errors) as text:
+                yield text
+    except UnicodeError as error:
+        raise InputError(
+            f"{path}: is not UTF-8 or UTF-16 text, or is cut short. Save it again with the UTF-8 encoding."
+        ) from error
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path}: the gzip data is cut short or damaged. Compress it again.") from error
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it ({error.strerror or error}). Check the path.") from error
+
+
+def read_text(path: Path) -> str:
+    with open_text(path) as text:
+        return text.read()
+
+
+def parse_json(text: str, path: Path | str, line: int = 1) -> Any:
+    """Parse one JSON value that starts at `line` of the file."""
+    try:
+        return _decode_json(text)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        pass  # The standard parser is slower, but takes NaN and lone surrogates and locates a fault.
+    try:
+        return json.loads(text.lstrip("\ufeff"))
+    except json.JSONDecodeError as error:
+        cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        problem = "the JSON is cut short" if cut else f"not valid JSON ({error.msg}, column {error.colno})"
+        place = line + min(error.lineno - 1, text.rstrip().count("\n"))
+        raise InputError(f"{path}:{place}: {problem}. {_json_remedy(error)}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path}:{line}: the JSON nests too deeply or holds too long a number.") from None
+
+
+def _json_remedy(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    around = ("," if before.endswith(",") else "") + after[:200]
+    return _slip(after[:3], _SLIPS) or _slip(around, _JSON_SLIPS) or "Mend it, or write the file again."
+
+
+def _slip(text: str, slips: list[tuple[str, str]]) -> str | None:
+    return next((remedy for pattern, remedy in slips if re.search(pattern, text)), None)
+
+
+def json_records(path: Path) -> list[tuple[str, Any]]:
+    """Read a JSON array, one JSON value or JSON Lines as (place, value); the place is for errors."""
+    text = read_text(path)
+    if not text.strip():
+        raise InputError(f"{path}: the file is empty. Write it again.")
+    first_line, _, rest = text.strip().partition("\n")
+    if rest and first_line.startswith("{") and first_line.rstrip().endswith("}") and rest.lstrip()[0] == "{":
+        lines = enumerate(text.split("\n"), 1)
+        return [(f"{path}:{n}", parse_json(line, path, n)) for n, line in lines if line.strip()]
+    value = parse_json(text, path)
+    if isinstance(value, list):
+        return [(f"{path}: entry {number}", entry) for number, entry in enumerate(value, 1)]
+    return [(str(path), value)]
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    """Read a JSON object or a TOML document, whichever the file holds."""
+    text = read_text(path)
+    if text.lstrip().startswith("{") or path.suffix.lower() == ".json":
+        if not text.strip():
+            raise InputError(f"{path}: the file is empty. Write it again.")
+        value = parse_json(text, path)
+        if not isinstance(value, dict):
+            raise InputError(f"{path}: expected one JSON object, in curly braces.")
+        return value
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        remedy = _slip(line, [*_SLIPS, (r"\\", "Put Windows paths in 'single quotes'.")]) or "Mend it."
+        raise InputError(f"{path}: not valid TOML: {error}. {remedy}") from None

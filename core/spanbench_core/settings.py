@@ -1,0 +1,69 @@
+"""Settings from the nearest spanbench.toml, or [tool.spanbench] in the nearest pyproject.toml."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, field
+
+from spanbench_core.errors import InputError
+from spanbench_core.fields import Amount, Name, convert, mode_name
+from spanbench_core.http_settings import HttpSettings
+from spanbench_core.reading import read_table, read_text
+
+FILE_NAME = "spanbench.toml"
+
+
+class ToolRule(Struct, omit_defaults=True):
+    """Overrides what a tool's name and arguments suggest."""
+
+    kind: Literal["read", "search", "edit", "other", "shell"] | None = None
+    target: str | None = None  # The argument that holds the file, query or command.
+
+
+class CompareSettings(Struct):
+    """The patch gate's thresholds. "Over" is strict."""
+
+    token_increase_pct: Amount = 25
+    time_increase_pct: Amount = 50
+    noise_floor_ms: Amount = 10
+
+
+class Settings(Struct):
+    baseline_mode: Name = "manual"
+    price_per_million_tokens: Amount | None = None
+    keep_content: bool = False
+    setup_tools: list[Name] = field(default_factory=lambda: ["ingest"])
+    tools: dict[str, ToolRule] = {}
+    compare: CompareSettings = field(default_factory=CompareSettings)
+    http: HttpSettings = field(default_factory=HttpSettings)
+
+
+def load_settings() -> Settings:
+    """Read the settings that apply in the current folder. An unknown key is an error."""
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        own, project = folder / FILE_NAME, folder / "pyproject.toml"
+        if own.is_file():
+            return _parse(_tool_table(table := read_table(own)) or table, own)
+        if project.is_file() and "spanbench" in read_text(project):
+            shared = _tool_table(read_table(project))
+            if shared is not None:
+                return _parse(shared, project)
+        if (folder / ".git").exists():
+            break
+    return Settings()
+
+
+def _tool_table(document: dict[str, object]) -> object:
+    tools = document.get("tool")
+    return tools.get("spanbench") if isinstance(tools, dict) else None
+
+
+def _parse(table: object, path: Path) -> Settings:
+    def refuse(key: str, likely: str | None) -> None:
+        remedy = f'Did you mean "{likely}"?' if likely else "Remove it; docs/settings.md lists the keys."
+        raise InputError(f'{path}: unknown setting "{key}". {remedy}')
+
+    settings = convert(table, Settings, str(path), refuse)
+    settings.baseline_mode = mode_name(settings.baseline_mode)
+    return settings
