@@ -4,7 +4,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import ROOT, SHARED_DATA, LogBuilder
+from support.product import ROOT, SHARED_DATA, LogBuilder
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -16,7 +16,7 @@ from spanbench_analyzer.forge.history import PastCheck
 from spanbench_core.settings import Settings
 from spanbench_scenarios.scenario import Scenario
 from spanbench_sql import queries, views
-from support import ROOT
+from support.product import ROOT
 
 SURFACE = ROOT / "tests" / "data" / "public_surface.txt"
 

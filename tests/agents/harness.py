@@ -14,7 +14,7 @@ from spanbench_collector.routes.wrapper.capture import capture
 from spanbench_collector.runs.recording import Recording, new_run
 from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Scenario
-from support import ROOT
+from support.product import ROOT
 
 AGENTS = Path(__file__).parent
 FILE_CONTENT = "only-in-the-file"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from histories import alarm_share, placed_share
+from support.histories import alarm_share, placed_share
 
 TRIALS = 2000
 

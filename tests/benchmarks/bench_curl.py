@@ -11,10 +11,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from gate_support import Page, chunked, curl, serve, server_tls, slow_body
 from spanbench_collector.drivers.probe.fetch import Fetcher
 from spanbench_collector.drivers.probe.request import Prepared, Request
 from spanbench_core.vocabulary import http as h
+from support.gate import Page, chunked, curl, serve, server_tls, slow_body
 
 SAMPLES = 100
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from gate_support import HttpLog
 from spanbench_collector.drivers.probe.sampler import take_samples
 from spanbench_core.http_settings import Rules
 from spanbench_core.store import Store
+from support.gate import HttpLog
 
 TRIALS = 1000
 ONE_SAMPLE = {"samples": 1, "noise_floor_ms": 0}

@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from transcripts import Claude, save
+from support.transcripts import Claude, save
 
 TOTAL_BYTES = 200 * 10**6
 SPANBENCH = [sys.executable, "-m", "spanbench"]

@@ -7,7 +7,7 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from simulation import WORLDS, coverage
+from support.simulation import WORLDS, coverage
 
 _rng = random.Random(1)
 
