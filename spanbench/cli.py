@@ -16,31 +16,15 @@ import typer
 from spanbench._quick import plain_options
 from spanbench_core.errors import InputError, remark
 
-# A command is the function `command` in spanbench/commands/NAME.py; its `SETTINGS` go to Typer.
-_COMMANDS = [
-    "demo",
-    "init",
-    "run",
-    "record",
-    "mark",
-    "import",
-    "proxy",
-    "serve",
-    "hook",
-    "baseline",
-    "check",
-    "history",
-]
-_ANALYZE_COMMANDS = [
-    "summarize",
-    "runs",
-    "show",
-    "sql",
-    "compare",
-    "trends",
-    "verify",
-    "replay",
-]
+# A command is the function `command` in spanbench/commands/GROUP/NAME.py; its `SETTINGS` go to Typer.
+_GROUPS = {
+    "": ["demo", "init"],
+    ".recording": ["run", "record", "mark", "import", "proxy", "serve", "hook"],
+    ".gate": ["baseline", "check", "history"],
+    ".analyze": ["summarize", "runs", "show", "sql", "compare", "trends", "verify", "replay"],
+}
+_ANALYZE_COMMANDS = _GROUPS[".analyze"]
+_COMMANDS = [name for names in _GROUPS.values() for name in names if name not in _ANALYZE_COMMANDS]
 _QUICK = ("mark", "proxy", "hook", "import", "summarize")
 
 
@@ -154,7 +138,8 @@ def _quickly(words: list[str], names: list[str]) -> Callable[[], None] | None:
 
 
 def _module(name: str) -> ModuleType:
-    return importlib.import_module(f"spanbench.commands.{'import_' if name == 'import' else name}")
+    group = next(group for group, names in _GROUPS.items() if name in names)
+    return importlib.import_module(f"spanbench.commands{group}.{'import_' if name == 'import' else name}")
 
 
 def _asked_for() -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from spanbench_analyzer.findings.cells import Cell, quality_drops
+from spanbench_analyzer.findings.runs.cells import Cell, quality_drops
 from spanbench_analyzer.findings.savings import Comparison, Pair, is_warm
 from spanbench_analyzer.render.formats.document import counted, interval, number, percent
 

@@ -5,8 +5,8 @@ from msgspec import Struct
 
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import DAY_NS, Selection, iso_seconds
-from spanbench_analyzer.findings.cells import cells_of
-from spanbench_analyzer.findings.changes import Change, changes_between
+from spanbench_analyzer.findings.runs.cells import cells_of
+from spanbench_analyzer.findings.runs.changes import Change, changes_between
 from spanbench_analyzer.findings.savings import compare_modes
 from spanbench_core.settings import CompareSettings
 

@@ -9,8 +9,8 @@ from spanbench_analyzer.engine.database import literal, text_rows
 from spanbench_analyzer.engine.evidence import Evidence, evidence_of
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import revision_condition
-from spanbench_analyzer.findings.cells import Cell, cells_of, tidy
-from spanbench_analyzer.findings.changes import Change, Verdict, changes_between
+from spanbench_analyzer.findings.runs.cells import Cell, cells_of, tidy
+from spanbench_analyzer.findings.runs.changes import Change, Verdict, changes_between
 from spanbench_analyzer.render.formats.document import counted, short_revision
 from spanbench_core.errors import InputError
 from spanbench_core.settings import CompareSettings

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import polars as pl
 from msgspec import Struct
 
-from spanbench_analyzer.findings.cells import TIMES, Cell, tidy
+from spanbench_analyzer.findings.runs.cells import TIMES, Cell, tidy
 from spanbench_analyzer.stats.intervals import savings_interval
 
 METRICS = ("token_proxy", *TIMES, "input_tokens")

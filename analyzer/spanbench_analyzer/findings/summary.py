@@ -7,11 +7,11 @@ from spanbench_analyzer.engine.cache.manifest import SkippedLine
 from spanbench_analyzer.engine.evidence import Evidence, evidence_of
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import Selection
-from spanbench_analyzer.findings.cells import cells_of
 from spanbench_analyzer.findings.claims import judge_claim
-from spanbench_analyzer.findings.context import Context, context_by_mode
 from spanbench_analyzer.findings.http.pages import HttpEntry, http_summary
 from spanbench_analyzer.findings.periods import PreviousPeriod, against_previous
+from spanbench_analyzer.findings.runs.cells import cells_of
+from spanbench_analyzer.findings.runs.context import Context, context_by_mode
 from spanbench_analyzer.findings.savings import Comparison, compare_modes, pairs_of
 from spanbench_core.settings import CompareSettings
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from spanbench_analyzer.engine.replay import Replay, Row
 from spanbench_analyzer.engine.selection import Selection, iso_seconds
-from spanbench_analyzer.findings.cells import TIMES, tidy
+from spanbench_analyzer.findings.runs.cells import TIMES, tidy
 from spanbench_analyzer.render.formats.document import counted
 from spanbench_analyzer.stats.change_points import change_points
 from spanbench_analyzer.stats.intervals import noise_between

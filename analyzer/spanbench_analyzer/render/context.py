@@ -1,6 +1,6 @@
 """Blocks for "where the context went"."""
 
-from spanbench_analyzer.findings.context import Context
+from spanbench_analyzer.findings.runs.context import Context
 from spanbench_analyzer.render.formats.document import Block, Bullets, Table, counted, number, percent
 
 _MAX_TOOLS = 10

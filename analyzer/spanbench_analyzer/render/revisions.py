@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from spanbench_analyzer.findings.changes import Change
 from spanbench_analyzer.findings.revisions import PatchResult
+from spanbench_analyzer.findings.runs.changes import Change
 from spanbench_analyzer.render.formats.document import (
     Block,
     Bullets,

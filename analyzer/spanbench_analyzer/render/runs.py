@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from spanbench_analyzer.engine.replay import Row
-from spanbench_analyzer.findings.context import Context
+from spanbench_analyzer.findings.runs.context import Context
 from spanbench_analyzer.render.context import context_blocks, shortened
 from spanbench_analyzer.render.formats.document import (
     UNKNOWN,

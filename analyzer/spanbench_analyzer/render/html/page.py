@@ -6,14 +6,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from spanbench_analyzer.engine.replay import Replay
-from spanbench_analyzer.findings.context import Context, ToolShare
 from spanbench_analyzer.findings.http.pages import http_blocks
+from spanbench_analyzer.findings.runs.context import Context, ToolShare
+from spanbench_analyzer.findings.runs.spread import Modes, runs_by_scenario
 from spanbench_analyzer.findings.summary import Summary
 from spanbench_analyzer.render import summary as wording
 from spanbench_analyzer.render.context import context_blocks, totals_notes, totals_table
 from spanbench_analyzer.render.formats import document
 from spanbench_analyzer.render.html.charts import Chart, Scale
-from spanbench_analyzer.render.html.groups import Modes, runs_by_scenario
 from spanbench_analyzer.render.html.http import page_cards
 from spanbench_analyzer.render.html.room import Room
 from spanbench_analyzer.render.html.savings import savings_of

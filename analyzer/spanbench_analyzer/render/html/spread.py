@@ -5,10 +5,10 @@ from statistics import median
 
 from markupsafe import Markup
 
+from spanbench_analyzer.findings.runs.spread import RUN_METRICS, Modes
 from spanbench_analyzer.findings.summary import Outlier
 from spanbench_analyzer.render.formats.document import counted, number
 from spanbench_analyzer.render.html.charts import Chart, Scale, Symbol
-from spanbench_analyzer.render.html.groups import RUN_METRICS, Modes
 from spanbench_analyzer.render.html.room import Room
 
 _SCENARIOS = 24

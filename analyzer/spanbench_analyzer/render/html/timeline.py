@@ -7,12 +7,12 @@ from itertools import accumulate
 from markupsafe import Markup
 
 from spanbench_analyzer.engine.replay import Replay, Row
-from spanbench_analyzer.findings.cells import TIMES
+from spanbench_analyzer.findings.runs.cells import TIMES
+from spanbench_analyzer.findings.runs.spread import Modes
 from spanbench_analyzer.findings.savings import is_warm
 from spanbench_analyzer.render.context import shortened
 from spanbench_analyzer.render.formats.document import counted, number
 from spanbench_analyzer.render.html.charts import Chart, Range, Scale, Symbol
-from spanbench_analyzer.render.html.groups import Modes
 from spanbench_analyzer.render.html.room import Room
 
 _SCENARIOS = 24

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from spanbench.commands import _gate_options as gate
 from spanbench.commands._analysis import print_blocks, print_json
 from spanbench.commands._options import JsonOption, LabelOption, StoreOption, TaskOption
+from spanbench.commands.gate import _options as gate
 
 
 def command(

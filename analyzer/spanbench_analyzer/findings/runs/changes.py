@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from spanbench_analyzer.findings.cells import QUALITIES, TIMES, Cell, tidy
+from spanbench_analyzer.findings.runs.cells import QUALITIES, TIMES, Cell, tidy
 from spanbench_analyzer.stats.intervals import noise_between
 from spanbench_core.settings import CompareSettings
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from spanbench.commands import _gate_options as gate
 from spanbench.commands._analysis import print_json
 from spanbench.commands._options import JsonOption, StoreOption, TaskOption
+from spanbench.commands.gate import _options as gate
 
 
 def command(

@@ -19,7 +19,7 @@ def command(
     Example: analyze show last
     """
     from spanbench_analyzer.engine.database import literal
-    from spanbench_analyzer.findings.context import context_by_mode
+    from spanbench_analyzer.findings.runs.context import context_by_mode
     from spanbench_analyzer.outputs.records import find_run, record_texts
     from spanbench_analyzer.render.runs import run_blocks
 

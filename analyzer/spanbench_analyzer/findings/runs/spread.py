@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from spanbench_analyzer.engine.replay import Replay, Row
-from spanbench_analyzer.findings.cells import TIMES
+from spanbench_analyzer.findings.runs.cells import TIMES
 from spanbench_analyzer.findings.summary import Summary, selected_runs
 
 RUN_METRICS = ("token_proxy", *TIMES)

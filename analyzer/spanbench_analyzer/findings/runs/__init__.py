@@ -1,0 +1,1 @@
+"""Runs gathered, and set side by side: what the other findings are built from."""

@@ -1,0 +1,1 @@
+"""The commands that put an agent's runs into the log."""
