@@ -6,7 +6,7 @@ Here Typer's own parser reads the same declarations, and only plain values are c
 
 import inspect
 from collections.abc import Callable
-from typing import Any, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import typer
 
@@ -31,6 +31,8 @@ def plain_options(command: Callable[..., None], arguments: list[str], **settings
 def _converted(value: Any, kind: Any) -> Any:
     if get_origin(kind) is list:
         return [_converted(item, get_args(kind)[0]) for item in value]
+    if get_origin(kind) is Literal:
+        return {choice: choice for choice in get_args(kind)}[value]
     if get_args(kind):  # Such as `Path | None`.
         return _converted(value, get_args(kind)[0])
     if kind in (int, float):

@@ -94,6 +94,7 @@ def public_names():
     outputs |= {"baseline": Measurement, "check": Check, "history": PastCheck}
     for name, kind in outputs.items():
         names |= set(_fields(kind, f"json {name}"))
+    names |= {"json summary.seal", "json compare.seal"}
     names |= {*_fields(Scenario, "file scenario"), *_fields(Settings, "file settings")}
     return names | {f"query {name}" for name in queries()}
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct, defstruct, structs
 
 from spanbench_core.fields import Name
 
@@ -35,27 +35,12 @@ class Rules(Struct):
     asset_hosts: list[Name] = []
 
 
-class _UrlRules(Struct):
-    """The rules that one pattern changes."""
-
-    ttfb_ratio: _Ratio | None = None
-    total_ratio: _Ratio | None = None
-    size_ratio: _Ratio | None = None
-    bundle_ratio: _Ratio | None = None
-    ttfb_ms: _Milliseconds | None = None
-    total_ms: _Milliseconds | None = None
-    noise_floor_ms: _Milliseconds | None = None
-    timeout_s: _Seconds | None = None
-    warmup: _Warmups | None = None
-    samples: _Samples | None = None
-    max_samples: _Samples | None = None
-    budget_s: _Seconds | None = None
-    precision_pct: _Percent | None = None
-    asset_hosts: list[Name] | None = None
+# The rules that one pattern changes: the same fields, each optional.
+_UrlRules = defstruct("_UrlRules", [(field.name, field.type | None, None) for field in structs.fields(Rules)])
 
 
 class HttpSettings(Rules):
-    urls: dict[str, _UrlRules] = {}
+    urls: dict[str, _UrlRules] = {}  # type: ignore[valid-type]
 
     def values_for(self, spellings: Iterable[str]) -> dict[str, Any]:
         """The fields of `Rules` for a URL known by these spellings. Later patterns override earlier ones."""

@@ -7,7 +7,7 @@ import json
 import re
 import tomllib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -16,13 +16,6 @@ import msgspec
 
 from spanbench_core.errors import InputError
 
-_BOMS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 # What text that was pasted, or edited by hand, often has at the place where its parser stops.
 _SLIPS = [
     (r"\A\s*```", "Remove the ``` lines around it."),
@@ -37,14 +30,22 @@ _JSON_SLIPS = [
 _decode_json = msgspec.json.Decoder().decode
 
 
-def encoding_of(head: bytes) -> str:
-    """Name the encoding from a byte-order mark, or from the zero bytes of UTF-16 without one."""
-    for bom, encoding in _BOMS:
-        if head.startswith(bom):
-            return encoding
-    if len(head) >= 2 and head[:2].count(0) == 1:
-        return "utf-16-be" if head[0] == 0 else "utf-16-le"
-    return "utf-8"
+def decode(data: bytes, charset: str | None = None) -> str:
+    """UTF-16 and UTF-32 show in the first bytes, as a byte-order mark does. All else is in `charset`."""
+    encoding = json.detect_encoding(data)
+    return data.decode(charset if charset and encoding == "utf-8" else encoding, "replace")
+
+
+def append_lines(path: Path, lines: Iterable[str]) -> None:
+    """In the encoding and byte order that the file has, and never onto an unfinished line."""
+    with open(path, "a+b") as file:
+        file.seek(0)
+        text = decode(data := file.read())
+        encoding = json.detect_encoding(data).removesuffix("-sig")
+        if encoding in ("utf-16", "utf-32"):  # Or it would add a second mark.
+            encoding += "-le" if data.startswith(codecs.BOM_UTF16_LE) else "-be"
+        added = "\n" * (text[-1:] not in "\n") + "".join(f"{line}\n" for line in lines)
+        file.write(added.encode(encoding, "replace"))
 
 
 @contextmanager
@@ -53,7 +54,7 @@ def open_text(path: Path, errors: str = "strict") -> Iterator[IO[str]]:
     try:
         with open(path, "rb") as raw:
             source = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-            with io.TextIOWrapper(source, encoding_of(source.peek(4)[:4]), errors) as text:
+            with io.TextIOWrapper(source, json.detect_encoding(source.peek(4)), errors) as text:
                 yield text
     except UnicodeError as error:
         raise InputError(

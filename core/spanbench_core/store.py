@@ -78,9 +78,11 @@ def find_store(given: str | os.PathLike[str] | None = None) -> Store:
 
 def replace_file(path: Path, content: bytes, durable: bool = False) -> None:
     """Write a file so that readers see the old one or the new one, never a part."""
-    if path.exists() and not path.is_file():
-        path.write_bytes(content)  # Such as /dev/stdout, which must not be renamed over.
+    if (path.exists() and not path.is_file()) or path.parent.as_posix() in ("/dev", "/dev/fd"):
+        with open(path, "ab") as stream:  # Such as /dev/stdout, whose file is the shell's to keep.
+            stream.write(content)
         return
+    path = Path(os.path.realpath(path))  # A link stays, and what it points to is replaced.
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
     try:
@@ -102,7 +104,7 @@ def check_writable(path: Path | None) -> None:
         existed = path.exists()
         open(path, "ab").close()
         if not existed:
-            path.unlink()
+            os.unlink(os.path.realpath(path))
 
 
 def _absolute(path: str | os.PathLike[str]) -> Path:

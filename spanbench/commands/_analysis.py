@@ -25,10 +25,10 @@ def print_blocks(blocks: "Iterable[Block]") -> None:
     print(to_terminal(blocks))
 
 
-def print_json(value: object) -> None:
-    from spanbench_analyzer.render.formats.data import to_json
+def print_json(value: object, sealed: bool = False) -> None:
+    from spanbench_analyzer.render.formats.data import sealed_json, to_json
 
-    print(to_json(value).decode(), end="")
+    print((sealed_json if sealed else to_json)(value).decode(), end="")
 
 
 def say_how_to_start(replay: "Replay") -> None:

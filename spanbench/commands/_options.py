@@ -1,18 +1,11 @@
 """Options that several commands share."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-
-class Quality(StrEnum):
-    low = "low"
-    medium = "medium"
-    high = "high"
-    very_high = "very_high"
-
+from spanbench_core.vocabulary import Quality
 
 StoreOption = Annotated[
     Path | None,

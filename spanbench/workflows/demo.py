@@ -10,9 +10,10 @@ from pathlib import Path
 
 import spanbench_scenarios
 from spanbench.workflows.gate import Gate, Request
-from spanbench.workflows.summarizing import publish
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.findings.summary import Summary, SummaryOptions, build_summary
+from spanbench_analyzer.forge.brain import task_folder
+from spanbench_analyzer.outputs.reports import publish
 from spanbench_collector.drivers.experiments.experiment import run_in_turn
 from spanbench_collector.drivers.experiments.plan import Experiment, plan_jobs
 from spanbench_core.errors import InputError, remark
@@ -34,7 +35,7 @@ def run_demo(folder: Path, repeat: int) -> tuple[Summary, list[Path]]:
     _show_the_gate(store, brain)
     history = replay(store)
     summary = build_summary(history, SummaryOptions())
-    files = publish(history, summary, None, brain, _TASK, html=True)
+    files = publish(history, summary, None, task_folder(brain, _TASK), html=True)
     return summary, [Path(os.path.relpath(path)) if not folder.is_absolute() else path for path in files]
 
 

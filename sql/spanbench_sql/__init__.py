@@ -1,32 +1,30 @@
-"""The SQL that replays the log: one view per file, in numbered layers, and ready-made queries.
+"""The SQL that replays the log: one view per file, and ready-made queries.
 
+A view's file says what one row is, then lists its sources on a line `-- Reads: a, b`.
 A view whose name starts with an underscore is a step on the way, and may change in any release.
 """
 
 import functools
+import graphlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 _FOLDER = Path(__file__).parent
+LOG = "_log_spans"  # The parsed log, from which every view starts.
 
 
 @dataclass(frozen=True)
 class View:
     name: str
     about: str  # What one row is.
+    reads: list[str]
     select: str
 
     @property
     def is_public(self) -> bool:
         return not self.name.startswith("_")
-
-    @property
-    def sources(self) -> list["View"]:
-        """The views that it reads."""
-        names = set(re.findall(r"(?:FROM|JOIN) (\w+)", self.select))
-        return [view for view in views().values() if view.name in names and view is not self]
 
     @property
     def column_notes(self) -> dict[str, str]:
@@ -39,16 +37,12 @@ class View:
 def views() -> dict[str, View]:
     """Every view by name, each after those it reads."""
     found = {}
-    for path in sorted(_FOLDER.glob("views/*/*.sql"), key=lambda path: path.name):
-        text = path.read_text(encoding="utf-8")
-        about, name, select = re.split(r"^CREATE VIEW (\w+) AS$", text, maxsplit=1, flags=re.M)
-        found[name] = View(name, _prose(about), select.rstrip().removesuffix(";"))
-    return found
-
-
-def views_named_in(sql: str) -> list[View]:
-    words = set(re.findall(r"\w+", sql.lower()))
-    return [view for view in views().values() if view.name in words]
+    for path in sorted(_FOLDER.glob("views/*/*.sql")):
+        head, _, select = path.read_text(encoding="utf-8").partition(f"\nCREATE VIEW {path.stem} AS")
+        about, reads = head.split("-- Reads: ")
+        found[path.stem] = View(path.stem, _prose(about), reads.split(", "), select.rstrip("\n;"))
+    order = graphlib.TopologicalSorter({name: view.reads for name, view in found.items()})
+    return {name: found[name] for name in order.static_order() if name != LOG}
 
 
 def script(name: Literal["macros", "parse_lines"]) -> str:

@@ -5,10 +5,19 @@ CREATE MACRO amount(text) AS
     CASE WHEN try_cast(text AS DOUBLE) BETWEEN 0 AND 1e15 THEN try_cast(text AS DOUBLE) END;
 CREATE MACRO text_list(text) AS coalesce(try(from_json(text, '["VARCHAR"]')), []);
 CREATE MACRO iso_time(moment) AS strftime(moment, '%Y-%m-%dT%H:%M:%S.%fZ');
-CREATE MACRO without_counts(texts) AS list_transform(texts, lambda text: regexp_replace(text, '\b[0-9]+\b', 'N', 'g'));
+
+-- A note is a code that logic reads, a text that people read, and two counts to fill in the text.
+CREATE MACRO note(code, applies, text, part := NULL, whole := NULL) AS
+    if(applies, {'code': code, 'text': text, 'part': part::BIGINT, 'whole': whole::BIGINT}, NULL);
+CREATE MACRO notes_of(notes) AS list_filter(notes, lambda n: n IS NOT NULL);
+CREATE MACRO worded(notes) AS list_transform(notes, lambda n: if(n.part IS NULL, n.text, format(n.text, n.part, n.whole)));
+
+-- Measurements of one page share a baseline and a history. A name stands for a URL that may change.
+CREATE MACRO page_key(name, method, url_key) AS coalesce('name ' || name, upper(coalesce(method, 'GET')) || ' ' || url_key);
 
 -- A total with an unknown part is unknown.
 CREATE MACRO total(part) AS CASE WHEN count(part) = count(*) THEN try_cast(sum(part) AS BIGINT) END;
+CREATE MACRO share_pct(part, whole) AS round(100 * part / nullif(whole, 0), 6);
 
 -- Over a list of {start_ns, end_ns}: whether one holds a span, and how much they cover up to a moment.
 CREATE MACRO is_within(stretches, from_ns, to_ns) AS

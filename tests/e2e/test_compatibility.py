@@ -1,11 +1,15 @@
 """What a release has promised: its public names, and that its stores keep opening."""
 
-import json
+import shutil
 import subprocess
 import sys
 
+import pytest
+
 import reference_pages
-from support.product import rows, spanbench, summary
+from support.product import ROOT, pick, rows, spanbench, summary
+
+DATA = ROOT / "tests" / "data"
 
 
 def test_every_promised_name_is_still_there_and_every_new_one_is_listed():
@@ -14,25 +18,38 @@ def test_every_promised_name_is_still_there_and_every_new_one_is_listed():
     assert present - promised == set(), "run: python tests/reference_pages.py"
 
 
-def holds(new, old):
-    """A later release may add fields, and must keep the old ones."""
-    if isinstance(old, dict):
-        return {key: holds(new.get(key), value) for key, value in old.items()}
-    if isinstance(old, list) and len(old) == len(new):
-        return list(map(holds, new, old))
-    return new
+def reports_of(store):
+    return sorted(path for path in store.rglob("benchmarks/*") if path.suffix in (".md", ".json"))
 
 
-def test_a_store_of_version_1_gives_the_summary_that_it_gave_then(old_store):
-    (kept,) = old_store.brain.rglob("*-summary.json")
-    expected = json.loads(kept.read_text())
-    assert (expected["run_count"], expected["skipped_lines"]) == (13, 0)
-    assert holds(summary(), expected) == expected
-    spanbench("analyze", "verify", kept)
+@pytest.mark.parametrize("name", ["store-v1", "store-v1-compare"])
+def test_every_report_of_version_1_verifies_untouched(store, name):
+    shutil.copytree(DATA / name, store.root)
+    spanbench("analyze", "summarize")
+    assert len(reports_of(DATA / name)) == 4
+    for path in reports_of(DATA / name):
+        assert (store.root / path.relative_to(DATA / name)).read_bytes() == path.read_bytes()
+        assert "verified" in spanbench("analyze", "verify", path).stdout
+
+
+def test_a_store_of_version_1_opens_whole(old_store):
+    assert pick(summary(), "run_count", "skipped_lines") == (13, 0)
     assert rows("SELECT verdict, regressed FROM verdicts") == [
         {"verdict": "REGRESSION", "regressed": ["size"]}
     ]
-    assert spanbench("history").stdout.endswith("-check.md — REGRESSION\n")
+    assert "-check.md — REGRESSION" in spanbench("history").stdout
+
+
+def loaded_by(*words):
+    command = [sys.executable, "-X", "importtime", *words]
+    done = subprocess.run(command, input="{}", text=True, capture_output=True, check=True)
+    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_polars_is_loaded_only_to_compare(log):
+    log.add_run()
+    assert "polars" not in loaded_by("-m", "spanbench", "analyze", "show", "last")
+    assert "polars" in loaded_by("-m", "spanbench", "analyze", "trends")
 
 
 def test_the_short_commands_and_the_api_load_no_query_engine(log):
@@ -42,14 +59,7 @@ def test_the_short_commands_and_the_api_load_no_query_engine(log):
         *(["-m", "spanbench", *words] for words in commands),
         ["-c", "import spanbench; spanbench.run"],
     ]:
-        done = subprocess.run(
-            [sys.executable, "-X", "importtime", *words],
-            input="{}",
-            text=True,
-            capture_output=True,
-            check=True,
-        )
-        loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+        loaded = loaded_by(*words)
         assert "spanbench" in loaded and not loaded & {"duckdb", "polars", "pydantic"}, words
 
 
@@ -63,11 +73,15 @@ for name in ("killpg", "tcgetpgrp", "geteuid", "fork"):
     delattr(os, name)
 for name in ("SIGHUP", "SIGKILL", "SIGUSR1"):
     delattr(signal, name)
-count = 0
-for package in ("spanbench", "spanbench_analyzer", "spanbench_collector", "spanbench_scenarios"):
-    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, package + "."):
-        if not module.name.endswith(("__main__", "sitecustomize")):
-            count += bool(importlib.import_module(module.name))
-print(count)
+for name in sys.argv[1:]:
+    importlib.import_module(name)
 """
-    assert int(subprocess.check_output([sys.executable, "-c", script])) > 150
+    packages = [ROOT / "spanbench", *ROOT.glob("*/spanbench_*")]
+    names = [
+        ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__")
+        for package in packages
+        for path in package.rglob("*.py")
+        if path.stem not in ("__main__", "sitecustomize")
+    ]
+    assert {"spanbench.cli", "spanbench_collector.children.processes"} <= set(names)
+    subprocess.run([sys.executable, "-c", script, *names], check=True)

@@ -416,7 +416,9 @@ def test_files_named():
     def attempt(random):
         listing = damaged_text(random, "src/a.py:1:y\nFile: C:\\a b\\c.py\r\nMakefile\n")
         hits = bad_json(random, {"hits": [{"path": "a.py"}], "files": ["b.py"]}).decode(errors="replace")
-        assert all(name in listing for name in results.files_named(listing, True) if listing[0] not in "{[")
+        named = results.files_named(f"first/x.py:1:y\n{listing}\nlast/y.py:2:z", True)
+        assert named[0] == "first/x.py" and "last/y.py" in named
+        assert all(name in listing for name in named[1:] if name != "last/y.py")
         assert all(results.files_named(hits, random.random() < 0.5))
 
     fuzz(attempt, 300, ())

@@ -12,8 +12,19 @@ from xml.etree import ElementTree
 import pytest
 
 from spanbench_analyzer.engine.replay import replay
-from spanbench_analyzer.render.checks import report_text
-from support.gate import Page, front_matter, gate, html, redirect, script_baseline, serve, site, stalled, task
+from support.gate import (
+    Page,
+    front_matter,
+    gate,
+    html,
+    redirect,
+    report_text,
+    script_baseline,
+    serve,
+    site,
+    stalled,
+    task,
+)
 from support.product import log_text, spanbench, summary
 
 __all__ = ["site", "task"]
@@ -115,6 +126,7 @@ def test_the_baseline_is_the_tasks_newest_for_that_url_or_name(site):
     site.pages["/big"] = Page(b"x" * 5000)
     gate("baseline", site.url, "--task", "t1")
     site.pages["/"] = Page(b"x" * 2000)
+    gate("baseline", site.url)
     gate("baseline", site.url, "--name", "home")
     gate("baseline", site.url + "big")
     check = gate("check", site.host)
@@ -246,3 +258,31 @@ def test_results_appear_in_the_summary(site):
     gate("check", site.url)
     (entry,) = summary()["http"]
     assert (entry["url"], entry["verdict"], entry["size_bytes"]) == (site.url, "PASS", 1000)
+
+
+def test_a_name_or_another_method_makes_another_page(site, store):
+    sizes = {"plain": 1000, "admin": 5000, "POST": 9000}
+
+    def page(handler):
+        Page(b"x" * sizes["POST" if handler.command == "POST" else handler.headers["Role"] or "plain"])(
+            handler
+        )
+
+    site.pages["/"] = page
+    for options in ([], ["--name", "admin", "-H", "Role: admin"], ["-d", "a=1"]):
+        gate("baseline", site.url, *options)
+    sizes["plain"] = 3000
+    for _ in ("from the log", "from the files alone"):
+        assert gate("check", site.url, code=1)["baseline"]["size_bytes"] == 1000
+        assert gate("check", site.url, "-d", "a=1")["baseline"]["size_bytes"] == 9000
+        shutil.rmtree(store.log)
+
+
+def test_history_outlives_the_brain(site, store):
+    gate("baseline", site.url, "--task", "t1")
+    site.pages["/"] = Page(b"x" * 3000)
+    gate("check", site.url, code=1)
+    before = spanbench("history").stdout
+    shutil.rmtree(store.brain)
+    after = spanbench("history")
+    assert after.stdout == before and "REGRESSION" in before and "from the log" in after.stderr

@@ -10,7 +10,7 @@ import pytest
 import spanbench as api
 from spanbench_core import vocabulary
 from spanbench_core.vocabulary import http
-from spanbench_sql import queries, views
+from spanbench_sql import LOG, queries, views
 from support.product import ROOT, log_text, rows, spanbench
 
 KEYS = {
@@ -127,3 +127,11 @@ def test_a_mistake_gets_a_remedy():
 def test_two_dashes_in_a_text_hide_no_view(log):
     log.add_run()
     assert rows("SELECT 'git diff -- a' AS command, count(*) AS n FROM runs")[0]["n"] == 1
+
+
+def test_each_view_declares_just_what_it_reads():
+    for view in views().values():
+        select = view.select.replace("UNPIVOT (", "FROM (").replace("ON COLUMNS(* EXCLUDE", "-- ")
+        tree = "json_extract_string(json_serialize_sql(?::TEXT), '$..table_name')"
+        ((names,),) = duckdb.execute(f"SELECT {tree}", [select]).fetchall()
+        assert set(names) & {LOG, *views()} - {view.name} == set(view.reads), view.name

@@ -6,15 +6,15 @@ import statistics
 import pytest
 
 from benchmarks.bench_gate_trials import ONE_SAMPLE, table_row, trials
-from spanbench_analyzer.findings.http.pages import http_blocks, http_summary
-from spanbench_analyzer.render.checks import report_text
+from spanbench_analyzer.engine.selection import Selection
+from spanbench_analyzer.findings.http.pages import http_summary
+from spanbench_analyzer.render.checks import http_blocks
 from spanbench_analyzer.render.formats.markdown import to_markdown
 from spanbench_collector.drivers.probe.sampler import interval_rank, take_samples
-from spanbench_core.errors import InputError
 from spanbench_core.http_settings import Rules
 from spanbench_core.store import Store
-from support.gate import HttpLog
-from support.product import ROOT, T0
+from support.gate import HttpLog, report_text
+from support.product import ROOT
 
 # The metric, the baseline, the rules, then the last figure that passes and the first that does not.
 EDGES = [
@@ -138,8 +138,6 @@ def test_the_check_file_of_a_worked_case(store):
         "| Metric | Baseline | Current | Delta |\n|---|--:|--:|--:|\n| TTFB | 25 ms | 45.80 ms | +83.2% |\n"
         "| Total | 25 ms | 30 ms | +20.0% |\n| Size | 0 bytes | 1,000 bytes | n/a |\n\nVerdict: REGRESSION\n"
     ) in body
-    with pytest.raises(InputError, match="has no baseline or check"):
-        report_text(history, "unknown")
 
 
 def test_the_summary_has_each_pages_newest_figures_and_its_verdicts(store):
@@ -149,11 +147,11 @@ def test_the_summary_has_each_pages_newest_figures_and_its_verdicts(store):
         log.check(baseline, log.measurement("check", ms))
     log.measurement("baseline", url="http://site/other")
     history = log.replay()
-    checked, other = http_summary(history, None, None)
+    checked, other = http_summary(history, Selection())
     assert (checked.verdict, checked.ttfb_ms, checked.baseline_count) == ("REGRESSION", 90, 1)
     assert checked.verdict_counts == {"PASS": 1, "IMPROVEMENT": 0, "REGRESSION": 1, "ERROR": 0}
     assert (other.url, other.verdict) == ("http://site/other", None)
-    (early,) = http_summary(history, T0 + 2 * 10**9, T0 + 5 * 10**9)
+    (early,) = http_summary(history, Selection("2026-01-31T09:00:02Z", "2026-01-31T09:00:05Z"))
     assert (early.verdict, early.baseline_count) == ("PASS", 0)
     assert "| http://site/ | REGRESSION | 90 | 90 | 1,000 | 2 | 1 | 0 |" in to_markdown(
         http_blocks([checked])

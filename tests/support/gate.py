@@ -14,6 +14,8 @@ import trustme
 import yaml
 
 from spanbench_analyzer.engine.replay import replay
+from spanbench_analyzer.findings.http.checks import evidence, load_baseline, load_check
+from spanbench_analyzer.render.checks import report_markdown
 from spanbench_collector.drivers.probe.fetch import Fetcher
 from spanbench_collector.drivers.probe.request import Prepared, Request
 from spanbench_collector.drivers.probe.sampler import interval_rank
@@ -158,6 +160,12 @@ def gate(command, url, *options, code=0):
     floor = ["--noise-floor", 400] if command == "check" else []
     done = spanbench(command, url, "--samples", 3, *floor, "--json", *options, code=code)
     return json.loads(done.stdout)
+
+
+def report_text(history, report_id):
+    """A baseline's or a check's brain file, from the log alone."""
+    result = load_check(history, report_id) or load_baseline(history, report_id)
+    return report_markdown(result, evidence(history, result))
 
 
 def front_matter(path):

@@ -1,12 +1,11 @@
 """What a report rests on, so that it can be replayed after more has been logged."""
 
 import hashlib
-from collections.abc import Collection
 
 from msgspec import Struct
 
-from spanbench_analyzer.engine.database import text_rows
-from spanbench_analyzer.engine.replay import Replay
+from .database import text_rows
+from .replay import NO_RUNS, Replay
 
 _ENTRIES = "SELECT unit, format('{}:{}:{:016x}', last_sequence, last_end_ns, digest) FROM _evidence"
 
@@ -17,12 +16,11 @@ class Evidence(Struct):
     spans: dict[str, str]
 
 
-def evidence_of(replay: Replay, run_ids: Collection[str] | None = None) -> Evidence:
-    """Of some runs, or of all runs and HTTP measurements."""
-    runs = "(SELECT run_id FROM runs)" if run_ids is None else text_rows(run_ids)
-    entries = _entries(replay, f"{_ENTRIES} WHERE unit IN {runs}")
-    if run_ids is None and replay.has_http:
-        entries += _entries(replay.of_http(), _ENTRIES)
+def evidence_of(replay: Replay, with_http: bool = True) -> Evidence:
+    """Of all its runs, and of the HTTP measurements."""
+    entries = _entries(replay, f"{_ENTRIES} WHERE unit IN (SELECT run_id FROM runs)")
+    if with_http and replay.has_http:
+        entries += _entries(replay.narrowed(NO_RUNS), _ENTRIES)
     entries.sort()
     digest = hashlib.sha256("\n".join(map(" ".join, entries)).encode()).hexdigest()[:16]
     return Evidence(digest, dict(entries))
@@ -32,11 +30,11 @@ def _entries(replay: Replay, query: str) -> list[tuple[str, str]]:
     return replay.prepared(query).execute(query).fetchall()
 
 
-def as_it_stood(replay: Replay, evidence: Evidence) -> Replay:
-    """The log without the runs, marks and corrections that came after the evidence was taken."""
+def as_it_stood(evidence: Evidence) -> str:
+    """A condition on spans that leaves out the runs, marks and corrections that came after the evidence was taken."""
     entries = text_rows(f"{entry}:{unit}" for unit, entry in evidence.spans.items())
-    return replay.of_spans_where(f"""EXISTS (
+    return f"""EXISTS (
         FROM (SELECT string_split(entry, ':') AS field FROM {entries} AS entries(entry))
         WHERE array_to_string(field[4:], ':') = coalesce(run_id, trace_id)
             AND sequence <= try_cast(field[1] AS BIGINT) AND end_ns <= try_cast(field[2] AS BIGINT)
-    )""")
+    )"""

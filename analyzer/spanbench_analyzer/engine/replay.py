@@ -1,55 +1,62 @@
 """Opens a store for questions: the views over its log, on top of an up-to-date cache."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import duckdb
 
-from spanbench_analyzer.engine.cache.manifest import Segment, SkippedLine
-from spanbench_analyzer.engine.cache.parts import CACHED_VIEWS, part_views
-from spanbench_analyzer.engine.cache.refresh import Cache, Mapper, on_threads, refresh, with_parts_from
-from spanbench_analyzer.engine.cache.segments import MAX_LOCATED
-from spanbench_analyzer.engine.database import literal, log_spans, open_database, parquet, text_rows
+from spanbench_analyzer.metrics import OUTLIER_METRICS
 from spanbench_core.errors import InputError, remark
 from spanbench_core.settings import load_settings
 from spanbench_core.store import Store, find_store, subject_of
 from spanbench_core.vocabulary import FORMAT_VERSION
-from spanbench_sql import views, views_named_in
+from spanbench_sql import LOG, views
+from .cache.manifest import SkippedLine
+from .cache.parts import CACHED_VIEWS
+from .cache.refresh import Cache, Mapper, on_threads, refresh, with_parts_from
+from .cache.segments import MAX_LOCATED
+from .database import literal, log_spans, open_database, parquet, text_rows
 
 Row = dict[str, Any]
 Parameters = Sequence[object] | Mapping[str, object] | None
 
-_RUN_STEPS = {view.name for view in part_views()} - {"_spans", "_evidence"}
+NO_RUNS = "false"
+_SPAN_VIEWS = ("_spans", "spans", "_evidence", "http_samples")
 
 
 class Replay:
-    """The log as it stood when it was opened. A view is created when a query first names it."""
+    """The log as it stood when it was opened. A view is created when a query first reads it."""
 
     def __init__(
         self,
         store: Store,
         cache: Cache,
-        baseline_mode: str = "manual",
-        segments: list[Segment] | None = None,
-        condition: str = "true",
-        use_parts: bool = True,
+        baseline_mode: str,
+        spans: str = "true",
+        run_ids: set[str] | None = None,
     ) -> None:
-        self.store = store
-        self.baseline_mode = baseline_mode
-        self._cache = cache
-        self._segments = cache.manifest.segments if segments is None else segments
-        self._condition = condition
-        self._use_parts = use_parts and bool(cache.manifest.parts)
-        self.skipped_lines = sum(segment.skipped_count for segment in cache.manifest.segments)
-        located = sorted(line for segment in cache.manifest.segments for line in segment.skipped)
+        """Only the spans that meet the condition `spans` count, and of runs only `run_ids`, if given."""
+        self.store, self.baseline_mode = store, baseline_mode
+        self._cache, self._spans, self._kept = cache, spans, "true"
+        self._segments, self._parts = cache.manifest.segments, cache.manifest.parts
+        self.skipped_lines = sum(segment.skipped_count for segment in self._segments)
+        located = sorted(line for segment in self._segments for line in segment.skipped)
         self.first_skipped: list[SkippedLine] = [  # The first few, and the first of every other file.
             line for i, line in enumerate(located) if i < MAX_LOCATED or line.file != located[i - 1].file
         ]
+        if run_ids is not None:
+            self._kept = f"(run_id IN {text_rows(sorted(run_ids))} OR run_id IS NULL)"
+            self._spans = f"({spans}) AND {self._kept} AND coalesce(run_id, kind) IS NOT NULL"
+            self._segments = [s for s in self._segments if s.has_http or not run_ids.isdisjoint(s.run_spans)]
+            self._parts = [part for part in self._parts if not run_ids.isdisjoint(part.run_ids)]
         self._created: set[str] = set()
-        self._narrowed: dict[str, Replay] = {}
+        self._narrowed: dict[str, Replay] = {"true": self}
         self._database = open_database()
-        self._database.execute(f"CREATE MACRO baseline_mode() AS {literal(baseline_mode)}")
+        self._database.execute(f"""
+            CREATE MACRO baseline_mode() AS {literal(baseline_mode)};
+            CREATE MACRO outlier_metrics() AS {OUTLIER_METRICS}
+        """)
 
     @property
     def damaged_runs(self) -> set[str]:
@@ -63,71 +70,50 @@ class Replay:
     @property
     def connection(self) -> duckdb.DuckDBPyConnection:
         """With every view."""
-        return self.prepared(" ".join(views()))
+        return self._with(views())
 
     def prepared(self, query: str) -> duckdb.DuckDBPyConnection:
-        """The connection, with the views that a query needs."""
-        if "_log_spans" in query and "_log_spans" not in self._created:
-            paths = [self._cache.path(segment.parquet) for segment in self._segments if segment.parquet]
-            self._database.execute(f"CREATE VIEW _log_spans AS {log_spans(paths, self._condition)}")
-            self._created.add("_log_spans")
-        for view in views_named_in(query):
-            if view.name not in self._created:
-                self._created.add(view.name)
-                select = self._source(view.name)
-                # With no runs these are empty, and as tables they need not be planned again for each reader.
-                kind = "TABLE" if not self._cache.manifest.parts and view.name in _RUN_STEPS else "VIEW"
-                self._prepare_sources(view.name, select).execute(f"CREATE {kind} {view.name} AS {select}")
-        return self._database
+        """The connection, with the views that DuckDB's parser finds in a query."""
+        tree = f"json_serialize_sql({literal(query)})"
+        ((names,),) = self._database.execute(
+            f"SELECT json_extract_string({tree}, '$..table_name')"
+        ).fetchall()
+        return self._with(name.lower() for name in names)
 
     def sql(self, query: str, parameters: Parameters = None) -> list[Row]:
         result = self.prepared(query).execute(query, parameters)
         names = [column[0] for column in result.description]
         return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
-    def with_runs_where(self, condition: str) -> "Replay":
-        """The same log, in which `runs`, and so `outliers`, hold only some runs."""
-        if condition in self._narrowed:
-            return self._narrowed[condition]
-        narrow = self._narrowed[condition] = self._like(self._segments, self._condition, self._use_parts)
-        source = narrow._source("runs")
-        narrow._created.add("runs")
-        narrow._prepare_sources("runs", source).execute(
-            f"CREATE TABLE runs AS FROM ({source}\n) WHERE {condition}"
-        )
-        return narrow
+    def narrowed(self, condition: str) -> "Replay":
+        """The same log with only the runs that meet a condition on `runs`, in every view.
 
-    def of_runs(self, run_ids: Sequence[str]) -> "Replay":
-        """Only the spans of some runs, which is quick however large the log is."""
-        wanted = set(run_ids)
-        holding = [segment for segment in self._segments if not wanted.isdisjoint(segment.run_spans)]
-        return self._like(holding, f"({self._condition}) AND run_id IN {text_rows(run_ids)}", self._use_parts)
-
-    def of_http(self) -> "Replay":
-        """Only the HTTP gate's spans."""
-        holding = [segment for segment in self._segments if segment.has_http]
-        return self._like(holding, f"({self._condition}) AND run_id IS NULL AND kind IS NOT NULL", False)
-
-    def of_spans_where(self, condition: str) -> "Replay":
-        """Some spans only, with every view worked out anew from them."""
-        cache = with_parts_from(self._cache, condition)
-        return Replay(self.store, cache, self.baseline_mode, condition=condition)
-
-    def _like(self, segments: list[Segment], condition: str, use_parts: bool) -> "Replay":
-        return Replay(self.store, self._cache, self.baseline_mode, segments, condition, use_parts)
-
-    def _source(self, name: str) -> str:
-        if self._use_parts and name in CACHED_VIEWS:
-            return (
-                f"FROM {parquet(self._cache.path(part.tables[name]) for part in self._cache.manifest.parts)}"
+        It opens only the files that hold them. HTTP spans stay, so `NO_RUNS` leaves just those.
+        """
+        if condition not in self._narrowed:
+            kept = [] if condition == NO_RUNS else self.sql(f"SELECT run_id FROM runs WHERE {condition}")
+            run_ids = {row["run_id"] for row in kept}
+            self._narrowed[condition] = Replay(
+                self.store, self._cache, self.baseline_mode, self._spans, run_ids
             )
-        return views()[name].select
+        return self._narrowed[condition]
 
-    def _prepare_sources(self, name: str, select: str) -> duckdb.DuckDBPyConnection:
-        if select is not views()[name].select:
-            return self._database  # It reads the cache.
-        sources = [view.name for view in views()[name].sources]
-        return self.prepared(" ".join(sources) + (" _log_spans" if "_log_spans" in select else ""))
+    def _with(self, names: Iterable[str]) -> duckdb.DuckDBPyConnection:
+        for name in names:
+            if name not in self._created and (name == LOG or name in views()):
+                # With no runs there are few rows, and tables need not be planned again for each reader.
+                kind = "VIEW" if self._parts or name in (LOG, *_SPAN_VIEWS) else "TABLE"
+                self._database.execute(f"CREATE {kind} {name} AS {self._select(name)}")
+                self._created.add(name)
+        return self._database
+
+    def _select(self, name: str) -> str:
+        if name == LOG:
+            return log_spans([self._cache.path(s.parquet) for s in self._segments if s.parquet], self._spans)
+        if self._parts and name in CACHED_VIEWS:
+            return f"FROM {parquet(self._cache.path(p.tables[name]) for p in self._parts)} WHERE {self._kept}"
+        self._with(views()[name].reads)
+        return views()[name].select
 
 
 def replay(
@@ -135,8 +121,12 @@ def replay(
     part: Literal["all", "http"] = "all",
     baseline_mode: str = "manual",
     mapper: Mapper = on_threads,
+    spans: str = "true",
 ) -> Replay:
-    """Bad lines are counted, named on stderr and passed over. "http" reads only the gate's lines."""
+    """Bad lines are counted, named on stderr and passed over. "http" reads only the gate's lines.
+
+    `spans` is a condition that takes the log back to an earlier state. Every view is then worked out anew.
+    """
     if store.root.is_file():
         raise InputError(f"{store.root} is a file, but a store is a folder. Check --store.")
     cache = refresh(store, part == "http", mapper)
@@ -146,7 +136,7 @@ def replay(
             f"{store.log}: holds spans of log format {newest}, and this spanbench reads up to format "
             f"{FORMAT_VERSION}. Upgrade spanbench; nothing in the log was changed."
         )
-    opened = Replay(store, cache, baseline_mode)
+    opened = Replay(store, cache if spans == "true" else with_parts_from(cache, spans), baseline_mode, spans)
     for line in opened.first_skipped[:MAX_LOCATED]:
         remark(f"{store.log / line.file}:{line.line}: line {line.problem}; skipped it and read the rest.")
     if opened.skipped_lines > MAX_LOCATED:

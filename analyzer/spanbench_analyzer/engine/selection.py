@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from spanbench_analyzer.engine.database import literal, text_rows
 from spanbench_core.errors import InputError
 from spanbench_core.fields import parse_time
+from .database import literal, text_rows
 
 DAY_NS = 86400 * 10**9
 
@@ -29,6 +29,11 @@ class Selection(Struct):
     def bounds_ns(self) -> tuple[int | None, int | None]:
         since, until = (parse_time(text, "the period") if text else None for text in (self.since, self.until))
         return since, until
+
+    @property
+    def http_condition(self) -> str:
+        since, until = self.bounds_ns
+        return f"start_ns >= {since or 0} AND start_ns < {2**62 if until is None else until}"
 
     def condition(self, baseline_mode: str) -> str:
         """SQL over `runs`. The baseline mode always stays, or there would be nothing to compare with."""

@@ -5,10 +5,10 @@ from msgspec import Struct
 
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import DAY_NS, Selection, iso_seconds
-from spanbench_analyzer.findings.runs.cells import cells_of
-from spanbench_analyzer.findings.runs.changes import Change, changes_between
-from spanbench_analyzer.findings.savings import compare_modes
 from spanbench_core.settings import CompareSettings
+from .runs.cells import cells_of, run_table
+from .runs.changes import Change, changes_between
+from .savings import compare_modes
 
 
 class ModeTotals(Struct):
@@ -33,7 +33,7 @@ class PreviousPeriod(Struct):
 
 
 def against_previous(
-    whole: Replay, current: Replay, selection: Selection, limits: CompareSettings
+    whole: Replay, current: Replay, selection: Selection, limits: CompareSettings, metrics: list[str]
 ) -> PreviousPeriod | None:
     """The period before is as long as this one. An open end is the end of the newest run's day."""
     since, until = selection.bounds_ns
@@ -44,20 +44,14 @@ def against_previous(
         until = ((newest or since) // DAY_NS + 1) * DAY_NS
     start, end = iso_seconds(max(0, 2 * since - until)), iso_seconds(since)
     earlier = msgspec.structs.replace(selection, since=start, until=end)
-    previous = whole.with_runs_where(earlier.condition(whole.baseline_mode))
+    previous = whole.narrowed(earlier.condition(whole.baseline_mode))
     before, now = _totals(previous), _totals(current)
-    old, new = cells_of(previous, "runs"), cells_of(current, "runs")
-    changes = [change for key in new if key in old for change in changes_between(old[key], new[key], limits)]
-    return PreviousPeriod(
-        start,
-        end,
-        sum(totals.run_count for totals in before.values()),
-        [
-            ModeChange(mode, before.get(mode, ModeTotals()), now.get(mode, ModeTotals()))
-            for mode in sorted(before | now)
-        ],
-        [change for change in changes if change.verdict != "PASS"],
-    )
+    old, new = cells_of(run_table(previous)), cells_of(run_table(current))
+    changes = [c for key in new if key in old for c in changes_between(old[key], new[key], limits, metrics)]
+    none = ModeTotals()
+    modes = [ModeChange(mode, before.get(mode, none), now.get(mode, none)) for mode in sorted(before | now)]
+    moved = [change for change in changes if change.verdict != "PASS"]
+    return PreviousPeriod(start, end, sum(totals.run_count for totals in before.values()), modes, moved)
 
 
 def _totals(replay: Replay) -> dict[str, ModeTotals]:
@@ -66,9 +60,8 @@ def _totals(replay: Replay) -> dict[str, ModeTotals]:
         FROM runs GROUP BY mode
     """)
     totals = {row["mode"]: msgspec.convert(row, ModeTotals) for row in rows}
-    cells = cells_of(replay, "_current_runs")
+    cells = cells_of(runs := run_table(replay, "_current_runs"))
     for mode in totals.keys() - {replay.baseline_mode}:
-        totals[mode].savings_pct = compare_modes(
-            cells, replay.baseline_mode, mode, None
-        ).token_proxy.savings_pct
+        comparison = compare_modes(runs, cells, replay.baseline_mode, mode)
+        totals[mode].savings_pct = comparison.token_proxy.savings_pct
     return totals

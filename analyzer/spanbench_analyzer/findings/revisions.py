@@ -1,19 +1,22 @@
 """The patch gate: the runs of one revision against those of another."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from spanbench_analyzer.engine.cache.manifest import SkippedLine
 from spanbench_analyzer.engine.database import literal, text_rows
 from spanbench_analyzer.engine.evidence import Evidence, evidence_of
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import revision_condition
-from spanbench_analyzer.findings.runs.cells import Cell, cells_of, tidy
-from spanbench_analyzer.findings.runs.changes import Change, Verdict, changes_between
-from spanbench_analyzer.render.formats.document import counted, short_revision
+from spanbench_analyzer.metrics import RUN_METRICS
+from spanbench_analyzer.notes import Note
+from spanbench_analyzer.stats.judge import Verdict
 from spanbench_core.errors import InputError
 from spanbench_core.settings import CompareSettings
+from .runs.cells import Cell, Cells, cells_of, run_table, tidy
+from .runs.changes import Change, changes_between
 
 _MAX_TOOLS = 3
 _MIN_SHARE = 0.1  # A tool is named when it moved by this much of what the tool that moved most did.
@@ -30,6 +33,7 @@ class PatchOptions(Struct):
     thresholds: CompareSettings
     require_improvement: bool = False
     modes: list[str] = []  # Only these; by default all.
+    metrics: list[str] = field(default_factory=lambda: list(RUN_METRICS))
 
 
 class ToolChange(Struct):
@@ -47,7 +51,7 @@ class PatchResult(Struct):
     schema_version: int
     type: str
     verdict: Verdict
-    reason: str
+    reason: Note
     exit_code: int
     base_runs: int
     head_runs: int
@@ -55,7 +59,7 @@ class PatchResult(Struct):
     skipped: list[SkippedLine]  # As in the summary.
     changes: list[Change]
     tools: list[ToolChange]
-    caveats: list[str]
+    caveats: list[Note]
     options: PatchOptions
     evidence: Evidence
 
@@ -67,10 +71,10 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
             f'"{options.base.name}" and "{options.head.name}" name the same runs. '
             "Commit the change before running, or name each side with --label."
         )
-    modes = f"AND mode IN {text_rows(options.modes)}" if options.modes else ""
-    base, head = (
-        cells_of(replay, f"runs WHERE run_id IN {text_rows(ids)} {modes}") for ids in (base_ids, head_ids)
-    )
+    both = replay.narrowed(f"run_id IN {text_rows(base_ids + head_ids)}")
+    runs = run_table(both)
+    runs = runs.filter(runs["mode"].is_in(options.modes)) if options.modes else runs
+    base, head = (cells_of(runs.filter(runs["run_id"].is_in(ids))) for ids in (base_ids, head_ids))
     if absent := sorted(set(options.modes) - {mode for _, mode in base}):
         raise InputError(
             f'"{options.base.name}" has no runs in mode "{absent[0]}". `analyze runs` lists them.'
@@ -78,13 +82,12 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
     changes, tools, damaged = [], [], replay.damaged_runs
     for key, before in base.items():
         if key not in head:
-            note = f"missing from {options.head.name}: run it there, or choose modes with --mode"
+            note = Note("missing", side=options.head.name)
             changes.append(Change(*key, "runs", before.run_count, 0, None, "ERROR", note))
             continue
         if lost := sorted(damaged.intersection(before.ok_run_ids + head[key].ok_run_ids)):
-            note = f"log lines of run {lost[0]} could not be read; record that side under a new label"
-            changes.append(Change(*key, "runs", None, None, None, "ERROR", note))
-        found = list(changes_between(before, head[key], options.thresholds))
+            changes.append(Change(*key, "runs", None, None, None, "ERROR", Note("damaged_side", run=lost[0])))
+        found = list(changes_between(before, head[key], options.thresholds, options.metrics))
         changes += found
         tools += _tools_behind(replay, before, head[key], found)
     verdict, reason, exit_code = _overall(changes, options.require_improvement)
@@ -94,8 +97,8 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
         verdict=verdict,
         reason=reason,
         exit_code=exit_code,
-        base_runs=_run_count(base),
-        head_runs=_run_count(head),
+        base_runs=sum(cell.run_count for cell in base.values()),
+        head_runs=sum(cell.run_count for cell in head.values()),
         skipped_lines=replay.skipped_lines,
         skipped=replay.first_skipped,
         changes=changes,
@@ -106,35 +109,29 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
             *_caveats_of_cells(base, head),
         ],
         options=options,
-        evidence=evidence_of(replay, base_ids + head_ids),
+        evidence=evidence_of(both, with_http=False),
     )
 
 
-def _run_count(cells: dict[tuple[str, str], Cell]) -> int:
-    return sum(cell.run_count for cell in cells.values())
-
-
-def _caveats_of_side(replay: Replay, side: Side, run_ids: list[str]) -> Iterator[str]:
+def _caveats_of_side(replay: Replay, side: Side, run_ids: list[str]) -> Iterator[Note]:
     (row,) = replay.sql(f"""
         SELECT count(DISTINCT "commit") AS commits, count(*) FILTER (origin = 'declared') AS declared
         FROM runs WHERE run_id IN {text_rows(run_ids)}
     """)
     if row["commits"] > 1:
-        yield (
-            f"{side.name} pools the runs of {row['commits']} commits, so older ones may hide a change: "
-            "use a new label each time"
-        )
+        yield Note("pooled", side=side.name, commits=row["commits"])
     if row["declared"]:
-        yield f"the times of {counted(row['declared'], 'run')} of {side.name} were typed in, not measured"
+        yield Note("typed_times", side=side.name, runs=row["declared"])
 
 
-def _caveats_of_cells(base: dict[tuple[str, str], Cell], head: dict[tuple[str, str], Cell]) -> Iterator[str]:
+def _caveats_of_cells(base: Cells, head: Cells) -> Iterator[Note]:
     for key, cell in head.items():
-        where = f"{cell.scenario_id} in {cell.mode}"
         if key not in base:
-            yield f"{where} is new, and has nothing to be judged against"
-        elif cell.ok_run_ids and not cell.samples["token_proxy"] and not base[key].samples["token_proxy"]:
-            yield f"tokens were not judged for {where}: no run has known result sizes"
+            yield Note("new_cell", scenario=cell.scenario_id, mode=cell.mode)
+        elif cell.ok_run_ids and {*cell.readings["token_proxy"], *base[key].readings["token_proxy"]} == {
+            None
+        }:
+            yield Note("no_sizes", scenario=cell.scenario_id, mode=cell.mode)
 
 
 def _runs_at(replay: Replay, side: Side) -> list[str]:
@@ -152,41 +149,36 @@ def _runs_at(replay: Replay, side: Side) -> list[str]:
         if rows:
             return [row["run_id"] for row in rows]
     newest = replay.sql(
-        "SELECT revision FROM runs WHERE revision IS NOT NULL GROUP BY 1 ORDER BY max(started_at) DESC, 1 LIMIT 8"
+        """SELECT if(revision = "commit", left(revision, 10), revision) AS name FROM runs
+        WHERE revision IS NOT NULL GROUP BY 1 ORDER BY max(started_at) DESC, 1 LIMIT 8"""
     )
-    known = ", ".join(short_revision(row["revision"]) for row in newest) or "none"
+    known = ", ".join(row["name"] for row in newest) or "none"
     raise InputError(
         f'{replay.store.root} has no runs at "{side.name}" (newest revisions: {known}). '
         f"Record some at that commit, or with --label {side.name}."
     )
 
 
-def _overall(changes: list[Change], require_improvement: bool) -> tuple[Verdict, str, int]:
-    count = {
-        v: sum(change.verdict == v for change in changes) for v in ("ERROR", "REGRESSION", "IMPROVEMENT")
-    }
-    tally = f"{count['REGRESSION']} regressed and {count['IMPROVEMENT']} improved of {len(changes)} figures"
+def _overall(changes: list[Change], require_improvement: bool) -> tuple[Verdict, Note, int]:
+    count = Counter(change.verdict for change in changes)
+    tally = Note("tally", regressed=count["REGRESSION"], improved=count["IMPROVEMENT"], figures=len(changes))
     if count["ERROR"]:
-        return "ERROR", f"{tally}; {count['ERROR']} could not be judged", 2
+        return "ERROR", Note("not_judged", tally=tally, errors=count["ERROR"]), 2
     if count["REGRESSION"]:
         return "REGRESSION", tally, 1
     if count["IMPROVEMENT"]:
         return "IMPROVEMENT", tally, 0
     if require_improvement:
-        return "PASS", f"{tally}, so the patch fails --require-improvement", 1
+        return "PASS", Note("not_improved", tally=tally), 1
     return "PASS", tally, 0
 
 
 def _tools_behind(replay: Replay, base: Cell, head: Cell, changes: list[Change]) -> list[ToolChange]:
     moved = {c.metric for c in changes if c.verdict in ("REGRESSION", "IMPROVEMENT")}
-    time_metric = next((metric for metric in sorted(moved, reverse=True) if metric.endswith("_ms")), None)
+    # Of metrics that a tool has the same part in, the last stands for all.
+    amounts = {m.per_tool: m.name for m in RUN_METRICS.values() if m.per_tool and m.name in moved}
     found = []
-    for metric, amount in (
-        ("token_proxy", "total(chars) / 4"),
-        (time_metric, "total(round(busy_ms * 1e6)) / 1e6"),
-    ):
-        if metric not in moved or metric is None:
-            continue
+    for amount, metric in amounts.items():
         before, after = (_per_run(replay, cell, amount) for cell in (base, head))
         deltas = {
             name: abs(new - old)

@@ -1,20 +1,26 @@
 """One mode against the baseline mode: savings with intervals, rankings, and what setup costs."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-import polars as pl
-from msgspec import Struct
+from msgspec import Struct, defstruct, field
 
-from spanbench_analyzer.findings.runs.cells import TIMES, Cell, tidy
+from spanbench_analyzer.metrics import RUN_METRICS, SAVING_METRICS
+from spanbench_analyzer.notes import Note
 from spanbench_analyzer.stats.intervals import savings_interval
+from .runs.cells import Cell, Cells, tidy
 
-METRICS = ("token_proxy", *TIMES, "input_tokens")
+if TYPE_CHECKING:
+    from polars import DataFrame
+
 Pair = tuple[Cell, Cell]  # A scenario in the baseline mode, and in the candidate mode.
 
 _RANKED = 3
-_MAX_RUN_CAVEATS = 5
+
+
+def _with_metrics(kind: type) -> Any:
+    """A base class that has a field for each metric."""
+    return defstruct("ByMetric", [(name, kind) for name in SAVING_METRICS], kw_only=True)
 
 
 class Figures(Struct):
@@ -30,14 +36,10 @@ class Saving(Figures):
     scenario_count: int
 
 
-class ScenarioResult(Struct):
+class ScenarioResult(_with_metrics(Figures)):  # type: ignore[misc]
     scenario_id: str
     scenario_name: str | None
     savings_pct: float | None  # Of token_proxy.
-    token_proxy: Figures
-    time_to_first_good_answer_ms: Figures
-    time_to_full_proof_ms: Figures
-    input_tokens: Figures
     baseline_runs: int
     candidate_runs: int
     baseline_revision: str | None
@@ -63,13 +65,9 @@ class FailedRun(Struct):
     mode: str
 
 
-class Comparison(Struct):
+class Comparison(_with_metrics(Saving)):  # type: ignore[misc]
     mode: str
     scenario_count: int
-    token_proxy: Saving
-    time_to_first_good_answer_ms: Saving
-    time_to_full_proof_ms: Saving
-    input_tokens: Saving
     best: list[Ranked]
     worst: list[Ranked]
     scenarios: list[ScenarioResult]
@@ -79,18 +77,18 @@ class Comparison(Struct):
     payback_runs: int | None  # Null when setup is unknown, is already counted, or is never paid back.
     money_saved_per_1000_runs: float | None
     money_metric: str | None  # Which tokens were priced.
-    caveats: list[str]
+    caveats: list[Note]
     claim: str = "internal-only"
-    claim_reasons: list[str] = []
-    claim_steps: list[str] = []  # What would make it claimable.
-    quote: str | None = None  # A sentence to publish; only a public claim has one.
+    claim_reasons: list[Note] = field(default_factory=list)
+    claim_steps: list[Note] = field(default_factory=list)  # What would make it claimable.
+    quote: Note | None = None  # A sentence to publish; only a public claim has one.
 
 
 def is_warm(mode: str) -> bool:
     return mode == "warm" or mode.endswith("_warm")
 
 
-def pairs_of(cells: Mapping[tuple[str, str], Cell], baseline_mode: str, mode: str) -> list[Pair]:
+def pairs_of(cells: Cells, baseline_mode: str, mode: str) -> list[Pair]:
     return [
         (base, cell)
         for cell in cells.values()
@@ -100,33 +98,32 @@ def pairs_of(cells: Mapping[tuple[str, str], Cell], baseline_mode: str, mode: st
 
 
 def compare_modes(
-    cells: Mapping[tuple[str, str], Cell], baseline_mode: str, mode: str, price_per_million: float | None
+    runs: "DataFrame", cells: Cells, baseline_mode: str, mode: str, price_per_million: float | None = None
 ) -> Comparison:
-    pairs = pairs_of(cells, baseline_mode, mode)
+    pairs, medians = pairs_of(cells, baseline_mode, mode), _paired_medians(runs, baseline_mode, mode)
     own = [cell for cell in cells.values() if cell.mode in (baseline_mode, mode)]
-    scenarios = [_scenario_result(*pair) for pair in pairs]
-    savings = {metric: _saving(pairs, metric) for metric in METRICS}
-    best, worst = _rankings(scenarios)
-    setups = [setup for _, cell in pairs if (setup := cell.medians["setup_ms"]) is not None]
+    columns = medians.select("scenario_id", "metric", "baseline", "candidate", "savings_pct")
+    figures = {(row[0], row[1]): Figures(tidy(row[2]), tidy(row[3]), row[4]) for row in columns.rows()}
+    totals = _totals(medians)
+    savings = {name: _saving(totals.get(name)) for name in SAVING_METRICS}
+    # What one run saves, by the metrics that every scenario knows.
+    saved = {name: total["mean_saved"] for name, total in totals.items() if total["count"] == len(pairs)}
+    setups = [cell.setup_ms for _, cell in pairs if cell.setup_ms is not None]
     setup_ms = math.fsum(setups) / len(setups) if setups and len(setups) == len(pairs) else None
+    saved_ms = saved.get("time_to_full_proof_ms", saved.get("wall_ms", 0)) if is_warm(mode) else 0
     # The proxy leaves out tool schemas and resent history, so real usage is the price wherever it is known.
-    priced = (
-        "input_tokens" if pairs and savings["input_tokens"].scenario_count == len(pairs) else "token_proxy"
-    )
-    tokens_saved = _saved_per_run(pairs, priced)
+    priced = "input_tokens" if "input_tokens" in saved else "token_proxy"
     money = (
-        None if price_per_million is None or tokens_saved is None else tokens_saved * price_per_million / 1000
+        saved[priced] * price_per_million / 1000
+        if priced in saved and price_per_million is not None
+        else None
     )
     return Comparison(
         mode=mode,
         scenario_count=len(pairs),
-        token_proxy=savings["token_proxy"],
-        time_to_first_good_answer_ms=savings["time_to_first_good_answer_ms"],
-        time_to_full_proof_ms=savings["time_to_full_proof_ms"],
-        input_tokens=savings["input_tokens"],
-        best=best,
-        worst=worst,
-        scenarios=scenarios,
+        best=_ranking(medians, best_first=True),
+        worst=_ranking(medians, best_first=False),
+        scenarios=[_scenario_result(*pair, figures) for pair in pairs],
         unpaired=[
             Unpaired(scenario_id, wanted)
             for scenario_id in dict.fromkeys(cell.scenario_id for cell in own)
@@ -137,103 +134,90 @@ def compare_modes(
             FailedRun(run, cell.scenario_id, cell.mode) for cell in own for run in cell.failed_run_ids
         ],
         setup_ms=tidy(setup_ms, 3),
-        payback_runs=_payback_runs(pairs, setup_ms) if is_warm(mode) else None,
+        payback_runs=math.ceil(round(setup_ms / saved_ms, 9))
+        if setup_ms is not None and saved_ms > 0
+        else None,
         money_saved_per_1000_runs=tidy(money, 4),
         money_metric=None if money is None else priced,
-        caveats=_caveats(pairs, savings),
+        caveats=_caveats(pairs, totals),
+        **savings,
     )
 
 
-def _figures(baseline: float | None, candidate: float | None) -> Figures:
-    saved = 100 * (1 - candidate / baseline) if baseline and candidate is not None else None
-    return Figures(tidy(baseline), tidy(candidate), None if saved is None else round(saved, 2) + 0.0)
+def _paired_medians(runs: "DataFrame", baseline_mode: str, mode: str) -> "DataFrame":
+    """A row for each metric and each scenario that has ok runs in both modes."""
+    import polars as pl
+
+    value = pl.col("value")
+    base, candidate = (
+        runs.filter("is_ok", mode=wanted)
+        .unpivot(list(RUN_METRICS), index="scenario_id", variable_name="metric")
+        .group_by("scenario_id", "metric")
+        .agg(value.median().alias(side), sample=value.drop_nulls(), unknown=value.null_count())
+        for side, wanted in (("baseline", baseline_mode), ("candidate", mode))
+    )
+    paired = base.join(candidate, on=["scenario_id", "metric"]).sort("scenario_id")
+    saved = [_saved_pct(*row) for row in paired.select("baseline", "candidate").rows()]
+    return paired.with_columns(savings_pct=pl.Series(saved, dtype=pl.Float64))
 
 
-def _scenario_result(base: Cell, cell: Cell) -> ScenarioResult:
-    tokens, answer, proof, real = (_figures(base.medians[name], cell.medians[name]) for name in METRICS)
+def _totals(medians: "DataFrame") -> dict[str, dict[str, Any]]:
+    """By metric, over the scenarios where both modes know it."""
+    import polars as pl
+
+    known = medians.drop_nulls(["baseline", "candidate"]).group_by("metric")
+    totals = known.agg(
+        pl.col("baseline", "candidate").sum(),
+        pl.col("sample", "sample_right"),
+        mean_saved=(pl.col("baseline") - pl.col("candidate")).mean(),
+        unknown=(pl.col("unknown") + pl.col("unknown_right")).sum(),
+        count=pl.len(),
+    )
+    return {row["metric"]: row for row in totals.iter_rows(named=True)}
+
+
+def _ranking(medians: "DataFrame", best_first: bool) -> list[Ranked]:
+    known = medians.filter(metric="token_proxy").select("scenario_id", "savings_pct").drop_nulls()
+    ranked = known.sort("savings_pct", "scenario_id", descending=[best_first, False])
+    return [Ranked(*row) for row in ranked.head(min(_RANKED, max(1, known.height // 2))).rows()]
+
+
+def _saved_pct(baseline: float | None, candidate: float | None) -> float | None:
+    return round(100 * (1 - candidate / baseline), 2) + 0.0 if baseline and candidate is not None else None
+
+
+def _scenario_result(base: Cell, cell: Cell, figures: dict[tuple[str, str], Figures]) -> ScenarioResult:
     return ScenarioResult(
         scenario_id=cell.scenario_id,
         scenario_name=cell.scenario_name or base.scenario_name,
-        savings_pct=tokens.savings_pct,
-        token_proxy=tokens,
-        time_to_first_good_answer_ms=answer,
-        time_to_full_proof_ms=proof,
-        input_tokens=real,
+        savings_pct=figures[cell.scenario_id, "token_proxy"].savings_pct,
         baseline_runs=len(base.ok_run_ids),
         candidate_runs=len(cell.ok_run_ids),
         baseline_revision=base.revision,
         candidate_revision=cell.revision,
         baseline_quality=base.quality,
         candidate_quality=cell.quality,
-        setup_ms=tidy(cell.medians["setup_ms"], 3),
+        setup_ms=tidy(cell.setup_ms, 3),
+        **{name: figures[cell.scenario_id, name] for name in SAVING_METRICS},
     )
 
 
-def _known(pairs: list[Pair], metric: str) -> list[Pair]:
-    return [pair for pair in pairs if all(cell.samples[metric] for cell in pair)]
-
-
-def _totals(pairs: list[Pair], metric: str) -> tuple[float, float]:
-    base, candidate = (math.fsum(pair[side].medians[metric] or 0 for pair in pairs) for side in (0, 1))
-    return base, candidate
-
-
-def _saving(pairs: list[Pair], metric: str) -> Saving:
-    known = _known(pairs, metric)
-    if not known:
+def _saving(total: dict[str, Any] | None) -> Saving:
+    if total is None:
         return Saving(None, None, None, None, 0)
-    total = _figures(*_totals(known, metric))
-    bounds = savings_interval([(base.samples[metric], cell.samples[metric]) for base, cell in known])
+    base, candidate = total["baseline"], total["candidate"]
+    bounds = savings_interval(list(zip(total["sample"], total["sample_right"], strict=True)))
     ci95 = None if bounds is None else (round(bounds[0], 2) + 0.0, round(bounds[1], 2) + 0.0)
-    return Saving(total.baseline, total.candidate, total.savings_pct, ci95, len(known))
+    return Saving(tidy(base), tidy(candidate), _saved_pct(base, candidate), ci95, total["count"])
 
 
-def _saved_per_run(pairs: list[Pair], metric: str) -> float | None:
-    if not pairs or len(_known(pairs, metric)) < len(pairs):
-        return None
-    base, candidate = _totals(pairs, metric)
-    return (base - candidate) / len(pairs)
-
-
-def _payback_runs(pairs: list[Pair], setup_ms: float | None) -> int | None:
-    savings = (_saved_per_run(pairs, metric) for metric in ("time_to_full_proof_ms", "wall_ms"))
-    saved_ms = next((saving for saving in savings if saving is not None), None)
-    if setup_ms is None or saved_ms is None or saved_ms <= 0:
-        return None
-    return math.ceil(round(setup_ms / saved_ms, 9))
-
-
-def _rankings(scenarios: list[ScenarioResult]) -> tuple[list[Ranked], list[Ranked]]:
-    frame = pl.DataFrame(
-        {
-            "scenario_id": [s.scenario_id for s in scenarios],
-            "savings_pct": [s.savings_pct for s in scenarios],
-        },
-        schema={"scenario_id": pl.String, "savings_pct": pl.Float64},
-    ).drop_nulls()
-    places = min(_RANKED, max(1, frame.height // 2))
-    best, worst = (
-        [
-            Ranked(*row)
-            for row in frame.sort(frame.columns[::-1], descending=[down, False]).head(places).rows()
-        ]
-        for down in (True, False)
-    )
-    return best, worst
-
-
-def _caveats(pairs: list[Pair], savings: dict[str, Saving]) -> list[str]:
+def _caveats(pairs: list[Pair], totals: dict[str, dict[str, Any]]) -> list[Note]:
     caveats = []
-    for metric, saving in savings.items():
-        if 0 < saving.scenario_count < len(pairs):
-            caveats.append(f"{metric} covers {saving.scenario_count} of {len(pairs)} scenarios")
-        cells = [cell for pair in _known(pairs, metric) for cell in pair]
-        if unknown := sum(len(cell.ok_run_ids) - len(cell.samples[metric]) for cell in cells):
-            caveats.append(f"{metric} is unknown for {unknown} of the ok runs, which its medians leave out")
+    for total in (totals[name] for name in SAVING_METRICS if name in totals):
+        if total["count"] < len(pairs):
+            caveats.append(Note("covers_some", metric=total["metric"], part=total["count"], whole=len(pairs)))
+        if total["unknown"]:
+            caveats.append(Note("medians_leave_out", metric=total["metric"], runs=total["unknown"]))
     if mixed := sum(base.revision != cell.revision for base, cell in pairs):
-        caveats.append(f"the two modes ran at different revisions in {mixed} of {len(pairs)} scenarios")
-    noted = Counter((cell.mode, caveat) for pair in pairs for cell in pair for caveat in cell.caveats)
-    caveats += [f"in runs of {mode}, {caveat}" for (mode, caveat), _ in noted.most_common(_MAX_RUN_CAVEATS)]
-    if len(noted) > _MAX_RUN_CAVEATS:
-        caveats.append(f"the run records have {len(noted) - _MAX_RUN_CAVEATS} more kinds of caveat")
+        caveats.append(Note("mixed_revisions", part=mixed, whole=len(pairs)))
     return caveats

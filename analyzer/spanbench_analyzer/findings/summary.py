@@ -1,19 +1,23 @@
 """The summary: everything that `analyze summarize` reports, as one value that renderers only format."""
 
-import msgspec
 from msgspec import Struct, field
 
 from spanbench_analyzer.engine.cache.manifest import SkippedLine
+from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.evidence import Evidence, evidence_of
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import Selection
-from spanbench_analyzer.findings.claims import judge_claim
-from spanbench_analyzer.findings.http.pages import HttpEntry, http_summary
-from spanbench_analyzer.findings.periods import PreviousPeriod, against_previous
-from spanbench_analyzer.findings.runs.cells import cells_of
-from spanbench_analyzer.findings.runs.context import Context, context_by_mode
-from spanbench_analyzer.findings.savings import Comparison, compare_modes, pairs_of
+from spanbench_analyzer.metrics import RUN_METRICS
+from spanbench_analyzer.notes import Note
 from spanbench_core.settings import CompareSettings
+from .claims import judge_claim
+from .http.pages import HttpEntry, http_summary
+from .periods import PreviousPeriod, against_previous
+from .runs.cells import cells_of, run_table
+from .runs.context import Context, context_by_mode, run_caveats
+from .savings import Comparison, compare_modes, pairs_of
+
+_MAX_CAVEATS = 5
 
 
 class SummaryOptions(Struct):
@@ -23,6 +27,7 @@ class SummaryOptions(Struct):
     price_per_million_tokens: float | None = None
     internal: str | None = None
     thresholds: CompareSettings = field(default_factory=CompareSettings)
+    metrics: list[str] = field(default_factory=lambda: list(RUN_METRICS))
 
 
 class Outlier(Struct):
@@ -57,7 +62,7 @@ class Summary(Struct):
 
 
 def selected_runs(replay: Replay, options: SummaryOptions) -> Replay:
-    return replay.with_runs_where(options.selection.condition(replay.baseline_mode))
+    return replay.narrowed(options.selection.condition(replay.baseline_mode))
 
 
 def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
@@ -65,6 +70,7 @@ def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
     statuses = runs.sql("SELECT status, count(*) AS count FROM runs GROUP BY status ORDER BY status")
     run_count = sum(row["count"] for row in statuses)
     outliers = runs.sql("FROM outliers ORDER BY abs(score) DESC, scenario_id, mode, run_id, metric")
+    previous = against_previous(replay, runs, options.selection, options.thresholds, options.metrics)
     (logged,) = replay.sql(
         "SELECT count(*) AS runs, count(started_at) AS dated, iso_time(max(started_at)) AS newest FROM runs"
     )
@@ -74,10 +80,10 @@ def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
         run_count=run_count,
         baseline_mode=replay.baseline_mode,
         skipped_lines=replay.skipped_lines,
-        previous_period=against_previous(replay, runs, options.selection, options.thresholds),
-        comparisons=_comparisons(replay, runs, options),
-        outliers=msgspec.convert(outliers, list[Outlier]),
-        http=http_summary(replay.of_http(), *options.selection.bounds_ns) if replay.has_http else [],
+        previous_period=previous,
+        comparisons=_comparisons(replay, runs, options) if run_count else [],
+        outliers=[Outlier(**row) for row in outliers if row["metric"] in options.metrics],
+        http=http_summary(replay, options.selection),
         context=context_by_mode(runs),
         status_counts={row["status"]: row["count"] for row in statuses},
         runs_outside=logged["runs"] - run_count,
@@ -91,21 +97,22 @@ def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
 
 
 def _comparisons(whole: Replay, runs: Replay, options: SummaryOptions) -> list[Comparison]:
-    baseline, cells = whole.baseline_mode, cells_of(runs, "_current_runs")
+    baseline, cells = whole.baseline_mode, cells_of(table := run_table(runs, "_current_runs"))
     modes = {mode for _, mode in cells}
     if baseline not in modes:
         return []
-    logged = whole.sql("SELECT DISTINCT scenario_id, mode FROM runs ORDER BY ALL")
-    damaged = whole.damaged_runs
+    logged = whole.sql("SELECT DISTINCT scenario_id, mode FROM runs")
     comparisons = []
     for mode in sorted(modes - {baseline}):
         shown = {scenario_id for scenario_id, own in cells if own in (baseline, mode)}
-        hidden = [
-            r["scenario_id"]
-            for r in logged
-            if r["mode"] in (baseline, mode) and r["scenario_id"] not in shown
-        ]
-        comparison = compare_modes(cells, baseline, mode, options.price_per_million_tokens)
-        judge_claim(comparison, pairs_of(cells, baseline, mode), baseline, hidden, damaged, options.internal)
+        hidden = sorted({row["scenario_id"] for row in logged if row["mode"] in (baseline, mode)} - shown)
+        pairs = pairs_of(cells, baseline, mode)
+        comparison = compare_modes(table, cells, baseline, mode, options.price_per_million_tokens)
+        compared = [run_id for pair in pairs for cell in pair for run_id in cell.ok_run_ids]
+        noted = run_caveats(runs, f"run_id IN {text_rows(compared)}")
+        comparison.caveats += [Note("in_runs", caveat=note, **note.values) for note in noted[:_MAX_CAVEATS]]
+        if len(noted) > _MAX_CAVEATS:
+            comparison.caveats.append(Note("more_caveats", kinds=len(noted) - _MAX_CAVEATS))
+        judge_claim(comparison, pairs, baseline, hidden, whole.damaged_runs, options.internal)
         comparisons.append(comparison)
     return comparisons

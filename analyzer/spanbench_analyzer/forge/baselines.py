@@ -1,58 +1,56 @@
 """Chooses the baseline: the task's newest for a page, whether it is in the log or only in a file."""
 
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from spanbench_analyzer.engine.replay import Replay
-from spanbench_analyzer.forge.files import BaselineFields, BrainFile, Subject, file_paths, read_file
 from spanbench_core.errors import InputError
 from spanbench_core.fields import parse_time
+from .files import BaselineFields, BrainFile, Subject, file_paths, read_file
+
+UrlKey = Callable[[str], str]  # Raises InputError for what is no URL.
 
 
-@dataclass(frozen=True)
-class Page:
-    """What is asked for: a name if there is one, else a URL."""
-
-    name: str | None
-    url_key: str | None
-    key_of: Callable[[str], str]  # Gives the key of a URL that a file names.
-
-    def is_subject_of(self, subject: Subject | None) -> bool | None:
-        """None when the file does not say."""
-        if subject is None:
-            return None
-        if self.name is not None:
-            return subject.name == self.name
-        try:
-            return self.url_key is None or self.url_key == (subject.url_key or self.key_of(subject.url))
-        except InputError:
-            return False  # The script took any text for a URL.
+def url_key_of(subject: Subject, url_key: UrlKey) -> str:
+    try:
+        return subject.url_key or url_key(subject.url)
+    except InputError:
+        return subject.url  # The curl script took any text for a URL.
 
 
-@dataclass(frozen=True)
-class LoggedBaseline:
+class LoggedBaseline(NamedTuple):
     measurement_id: str
     file: str | None
 
 
-@dataclass(frozen=True)
-class FileBaseline:
+class FileBaseline(NamedTuple):
     fields: BaselineFields
     time_ns: int
     file: str
 
 
-def choose_baseline(replay: Replay, task: Path, page: Page) -> LoggedBaseline | FileBaseline | None:
+def choose_baseline(
+    replay: Replay, task: Path, page: Subject, url_key: UrlKey
+) -> LoggedBaseline | FileBaseline | None:
     """A damaged file that may be the newest is an error, since an older one would pass for it."""
+
+    @functools.cache
+    def page_key(*parts: str | None) -> object:
+        return replay.sql("SELECT page_key(?::TEXT, ?, ?) AS key", parts)[0]["key"]
+
+    def key_of(subject: Subject) -> object:
+        return page_key(subject.name, subject.method, url_key_of(subject, url_key))
+
     logged = replay.sql(
         """
         SELECT measurement_id, start_ns, source_file FROM measurements
-        WHERE purpose = 'baseline' AND task = $1 AND if($2::VARCHAR IS NULL, url_key = $3, name = $2)
+        WHERE purpose = 'baseline' AND task = ? AND page_key = ?
             AND coalesce(error_type, 'log') = 'log'  -- Never a refused page; a damaged one fails the check.
         ORDER BY start_ns DESC, measurement_id
         """,
-        [task.name, page.name, page.url_key],
+        [task.name, key_of(page)],
     )
     known = {row["measurement_id"] for row in logged}
     names: dict[str, str] = {}
@@ -61,7 +59,7 @@ def choose_baseline(replay: Replay, task: Path, page: Page) -> LoggedBaseline | 
         subject = file.subject
         if subject and subject.report_id and subject.report_id in known:
             names[subject.report_id] = file.path.name
-        elif page.is_subject_of(subject) is not False:
+        elif subject is None or key_of(subject) == key_of(page):
             unlogged.append(file)
     newest = max(unlogged, key=lambda file: (file.time_ns, file.path.name), default=None)
     # On a tie the file wins: it is the one that was used before, as it reads now.

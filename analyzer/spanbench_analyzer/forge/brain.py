@@ -31,24 +31,22 @@ def write_report(task: Path, kind: str, text: str, time_ns: int | None = None) -
     second = (time.time_ns() if time_ns is None else time_ns) // 10**9
     try:
         draft.write_bytes(text.encode(errors="replace"))
-        while not _claim(draft, path := folder / f"{_stamp(second)}-{kind}.md"):
+        while not _claim(draft, path := folder / report_name(kind, second)):
             second += 1
     finally:
         draft.unlink(missing_ok=True)
     return path
 
 
-def _stamp(second: int) -> str:
-    return time.strftime("%Y%m%d-%H%M%S", time.gmtime(second))
+def report_name(kind: str, second: int) -> str:
+    return time.strftime(f"%Y%m%d-%H%M%S-{kind}.md", time.gmtime(second))
 
 
 def _claim(draft: Path, path: Path) -> bool:
     try:
         try:
             os.link(draft, path)
-        except FileExistsError:
-            raise
-        except OSError:  # A file system without hard links.
+        except OSError:  # The name is taken, or the file system has no hard links.
             path.touch(exist_ok=False)
             os.replace(draft, path)
     except FileExistsError:

@@ -5,9 +5,7 @@ import subprocess
 from pathlib import Path
 
 from spanbench_core.errors import remark
-
-# Inside a git hook these name the project's repository, not the brain's.
-_OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+from spanbench_core.git import git
 
 
 def commit_files(brain: Path, written: list[Path], message: str) -> None:
@@ -18,24 +16,14 @@ def commit_files(brain: Path, written: list[Path], message: str) -> None:
         return
     try:
         # This leaves out what the brain ignores, which `git add` would refuse.
-        names = _git(root, "ls-files", "-z", "--others", "--modified", "--exclude-standard", "--", *inside)
+        names = git(
+            "ls-files", "-z", "--others", "--modified", "--exclude-standard", "--", *inside, folder=root
+        )
         if files := [os.fsdecode(name) for name in names.split(b"\0") if name]:
-            _git(root, "add", "--", *files)
-            _git(root, "commit", "--quiet", "--message", message, "--", *files)
+            git("add", "--", *files, folder=root)
+            git("commit", "--quiet", "--message", message, "--", *files, folder=root)
     except subprocess.CalledProcessError as error:
         reason = error.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         remark(f"{brain}: the files are written but not committed ({reason}). Commit them yourself.")
     except (OSError, subprocess.TimeoutExpired):
         remark(f"{brain}: the files are written but not committed, as git is missing or hangs.")
-
-
-def _git(root: Path, *arguments: str | Path) -> bytes:
-    return subprocess.run(
-        ["git", "--literal-pathspecs", *arguments],
-        cwd=root,
-        env={name: value for name, value in os.environ.items() if name not in _OTHER_REPOSITORY},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        check=True,
-        timeout=60,
-    ).stdout

@@ -1,13 +1,11 @@
 """The task's conductor.log: reads whether the eval passed, and appends what a check found."""
 
-import codecs
 import re
 from pathlib import Path
 from urllib.parse import quote
 
-from spanbench_analyzer.findings.http.checks import Check
 from spanbench_core.errors import InputError
-from spanbench_core.reading import encoding_of, open_text
+from spanbench_core.reading import append_lines, open_text
 
 FILE_NAME = "conductor.log"
 _PASSED = "P4.4-EVAL-PASS"
@@ -35,31 +33,14 @@ def require_passed_eval(path: Path) -> None:
         raise InputError(f"{path}:{last[0]}: the last eval marker is [{last[1]}], not [{_PASSED}]. {remedy}")
 
 
-def append_findings(path: Path, check: Check) -> bool:
-    """Add a line for each metric that regressed or improved. Says whether there was any."""
-    task = re.sub(r"[\s%]", lambda match: quote(match[0]), check.current.task)
-    deltas = {change.metric: change.delta_pct for change in check.metrics}
-    text = "".join(
-        f"{check.timestamp} [BENCHMARK-{check.verdict}] task_id={task} metric={metric} "
-        f"delta={'n/a' if deltas[metric] is None else f'{deltas[metric]:.1f}%'}\n"
-        for metric in check.regressed or check.improved
+def append_findings(path: Path, timestamp: str, verdict: str, deltas: dict[str, float | None]) -> None:
+    """Add a line for each metric that regressed or improved, with its change in percent."""
+    task = re.sub(r"[\s%]", lambda match: quote(match[0]), path.parent.name)
+    append_lines(
+        path,
+        (
+            f"{timestamp} [BENCHMARK-{verdict}] task_id={task} metric={metric} "
+            f"delta={'n/a' if delta is None else f'{delta:.1f}%'}"
+            for metric, delta in deltas.items()
+        ),
     )
-    if not text:
-        return False
-    with open(path, "a+b") as file:
-        size = file.tell()
-        file.seek(0)
-        encoding = _without_mark(file.read(4))
-        newline = "\n".encode(encoding)
-        file.seek(max(0, size - len(newline)))
-        cut = size > 0 and file.read() != newline
-        file.write((newline if cut else b"") + text.encode(encoding, errors="replace"))
-    return True
-
-
-def _without_mark(head: bytes) -> str:
-    """The file's own encoding, in the form that adds no second byte-order mark."""
-    encoding = encoding_of(head).removesuffix("-sig")
-    if encoding in ("utf-16", "utf-32"):
-        return encoding + ("-le" if head.startswith(codecs.BOM_UTF16_LE) else "-be")
-    return encoding

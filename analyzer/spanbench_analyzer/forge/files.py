@@ -14,7 +14,7 @@ from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
-from spanbench_analyzer.findings.http.checks import Verdict
+from spanbench_analyzer.stats.judge import Verdict
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Count, Name, convert, fold, parse_time
 from spanbench_core.reading import read_text
@@ -30,6 +30,7 @@ class Subject(Struct, kw_only=True):
 
     url: Name
     name: str | None = None
+    method: Name = "GET"
     url_key: str | None = None
     report_id: str | None = None
 
@@ -42,7 +43,6 @@ class BaselineFields(Subject, kw_only=True):
     bundle_bytes: Count | None = None
     status: Count | None = None
     sample_count: Count = 1
-    method: Name = "GET"
     compressed: bool = False
     revision: str | None = None
     url_fingerprint: str | None = None

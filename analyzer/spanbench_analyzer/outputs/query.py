@@ -84,15 +84,13 @@ def write_result(replay: Replay, query: str, form: str, path: Path) -> None:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     with _result(replay, query) as result:
-        result.write_parquet(os.fspath(path.absolute()))
+        result.write_parquet(os.path.realpath(path))
 
 
 @contextmanager
 def _result(replay: Replay, query: str) -> Iterator[duckdb.DuckDBPyRelation]:
     try:
-        # SHOW TABLES and the catalogue's own tables name no view, yet should see them all.
-        about_views = re.search(r"\bshow\b|information_schema|duckdb_", query, re.I)
-        connection = replay.connection if about_views else replay.prepared(query)
+        connection = replay.connection
         statements = connection.extract_statements(query)
         if not statements or not all(map(_only_reads, statements)):
             raise InputError("only a query that reads is run here. To save a result, add --output FILE.")

@@ -35,7 +35,7 @@ def find_run(replay: Replay, given: str) -> str:
 def record_texts(replay: Replay, run_ids: list[str]) -> Iterator[tuple[str, bytes]]:
     """Each run's id and JSON. Events take one line each, which keeps long runs readable and small."""
     query = f"SELECT run_id, encode(record), encode(events) FROM _record_texts WHERE run_id IN {text_rows(run_ids)}"
-    result = replay.prepared("_record_texts").execute(query)
+    result = replay.prepared(query).execute(query)
     while rows := result.fetchmany(200):
         for run_id, record, events in rows:
             listed = b"[\n    %s\n  ]" % events if events else b"[]"

@@ -1,35 +1,68 @@
 """Writes reports where people and programs look for them."""
 
+import contextlib
+import errno
 from pathlib import Path
 
 from filelock import FileLock
 
 from spanbench_analyzer.engine.replay import Replay
+from spanbench_analyzer.findings.http.pages import measurements_by_page
+from spanbench_analyzer.findings.runs.spread import runs_by_scenario
+from spanbench_analyzer.findings.runs.timelines import courses_of
 from spanbench_analyzer.findings.summary import Summary, selected_runs
+from spanbench_analyzer.findings.trends import page_history
 from spanbench_analyzer.forge.brain import write_report
-from spanbench_analyzer.outputs.records import sync_record_files
-from spanbench_analyzer.render.formats.data import to_json
+from spanbench_analyzer.render.formats.data import sealed_json
+from spanbench_analyzer.render.summary import summary_markdown
+from spanbench_core.errors import remark
 from spanbench_core.store import replace_file
+from .records import sync_record_files
+
+MAX_PAGE_BYTES = 4_000_000
 
 
-def write_summary(
-    replay: Replay, summary: Summary, markdown: str, folder: Path, page: str | None = None
-) -> None:
-    """summary.json, summary.md and a JSON per run. Two at once take turns, so the files agree."""
-    folder.mkdir(parents=True, exist_ok=True)
+def summary_page(replay: Replay, summary: Summary) -> str:
+    """The same log and options give the same text. Every limit is halved until the page fits."""
+    from spanbench_analyzer.render.html.page import to_html
+
+    scenarios = runs_by_scenario(replay, summary)
+    pages = [(rows, page_history(rows)) for rows in measurements_by_page(replay, summary.options.selection)]
+    for share in (0.5**halvings for halvings in range(11)):
+        page = to_html(summary, scenarios, courses_of(replay, scenarios, share), pages, share)
+        if len(page.encode()) <= MAX_PAGE_BYTES:
+            break
+    return page
+
+
+def publish(replay: Replay, summary: Summary, out: Path | None, task: Path, html: bool) -> list[Path]:
+    """Write a summary's files, and name the main ones. A read-only store costs only its default files."""
+    folder, markdown, written = out or replay.store.reports, summary_markdown(summary), []
     run_ids = [row["run_id"] for row in selected_runs(replay, summary.options).sql("SELECT run_id FROM runs")]
-    with FileLock(folder / ".lock"):
-        sync_record_files(replay, folder / "runs", {run: summary.evidence.spans[run] for run in run_ids})
-        replace_file(folder / "summary.json", to_json(summary))
-        replace_file(folder / "summary.md", markdown.encode())
-        if page is not None:
-            replace_file(folder / "summary.html", page.encode())
+    files = {"summary.json": sealed_json(summary), "summary.md": markdown.encode()}
+    files |= {"summary.html": summary_page(replay, summary).encode()} if html else {}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock"):  # Two at once take turns, so the files agree.
+            sync_record_files(replay, folder / "runs", {run: summary.evidence.spans[run] for run in run_ids})
+            for name, content in files.items():
+                replace_file(folder / name, content)
+        written += [folder / name for name in files if name != "summary.md"]
+        written.append(file_in_brain(task, "summary", markdown, files["summary.json"]))
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS) or (not written and (out or html)):
+            raise
+        remark(f"{error.filename}: {error.strerror}, so it was not written. --out DIR writes elsewhere.")
+    return written
 
 
-def file_in_brain(task: Path, kind: str, markdown: str, data: object) -> Path:
-    """Keep a report, with its JSON beside it for `analyze verify`. The same report is kept once."""
-    newest = max((task / "benchmarks").glob(f"*-{kind}.md"), default=None)
-    is_kept = newest is not None and newest.read_bytes() == markdown.encode()
-    path = newest if newest and is_kept else write_report(task, kind, markdown)
-    replace_file(path.with_suffix(".json"), to_json(data))
+def file_in_brain(task: Path, kind: str, markdown: str, data: bytes) -> Path:
+    """Keep a report, with its JSON beside it for `analyze verify`. No kept file is ever written again."""
+    wanted = {".md": markdown.encode(), ".json": data}
+    if newest := max((task / "benchmarks").glob(f"*-{kind}.md"), default=None):
+        with contextlib.suppress(FileNotFoundError):
+            if all(newest.with_suffix(suffix).read_bytes() == content for suffix, content in wanted.items()):
+                return newest
+    path = write_report(task, kind, markdown)
+    replace_file(path.with_suffix(".json"), data)
     return path

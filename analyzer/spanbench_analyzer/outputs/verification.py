@@ -1,12 +1,13 @@
-"""Confirms a report by making it again from the spans that it rests on."""
+"""Confirms a report by making it again from the spans that it rests on.
 
-import difflib
-import itertools
+A report's seal shows whether it is as it was written. One that is, or that is too old to have a seal, is held
+only to the figures that it stated. An edited one is held to today's report in every detail.
+"""
+
 import json
 import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -14,20 +15,31 @@ from msgspec import Struct
 from spanbench_analyzer.engine.cache.manifest import SkippedLine
 from spanbench_analyzer.engine.evidence import Evidence, as_it_stood
 from spanbench_analyzer.engine.replay import replay
+from spanbench_analyzer.findings.http.checks import evidence, load_baseline, load_check
 from spanbench_analyzer.findings.revisions import PatchOptions, judge_patch
 from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
-from spanbench_analyzer.render.checks import report_text
-from spanbench_analyzer.render.formats.data import to_json
+from spanbench_analyzer.metrics import RUN_METRICS
+from spanbench_analyzer.render.checks import report_markdown
+from spanbench_analyzer.render.formats.data import seal_of, to_json
 from spanbench_analyzer.render.revisions import patch_markdown
 from spanbench_analyzer.render.summary import summary_markdown
 from spanbench_core.errors import InputError
 from spanbench_core.reading import parse_json, read_table, read_text
 from spanbench_core.store import Store
+from .differences import in_fields, in_lines
 
 _NOT_A_REPORT = (
     "this cannot be verified. Give a summary's or comparison's .json or .md, or a baseline or check in the "
     "brain. For an HTML page or a pull request comment, give the report that was written with it."
 )
+_SEAL = re.compile(r'^seal: "?(\w+)"?[ \t]*\n', re.M)
+# Those of a report that does not list its own.
+_UNLISTED_METRICS = "token_proxy input_tokens time_to_first_good_answer_ms time_to_full_proof_ms wall_ms"
+
+
+class Outcome(NamedTuple):
+    differences: list[str]  # Empty when the report holds.
+    is_corrected: bool = False  # The report and its spans are untouched, so only spanbench has changed.
 
 
 class _Recipe(Struct):
@@ -42,20 +54,21 @@ class _Recipe(Struct):
     skipped: list[SkippedLine] = []
 
 
-def verify(path: Path, store: Store) -> list[str]:
-    """What differs between the report and the log; nothing when it holds."""
+def verify(path: Path, store: Store) -> Outcome:
     text = read_text(path)
     if not store.log.is_dir():
         raise InputError(f"{store.root} has no log to verify {path} against. Name its store with --store.")
     if text.lstrip().startswith("{"):
-        stated = parse_json(text, path)
-        return _compare(stated, path, store, None)
+        return _verify_runs(parse_json(text, path), path, store, None)
     if report_id := re.search(r'^report_id: "?(\w+)', text, re.M):
         history = replay(store, "http")
-        try:
-            return list(_line_differences(text, report_text(history, report_id[1])))
-        except InputError as error:
-            return [str(error)]
+        if not (result := load_check(history, report_id[1]) or load_baseline(history, report_id[1])):
+            return Outcome([f'{store.log}: has no baseline or check "{report_id[1]}". Check --store.'])
+        digest = evidence(history, result)
+        differences, is_intact = _in_markdown(
+            text, report_markdown(result, digest), json.loads(to_json(result))
+        )
+        return Outcome(differences, bool(is_intact) and digest in text)
     if not re.search(r"^type: (summary|compare)$", text, re.M):
         raise InputError(f"{path}: {_NOT_A_REPORT}")
     data = path.with_suffix(".json")
@@ -63,59 +76,53 @@ def verify(path: Path, store: Store) -> list[str]:
         raise InputError(
             f"{path}: its evidence is listed in {data.name}, which is missing. Put it beside it."
         )
-    return _compare(read_table(data), data, store, text)
+    return _verify_runs(read_table(data), data, store, text)
 
 
-def _compare(stated: Any, path: Path, store: Store, markdown: str | None) -> list[str]:
+def _verify_runs(stated: Any, path: Path, store: Store, markdown: str | None) -> Outcome:
     try:
         recipe = msgspec.convert(stated, _Recipe)
         kind = PatchOptions if recipe.type == "compare" else SummaryOptions
-        options: Any = msgspec.convert(recipe.options, kind)
+        options: Any = msgspec.convert({"metrics": _UNLISTED_METRICS.split(), **recipe.options}, kind)
     except msgspec.ValidationError:
         raise InputError(f"{path}: {_NOT_A_REPORT}") from None
-    history = as_it_stood(replay(store, baseline_mode=recipe.baseline_mode), recipe.evidence)
+    if unknown := sorted(set(options.metrics) - set(RUN_METRICS)):
+        raise InputError(
+            f'{path}: this spanbench has no metric "{unknown[0]}". Upgrade it, and verify again.'
+        )
+    history = replay(store, baseline_mode=recipe.baseline_mode, spans=as_it_stood(recipe.evidence))
     history.skipped_lines, history.first_skipped = recipe.skipped_lines, recipe.skipped
-    made: object
-    if isinstance(options, SummaryOptions):
-        made = summary = build_summary(history, options)
-        rendered = summary_markdown(summary)
-    else:
-        try:
-            made = result = judge_patch(history, options)
-        except InputError:
-            return ["the log no longer holds the runs of one side"]
-        rendered = patch_markdown(result)
-    replayed = json.loads(to_json(made))
-    spans, logged = stated.pop("evidence"), replayed.pop("evidence")
-    differences = [
+    try:
+        made: Any = (
+            build_summary(history, options) if kind is SummaryOptions else judge_patch(history, options)
+        )
+    except InputError:
+        return Outcome(["the log no longer holds the runs of one side"])
+    today, seal = json.loads(to_json(made)), stated.pop("seal", None)
+    is_intact = None if seal is None else seal == seal_of(stated)
+    spans, logged = stated.pop("evidence"), today.pop("evidence")
+    in_log = [
         f"the spans of {unit} {'have changed' if unit in logged['spans'] else 'are not in the log'}"
         for unit, entry in spans["spans"].items()
         if logged["spans"].get(unit) != entry
     ]
-    if not differences and spans["digest"] != logged["digest"]:
-        differences.append("the list of evidence was edited")
-    if markdown is not None:
-        return [*_line_differences(markdown, rendered), *differences]
-    return [*_field_differences(stated, replayed, ""), *differences]
+    if not in_log and spans["digest"] != logged["digest"]:
+        in_log.append("the list of evidence was edited")
+    if markdown is None:
+        differences = list(in_fields(stated, today, False)) or list(
+            in_fields(stated, today, is_intact is False)
+        )
+    else:
+        rendered = summary_markdown(made) if kind is SummaryOptions else patch_markdown(made)
+        differences, is_text_intact = _in_markdown(markdown, rendered, today)
+        is_intact = is_intact and is_text_intact
+    return Outcome(differences + in_log, bool(is_intact) and not in_log)
 
 
-def _field_differences(stated: Any, replayed: Any, place: str) -> Iterator[str]:
-    if isinstance(stated, dict) and isinstance(replayed, dict):
-        for key in stated | replayed:
-            pair = stated.get(key, "no such field"), replayed.get(key, "no such field")
-            yield from _field_differences(*pair, f"{place}.{key}")
-    elif isinstance(stated, list) and isinstance(replayed, list) and len(stated) == len(replayed):
-        for index, pair in enumerate(zip(stated, replayed, strict=True)):
-            yield from _field_differences(*pair, f"{place}[{index}]")
-    elif stated != replayed:
-        yield f"{place[1:]}: the report says {json.dumps(stated):.200}, the log gives {json.dumps(replayed):.200}"
-
-
-def _line_differences(stated: str, replayed: str) -> Iterator[str]:
-    ours, theirs = replayed.rstrip().split("\n"), [line.rstrip() for line in stated.rstrip().split("\n")]
-    matcher = difflib.SequenceMatcher(None, theirs, [line.rstrip() for line in ours], autojunk=False)
-    for change, start, end, our_start, our_end in matcher.get_opcodes():
-        if change != "equal":
-            pairs = itertools.zip_longest(theirs[start:end], ours[our_start:our_end], fillvalue="")
-            for number, (said, given) in enumerate(pairs, start + 1):
-                yield f'line {number}: the report says "{said}", the log gives "{given}"'
+def _in_markdown(text: str, rendered: str, data: Any) -> tuple[list[str], bool | None]:
+    """The differences, and whether the text is as it was written; None if it has no seal."""
+    is_intact = seal[1] == seal_of(_SEAL.sub("", text).split()) if (seal := _SEAL.search(text)) else None
+    text, rendered = (_SEAL.sub("\n", side) for side in (text, rendered))  # Line numbers stay.
+    return list(in_lines(text, rendered, False, data)) or list(
+        in_lines(text, rendered, is_intact is False, data)
+    ), is_intact

@@ -1,53 +1,36 @@
 """What a baseline and a check say, on the terminal and in their brain files."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 
-from spanbench_analyzer.engine.replay import Replay
-from spanbench_analyzer.findings.http.checks import Check, Measurement, evidence, load_baseline, load_check
-from spanbench_analyzer.render.formats.document import (
-    UNKNOWN,
-    Block,
-    Bullets,
-    Heading,
-    Paragraph,
-    Table,
-    number,
-    percent,
-    short_revision,
-)
-from spanbench_analyzer.render.formats.junit import Case
-from spanbench_analyzer.render.formats.markdown import to_markdown
-from spanbench_core.errors import InputError
+from spanbench_analyzer.findings.http.checks import Check, Measurement
+from spanbench_analyzer.findings.http.pages import HttpEntry
+from spanbench_analyzer.findings.trends import PageHistory
+from spanbench_analyzer.metrics import HTTP_METRICS
+from .figures import UNKNOWN, number, percent, short_revision
+from .formats.document import Block, Bullets, Heading, Paragraph, Table
+from .formats.junit import Case
+from .formats.markdown import to_markdown
 
-_LABELS = {"ttfb": "TTFB", "total": "Total", "size": "Size", "bundle": "Bundle"}
+_LABELS = {metric.key: metric.label[0].upper() + metric.label[1:] for metric in HTTP_METRICS.values()}
 _MAX_ASSETS_SHOWN = 20
 
 
-def report_text(replay: Replay, report_id: str) -> str:
-    """A baseline's or a check's brain file, from the log alone."""
-    replay = replay.of_http()
-    result = load_check(replay, report_id) or load_baseline(replay, report_id)
-    if result is None:
-        raise InputError(f'{replay.store.log}: has no baseline or check "{report_id}". Check --store.')
-    return text_of(replay, result)
-
-
-def text_of(replay: Replay, result: Check | Measurement) -> str:
+def report_markdown(result: Check | Measurement, evidence: str) -> str:
+    """A baseline's or a check's brain file."""
     if isinstance(result, Measurement):
-        digest = evidence(replay, result)
-        return to_markdown(baseline_blocks(result), {**_baseline_fields(result), "evidence": digest})
-    digest = evidence(replay, result.current, result.baseline)
-    return to_markdown(check_blocks(result), {**_check_fields(result), "evidence": digest})
+        return to_markdown(baseline_blocks(result), {**_baseline_fields(result), "evidence": evidence})
+    return to_markdown(check_blocks(result), {**_check_fields(result), "evidence": evidence})
 
 
 def baseline_blocks(baseline: Measurement) -> list[Block]:
-    rows = [["Size", _amount(baseline.size_bytes, "bytes")]]
-    if baseline.bundle_bytes is not None:
-        rows.append(["Bundle", _amount(baseline.bundle_bytes, "bytes")])
-    times = [["TTFB", _amount(baseline.ttfb_ms, "ms")], ["Total", _amount(baseline.total_ms, "ms")]]
+    figures = [(metric, getattr(baseline, name)) for name, metric in HTTP_METRICS.items()]
+    rows = [
+        [_LABELS[metric.key], _amount(value, metric.unit)] for metric, value in figures if value is not None
+    ]
     return [
         Heading(f"Baseline: {_title(baseline)}", 1),
-        Table(["Metric", "Baseline"], times + rows),
+        Table(["Metric", "Baseline"], rows),
         *_spread({"Baseline": baseline}),
         *_bullets(baseline.caveats),
     ]
@@ -62,13 +45,8 @@ def ceiling_warnings(baseline: Measurement) -> list[str]:
 
 def check_blocks(check: Check) -> list[Block]:
     rows = [
-        [
-            _LABELS[change.metric],
-            _amount(change.baseline, change.unit),
-            _amount(change.current, change.unit),
-            _delta(change.delta_pct),
-        ]
-        for change in check.metrics
+        [_LABELS[c.metric], _amount(c.baseline, c.unit), _amount(c.current, c.unit), _delta(c.delta_pct)]
+        for c in check.metrics
     ]
     return [
         Heading(f"Check: {_title(check.current)}", 1),
@@ -100,6 +78,34 @@ def findings(check: Check) -> list[str]:
 def junit_case(check: Check) -> Case:
     message = " ".join(findings(check) + check.caveats) or "Within every threshold."
     return Case(check.current.task, check.current.name or check.url, check.verdict, message)
+
+
+def page_title(page: HttpEntry | PageHistory | Measurement) -> str:
+    return page.name or (page.url if page.method in (None, "GET") else f"{page.method} {page.url}")
+
+
+def http_blocks(entries: Sequence[HttpEntry]) -> list[Block]:
+    if not entries:
+        return []
+    columns = ["Page", "Newest", "TTFB ms", "Total ms", "Bytes", "Checks", "Regressions", "Errors"]
+    rows = [
+        [
+            page_title(entry),
+            entry.verdict or (UNKNOWN if entry.problem else "baseline"),
+            *map(
+                number, (entry.ttfb_ms, entry.total_ms, entry.size_bytes, sum(entry.verdict_counts.values()))
+            ),
+            *(number(entry.verdict_counts[verdict]) for verdict in ("REGRESSION", "ERROR")),
+        ]
+        for entry in entries
+    ]
+    notes = [
+        f"{page_title(entry)}: {note}"
+        for entry in entries
+        for note in (entry.problem and f"{entry.problem}.", *entry.caveats)
+        if note
+    ]
+    return [Heading("HTTP"), Table(columns, rows, "llrrrrrr"), *([Bullets(notes)] if notes else [])]
 
 
 def _baseline_fields(baseline: Measurement) -> dict[str, object]:
@@ -152,7 +158,7 @@ def _seconds(milliseconds: float | None) -> Decimal | None:
 
 
 def _title(measurement: Measurement) -> str:
-    return f"{measurement.name} ({measurement.url})" if measurement.name else measurement.url
+    return f"{measurement.name} ({measurement.url})" if measurement.name else page_title(measurement)
 
 
 def _amount(value: float | None, unit: str) -> str:
@@ -174,14 +180,10 @@ def _bullets(items: list[str]) -> list[Block]:
 
 def _assets(check: Check) -> list[Block]:
     grown = check.grown_assets
-    rows = [
-        [
-            asset.asset,
-            "new" if asset.baseline_bytes is None else _amount(asset.baseline_bytes, "bytes"),
-            _amount(asset.current_bytes, "bytes"),
-        ]
-        for asset in grown[:_MAX_ASSETS_SHOWN]
-    ]
+    rows = []
+    for asset in grown[:_MAX_ASSETS_SHOWN]:
+        before = "new" if asset.baseline_bytes is None else _amount(asset.baseline_bytes, "bytes")
+        rows.append([asset.asset, before, _amount(asset.current_bytes, "bytes")])
     if len(grown) > len(rows):
         rows.append([f"and {len(grown) - len(rows)} more", "", ""])
     return [Table(["Asset that grew", "Baseline", "Current"], rows)] if rows else []
@@ -195,15 +197,12 @@ def _spread(sides: dict[str, Measurement | None]) -> list[Block]:
                 getattr(measurement, f"{metric}_{end}_ms", None) for end in ("low", "high", "p95")
             )
             if measurement and low is not None:
-                interval = f"{number(low)} to {number(high)} ms"
-                rows.append(
-                    [
-                        f"{side} {_LABELS[metric]}",
-                        number(measurement.sample_count),
-                        interval,
-                        _amount(p95, "ms"),
-                    ]
+                figures = (
+                    number(measurement.sample_count),
+                    f"{number(low)} to {number(high)} ms",
+                    _amount(p95, "ms"),
                 )
+                rows.append([f"{side} {_LABELS[metric]}", *figures])
     return [Table(["Spread", "Samples", "95% interval of the median", "p95"], rows)] if rows else []
 
 

@@ -1,7 +1,9 @@
 """Blocks for "where the context went"."""
 
 from spanbench_analyzer.findings.runs.context import Context
-from spanbench_analyzer.render.formats.document import Block, Bullets, Table, counted, number, percent
+from .figures import counted, number, percent
+from .formats.document import Block, Bullets, Table
+from .wording import worded
 
 _MAX_TOOLS = 10
 _MAX_CAVEATS = 4
@@ -40,7 +42,7 @@ def context_blocks(context: Context) -> list[Block]:
     blocks: list[Block] = []
     if context.tools:
         rows = [
-            [tool.tool_name, *map(number, (tool.calls, tool.errors, tool.chars)), _share(tool.chars, context)]
+            [tool.tool_name, *map(number, (tool.calls, tool.errors, tool.chars)), percent(tool.share_pct)]
             for tool in context.tools[:_MAX_TOOLS]
         ]
         blocks.append(Table(["tool", "calls", "failed", "chars", "share"], rows))
@@ -60,12 +62,12 @@ def _notes(context: Context) -> list[str]:
     notes = []
     if len(context.tools) > _MAX_TOOLS:
         notes.append(f"{counted(len(context.tools) - _MAX_TOOLS, 'smaller tool')} not shown.")
-    for count, noun, chars in (
-        (context.repeat_reads, "repeat read", context.repeat_chars),
-        (context.failed_calls, "failed call", context.failed_chars),
+    for count, noun, chars, share in (
+        (context.repeat_reads, "repeat read", context.repeat_chars, context.repeat_pct),
+        (context.failed_calls, "failed call", context.failed_chars, context.failed_pct),
     ):
         if count and chars is not None:
-            notes.append(f"{counted(count, noun)} cost {number(chars)} chars ({_share(chars, context)}).")
+            notes.append(f"{counted(count, noun)} cost {number(chars)} chars ({percent(share)}).")
     return notes
 
 
@@ -79,14 +81,8 @@ def totals_notes(contexts: list[Context]) -> list[Block]:
             for what, count in unknown.items()
             if 0 < count < context.run_count
         ]
-        own += context.caveats[:_MAX_CAVEATS]
+        own += map(worded, context.caveats[:_MAX_CAVEATS])
         if len(context.caveats) > _MAX_CAVEATS:
             own.append("more caveats are in summary.json")
         notes += [f"In {context.mode}, {note}." for note in own]
     return [Bullets(notes)] if notes else []
-
-
-def _share(chars: int | None, context: Context) -> str:
-    return percent(
-        100 * chars / context.chars_surfaced if chars is not None and context.chars_surfaced else None
-    )

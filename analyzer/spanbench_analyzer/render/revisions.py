@@ -4,34 +4,19 @@ from collections.abc import Sequence
 
 from spanbench_analyzer.findings.revisions import PatchResult
 from spanbench_analyzer.findings.runs.changes import Change
-from spanbench_analyzer.render.formats.document import (
-    Block,
-    Bullets,
-    Heading,
-    Paragraph,
-    Table,
-    counted,
-    number,
-    percent,
-)
-from spanbench_analyzer.render.formats.junit import Case
-from spanbench_analyzer.render.formats.markdown import to_markdown
+from spanbench_analyzer.metrics import RUN_METRICS
+from .figures import counted, number, percent
+from .formats.document import Block, Bullets, Heading, Paragraph, Table
+from .formats.junit import Case
+from .formats.markdown import to_markdown
+from .wording import worded
 
 _ORDER = ("ERROR", "REGRESSION", "IMPROVEMENT", "PASS")
 
 
 def changes_table(changes: Sequence[Change]) -> Table:
     rows = [
-        [
-            c.verdict,
-            c.scenario_id,
-            c.mode,
-            c.metric,
-            _value(c.base),
-            _value(c.head),
-            percent(c.delta_pct, True),
-            c.note or "",
-        ]
+        [c.verdict, c.scenario_id, c.mode, c.metric, *_sides(c), percent(c.delta_pct, True), worded(c.note)]
         for c in sorted(changes, key=lambda change: _ORDER.index(change.verdict))
     ]
     return Table(
@@ -39,8 +24,9 @@ def changes_table(changes: Sequence[Change]) -> Table:
     )
 
 
-def _value(value: float | str | None) -> str:
-    return value if isinstance(value, str) else number(value)
+def _sides(change: Change) -> list[str]:
+    texts = [value if isinstance(value, str) else number(value) for value in (change.base, change.head)]
+    return [f"{a} of {b:,}" for a, b in zip(texts, change.out_of, strict=True)] if change.out_of else texts
 
 
 def patch_blocks(result: PatchResult, every_row: bool) -> list[Block]:
@@ -58,14 +44,7 @@ def patch_blocks(result: PatchResult, every_row: bool) -> list[Block]:
         blocks.append(changes_table(shown))
     if result.tools:
         rows = [
-            [
-                t.scenario_id,
-                t.mode,
-                t.tool_name,
-                "ms" if t.metric.endswith("_ms") else "tokens",
-                number(t.base),
-                number(t.head),
-            ]
+            [t.scenario_id, t.mode, t.tool_name, RUN_METRICS[t.metric].unit, number(t.base), number(t.head)]
             for t in result.tools
         ]
         columns = ["scenario", "mode", "tool", "per run", "before", "after"]
@@ -74,8 +53,8 @@ def patch_blocks(result: PatchResult, every_row: bool) -> list[Block]:
         [f"{counted(result.skipped_lines, 'log line')} could not be read"] if result.skipped_lines else []
     )
     if result.caveats or skipped:
-        blocks.append(Bullets(result.caveats + skipped))
-    return [*blocks, Paragraph(result.reason + "."), Paragraph(f"Verdict: {result.verdict}")]
+        blocks.append(Bullets([*map(worded, result.caveats), *skipped]))
+    return [*blocks, Paragraph(worded(result.reason) + "."), Paragraph(f"Verdict: {result.verdict}")]
 
 
 def patch_markdown(result: PatchResult) -> str:
@@ -96,10 +75,10 @@ def patch_cases(result: PatchResult) -> list[Case]:
             f"{c.scenario_id}.{c.mode}",
             c.metric,
             c.verdict,
-            f"{_value(c.base)} to {_value(c.head)} {c.note or ''}".strip(),
+            f"{' to '.join(_sides(c))} {worded(c.note)}".strip(),
         )
         for c in result.changes
     ]
     if result.verdict == "PASS" and result.exit_code:
-        cases.append(Case("patch", "require_improvement", "REGRESSION", result.reason))
+        cases.append(Case("patch", "require_improvement", "REGRESSION", worded(result.reason)))
     return cases

@@ -2,19 +2,12 @@
 
 from datetime import datetime
 
-from spanbench_analyzer.engine.replay import Row
+from spanbench_analyzer.findings import Row
 from spanbench_analyzer.findings.runs.context import Context
-from spanbench_analyzer.render.context import context_blocks, shortened
-from spanbench_analyzer.render.formats.document import (
-    UNKNOWN,
-    Block,
-    Bullets,
-    Heading,
-    Paragraph,
-    Table,
-    number,
-    short_revision,
-)
+from spanbench_analyzer.metrics import RUN_METRICS
+from .context import context_blocks, shortened
+from .figures import UNKNOWN, number, short_revision
+from .formats.document import Block, Bullets, Heading, Paragraph, Table
 
 _LISTED = {
     "calls": "tool_calls",
@@ -62,7 +55,10 @@ def run_blocks(run: Row, events: list[Row], context: Context) -> list[Block]:
         blocks.append(Paragraph(run["scenario_name"]))
     blocks += [
         Bullets(facts),
-        Table(["figure", "value"], [[name, number(run[name])] for name in _SHOWN.split()]),
+        Table(
+            ["figure", "value"],
+            [[name, number(run[name])] for name in dict.fromkeys([*_SHOWN.split(), *RUN_METRICS])],
+        ),
     ]
     if events:
         columns = ["#", "tool", "kind", "target", "ms", "chars", "files"]

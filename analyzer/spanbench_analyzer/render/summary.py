@@ -2,32 +2,18 @@
 
 from collections.abc import Sequence
 
-from spanbench_analyzer.findings.http.pages import http_blocks
 from spanbench_analyzer.findings.periods import PreviousPeriod
-from spanbench_analyzer.findings.savings import METRICS, Comparison, Ranked, Saving, is_warm
+from spanbench_analyzer.findings.savings import Comparison, Ranked, Saving, is_warm
 from spanbench_analyzer.findings.summary import Outlier, Summary
-from spanbench_analyzer.render.context import context_blocks, totals_notes, totals_table
-from spanbench_analyzer.render.formats.document import (
-    UNKNOWN,
-    Block,
-    Bullets,
-    Heading,
-    Paragraph,
-    Table,
-    counted,
-    interval,
-    number,
-    percent,
-)
-from spanbench_analyzer.render.formats.markdown import to_markdown
-from spanbench_analyzer.render.revisions import changes_table
+from spanbench_analyzer.metrics import RUN_METRICS, SAVING_METRICS
+from .checks import http_blocks
+from .context import context_blocks, totals_notes, totals_table
+from .figures import UNKNOWN, counted, interval, number, percent, period_text
+from .formats.document import Block, Bullets, Heading, Paragraph, Table
+from .formats.markdown import to_markdown
+from .revisions import changes_table
+from .wording import worded
 
-LABELS = {
-    "token_proxy": "token proxy",
-    "time_to_first_good_answer_ms": "first good answer (ms)",
-    "time_to_full_proof_ms": "full proof (ms)",
-    "input_tokens": "real input tokens",
-}
 # How many rows of a long list each format shows. summary.json holds them all.
 TERMINAL_ROWS = 6
 MARKDOWN_ROWS = 200
@@ -82,21 +68,13 @@ def scope_text(summary: Summary) -> str:
     chosen = summary.options.selection
     statuses = ", ".join(f"{count:,} {status}" for status, count in summary.status_counts.items())
     text = counted(summary.run_count, "run") + (f" ({statuses})" if statuses else "")
-    text += (f" from {chosen.since}" if chosen.since else "") + (
-        f" until {chosen.until}" if chosen.until else ""
-    )
-    filters = {
-        "scenario": chosen.scenarios,
-        "tag": chosen.tags,
-        "mode": chosen.modes,
-        "revision": chosen.revisions,
-    }
+    text += period_text(chosen.since, chosen.until)
+    filters = {name: getattr(chosen, f"{name}s") for name in ("scenario", "tag", "mode", "revision")}
     text += "".join(f"; {name} {' or '.join(values)}" for name, values in filters.items() if values) + "."
     if summary.runs_outside:
         text += f" The log has {counted(summary.runs_outside, 'more run')}"
-        text += (
-            f", {summary.undated_runs} with no date" if summary.undated_runs and any(chosen.bounds_ns) else ""
-        )
+        if summary.undated_runs and any(chosen.bounds_ns):
+            text += f", {summary.undated_runs} with no date"
         if not summary.run_count:
             newest = f"; the newest is from {summary.newest_run_at[:10]}" if summary.newest_run_at else ""
             text += f"{newest}. Widen or drop --since and the filters to see them"
@@ -125,20 +103,10 @@ def period_blocks(previous: PreviousPeriod, limit: int) -> list[Block]:
     blocks: list[Block] = [Heading(f"What changed since the period from {previous.since}")]
     if not previous.run_count:
         return [*blocks, Paragraph("That period has no runs to compare with.")]
+    forms = {"run_count": number, "token_proxy": number, "input_tokens": number, "savings_pct": percent}
     rows = [
-        [
-            mode.mode,
-            *(
-                f"{form(getattr(mode.before, name))} → {form(getattr(mode.now, name))}"
-                for name, form in (
-                    ("run_count", number),
-                    ("token_proxy", number),
-                    ("input_tokens", number),
-                    ("savings_pct", percent),
-                )
-            ),
-        ]
-        for mode in previous.modes
+        [m.mode, *(f"{form(getattr(m.before, n))} → {form(getattr(m.now, n))}" for n, form in forms.items())]
+        for m in previous.modes
     ]
     blocks.append(Table(["mode", "runs", "token proxy", "input tokens", "tokens saved"], rows))
     if not previous.changes:
@@ -148,11 +116,17 @@ def period_blocks(previous: PreviousPeriod, limit: int) -> list[Block]:
 
 def _comparison_blocks(comparison: Comparison, baseline_mode: str, limit: int) -> list[Block]:
     title = f"{comparison.mode} against {baseline_mode}: {counted(comparison.scenario_count, 'scenario')}"
-    savings: dict[str, Saving] = {metric: getattr(comparison, metric) for metric in METRICS}
+    savings: dict[str, Saving] = {metric: getattr(comparison, metric) for metric in SAVING_METRICS}
     rows = [
-        [LABELS[metric], number(s.baseline), number(s.candidate), percent(s.savings_pct), interval(s.ci95)]
+        [
+            RUN_METRICS[metric].title,
+            number(s.baseline),
+            number(s.candidate),
+            percent(s.savings_pct),
+            interval(s.ci95),
+        ]
         for metric, s in savings.items()
-        if s.scenario_count or metric != "input_tokens"
+        if s.scenario_count or metric == "token_proxy" or RUN_METRICS[metric].is_milestone
     ]
     blocks: list[Block] = [Heading(title)]
     if comparison.scenario_count:
@@ -165,28 +139,21 @@ def _comparison_blocks(comparison: Comparison, baseline_mode: str, limit: int) -
 
 
 def scenarios_table(comparison: Comparison) -> Table:
+    others = [
+        name for name in SAVING_METRICS if name != "token_proxy" and getattr(comparison, name).scenario_count
+    ]
     rows = [
         [
             s.scenario_id,
             f"{s.baseline_runs}/{s.candidate_runs}",
-            number(s.token_proxy.baseline),
-            number(s.token_proxy.candidate),
-            *(percent(getattr(s, metric).savings_pct) for metric in METRICS[:3]),
+            *(number(s.token_proxy.baseline), number(s.token_proxy.candidate), percent(s.savings_pct)),
+            *(percent(getattr(s, name).savings_pct) for name in others),
             f"{s.baseline_quality or UNKNOWN}/{s.candidate_quality or UNKNOWN}",
         ]
         for s in sorted(comparison.scenarios, key=lambda s: s.savings_pct or 0)  # Losses first.
     ]
-    columns = [
-        "scenario",
-        "runs",
-        "tokens before",
-        "after",
-        "saved",
-        "answer time saved",
-        "proof time saved",
-        "quality",
-    ]
-    return Table(columns, rows)
+    saved = [f"{RUN_METRICS[name].label} saved" for name in others]
+    return Table(["scenario", "runs", "tokens before", "after", "saved", *saved, "quality"], rows)
 
 
 def comparison_notes(comparison: Comparison, limit: int) -> list[str]:
@@ -212,7 +179,7 @@ def comparison_notes(comparison: Comparison, limit: int) -> list[str]:
         notes.append(f"Setup: {number(comparison.setup_ms)} ms, left out of these times; {payback}")
     if comparison.money_saved_per_1000_runs is not None:
         notes.append(
-            f"Money saved per 1,000 runs, by {LABELS[comparison.money_metric or 'token_proxy']}: "
+            f"Money saved per 1,000 runs, by {RUN_METRICS[comparison.money_metric or 'token_proxy'].label}: "
             f"{comparison.money_saved_per_1000_runs:,.2f}"
         )
     if unpaired := [
@@ -221,39 +188,34 @@ def comparison_notes(comparison: Comparison, limit: int) -> list[str]:
         notes.append("Unpaired, so in no total: " + ", ".join(_capped(unpaired, limit)))
     if failed := [f"{run.run_id} ({run.scenario_id} in {run.mode})" for run in comparison.failed_runs]:
         notes.append("Failed or incomplete, so in no median: " + ", ".join(_capped(failed, limit)))
-    return notes + [f"Caveat: {caveat}" for caveat in comparison.caveats]
+    return notes + [f"Caveat: {worded(caveat)}" for caveat in comparison.caveats]
 
 
 def claim_blocks(comparison: Comparison, limit: int) -> list[Block]:
     if comparison.quote:
-        return [Paragraph(f"Claim: {comparison.claim}. {comparison.quote}")]
+        return [Paragraph(f"Claim: {comparison.claim}. {worded(comparison.quote)}")]
     blocks: list[Block] = [
         Paragraph(f"Claim: {comparison.claim}, because:"),
-        Bullets(comparison.claim_reasons),
+        Bullets([*map(worded, comparison.claim_reasons)]),
     ]
     if comparison.claim_steps:
         blocks.append(
-            Paragraph(f"A public claim needs: {'; '.join(_capped(comparison.claim_steps, limit))}.")
+            Paragraph(
+                f"A public claim needs: {'; '.join(_capped([*map(worded, comparison.claim_steps)], limit))}."
+            )
         )
     return blocks
 
 
 def outlier_blocks(outliers: list[Outlier], limit: int) -> list[Block]:
-    rows = [
-        [
-            o.scenario_id,
-            o.mode,
-            o.run_id or "all, as a ratio to the baseline",
-            LABELS[o.metric],
-            number(o.value),
-            number(o.median),
-            f"{o.score:+.2f}",
-        ]
-        for o in outliers
-    ]
-    return _capped_table(
-        Table(["scenario", "mode", "run", "metric", "value", "median", "score"], rows, "llllrrr"), limit
-    )
+    rows = []
+    for o in outliers:
+        subject = [o.scenario_id, o.mode, o.run_id or "all, as a ratio to the baseline"]
+        rows.append(
+            [*subject, RUN_METRICS[o.metric].title, number(o.value), number(o.median), f"{o.score:+.2f}"]
+        )
+    columns = ["scenario", "mode", "run", "metric", "value", "median", "score"]
+    return _capped_table(Table(columns, rows, "llllrrr"), limit)
 
 
 def _capped(items: Sequence[str], limit: int) -> list[str]:

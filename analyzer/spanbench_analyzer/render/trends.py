@@ -5,26 +5,12 @@ from itertools import pairwise
 from statistics import median
 
 from spanbench_analyzer.findings.trends import ChangePoint, Trend, Trends
-from spanbench_analyzer.render.formats.document import (
-    Block,
-    Bullets,
-    Heading,
-    Paragraph,
-    Table,
-    counted,
-    number,
-    percent,
-    short_revision,
-)
-from spanbench_analyzer.render.summary import LABELS
-
-TREND_LABELS = LABELS | {
-    "wall_ms": "wall time (ms)",
-    "ttfb_ms": "TTFB (ms)",
-    "total_ms": "total (ms)",
-    "size_bytes": "size (bytes)",
-    "bundle_bytes": "bundle (bytes)",
-}
+from spanbench_analyzer.metrics import METRICS
+from spanbench_analyzer.notes import Note
+from .checks import page_title
+from .figures import counted, number, percent, period_text, short_revision
+from .formats.document import Block, Bullets, Heading, Paragraph, Table
+from .wording import worded
 
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDTH = 30
@@ -33,15 +19,10 @@ _MIN_RANGE = 0.5  # Of the lowest value. Stretched to the full height, any noise
 
 
 def trends_blocks(trends: Trends) -> list[Block]:
-    histories = [(page.name or page.url, page.trends, page.caveats) for page in trends.http]
+    histories = [(page_title(page), page.trends, page.caveats) for page in trends.http]
     histories += [(f"{s.scenario_id} in {s.mode}", s.trends, s.caveats) for s in trends.scenarios]
-    period = (f" from {trends.since}" if trends.since else "") + (
-        f" until {trends.until}" if trends.until else ""
-    )
-    scope = (
-        f"{counted(len(trends.http), 'page')} and {counted(len(trends.scenarios), 'scenario-mode pair')}"
-        f"{period}."
-    )
+    scope = f"{counted(len(trends.http), 'page')} and {counted(len(trends.scenarios), 'scenario-mode pair')}"
+    scope += f"{period_text(trends.since, trends.until)}."
     drifts = [
         f"{title}: {drift_text(trend)}"
         for title, own, _ in histories
@@ -66,10 +47,10 @@ def trends_blocks(trends: Trends) -> list[Block]:
     return blocks
 
 
-def _history_blocks(trends: list[Trend], caveats: list[str]) -> list[Block]:
+def _history_blocks(trends: list[Trend], caveats: list[Note]) -> list[Block]:
     rows = [
         [
-            TREND_LABELS[trend.metric],
+            METRICS[trend.metric].title,
             sparkline([point.value for point in trend.points]),
             *map(number, (len(trend.points), trend.first, trend.newest)),
             percent(trend.drift_pct, True),
@@ -79,14 +60,15 @@ def _history_blocks(trends: list[Trend], caveats: list[str]) -> list[Block]:
     ]
     table = Table(["metric", "history", "points", "first", "newest", "drift", "verdict"], rows, "llrrrrl")
     notes = [change_text(trend.metric, change) for trend in trends for change in trend.changes]
-    notes += [f"Caveat: {caveat}" for caveat in caveats]
+    notes += [f"Caveat: {worded(caveat)}" for caveat in caveats]
     return [*([table] if rows else []), *([Bullets(notes)] if notes else [])]
 
 
 def drift_text(trend: Trend) -> str:
+    doubt = f" ({worded(trend.note)})" if trend.note else ""
     return (
-        f"{TREND_LABELS[trend.metric]} {percent(trend.drift_pct, True)} since {trend.first_timestamp[:10]}, "
-        f"from {number(trend.first)} to {number(trend.newest)}"
+        f"{METRICS[trend.metric].title} {percent(trend.drift_pct, True)} since {trend.first_timestamp[:10]}, "
+        f"from {number(trend.first)} to {number(trend.newest)}{doubt}"
     )
 
 
@@ -99,7 +81,7 @@ def change_text(metric: str, change: ChangePoint) -> str:
         after = f" (after {short_revision(change.previous_revision)})" if change.previous_revision else ""
         place = f"at {short_revision(change.revision)}{after} on {change.timestamp[:10]}"
     return (
-        f"{TREND_LABELS[metric]} changed {place}: {number(change.before)} to {number(change.after)} "
+        f"{METRICS[metric].title} changed {place}: {number(change.before)} to {number(change.after)} "
         f"({percent(change.change_pct, True)})"
     )
 

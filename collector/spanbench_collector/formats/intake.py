@@ -6,14 +6,14 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from spanbench_collector.formats.dialects import DIALECTS
-from spanbench_collector.formats.dialects.contract import CUT, Sighting, is_cut_json
 from spanbench_collector.log.spans import Attributes, Span
 from spanbench_collector.measure.tools import ToolRules, tool_attributes
 from spanbench_collector.privacy.content import Keep, clean_attributes, clean_events, clean_name
 from spanbench_collector.privacy.masking import mask
 from spanbench_collector.runs.identity import LlmCall, Run
 from spanbench_core import vocabulary as v
+from .dialects import DIALECTS
+from .dialects.contract import CUT, Sighting, is_cut_json
 
 _PREFIXES = tuple(prefix for dialect in DIALECTS for prefix in dialect.PREFIXES)
 _LIMIT_VARIABLES = ("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import msgspec
 
-from spanbench_collector.log.otlp import decode_spans
-from spanbench_collector.log.spans import Span, derived_id, encode_line, random_id
 from spanbench_core import vocabulary as v
 from spanbench_core.store import Store, replace_file, subject_of
+from .otlp import decode_spans
+from .spans import Span, derived_id, encode_line, random_id
 
 _writers: "weakref.WeakSet[LogWriter]" = weakref.WeakSet()
 

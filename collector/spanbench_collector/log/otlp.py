@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from spanbench_collector.log.spans import Attributes, Event, Span
+from .spans import Attributes, Event, Span
 
 _KINDS = ["UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER"]
 _REMOTE_PARENT = 0x200  # In a span's flags.

@@ -1,54 +1,27 @@
-"""A tracer provider of our own, which neither touches the app's nor obeys its OTEL variables."""
+"""Where we meet the OpenTelemetry SDK: its spans as ours, and a tracer provider of our own."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, SpanExportResult
-from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import StatusCode
 
-from spanbench_collector.log.spans import Attributes, Event, Span, random_id
-
-Sink = Callable[[Iterable[Span]], object]
+from .spans import Attributes, Event, Span
 
 
-def private_provider(sink: Sink) -> TracerProvider:
-    """Hands each span to `sink` as it ends: unsampled, uncut and on the same thread."""
-    unset = SpanLimits.UNSET
-    provider = TracerProvider(
-        sampler=ALWAYS_ON,
-        resource=Resource({"service.name": "spanbench"}),
-        shutdown_on_exit=False,
-        id_generator=_SystemIds(),
-        span_limits=SpanLimits(
-            max_span_attributes=unset, max_attribute_length=unset, max_span_attribute_length=unset
-        ),
-    )
-    provider._disabled = False  # OTEL_SDK_DISABLED is meant for the app's telemetry.
-    provider.add_span_processor(SimpleSpanProcessor(_SinkExporter(sink)))
+def private_provider(sink: Callable[[Span], object]) -> TracerProvider:
+    """Hands each span to `sink` as it ends. It obeys no OTEL variable, as those are meant for the app."""
+
+    class Handover(SpanProcessor):
+        def on_end(self, span: ReadableSpan) -> None:
+            sink(from_sdk(span))
+
+    provider = TracerProvider(ALWAYS_ON, Resource({"service.name": "spanbench"}), shutdown_on_exit=False)
+    provider._disabled = False
+    provider.add_span_processor(Handover())
     return provider
-
-
-class _SystemIds(IdGenerator):
-    """The SDK's own ids come from the random module, and repeat when the agent seeds it."""
-
-    def generate_span_id(self) -> int:
-        return int(random_id(16), 16)
-
-    def generate_trace_id(self) -> int:
-        return int(random_id(32), 16)
-
-
-class _SinkExporter(SpanExporter):
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
-
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        self._sink(map(from_sdk, spans))
-        return SpanExportResult.SUCCESS
 
 
 def from_sdk(span: ReadableSpan) -> Span:

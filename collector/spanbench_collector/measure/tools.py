@@ -11,12 +11,12 @@ from typing import Any
 from msgspec import Struct, field
 
 from spanbench_collector.log.spans import Attributes, as_text
-from spanbench_collector.measure.paths import repo_path
-from spanbench_collector.measure.results import files_named
-from spanbench_collector.measure.shell import command_text, is_file_name, read_command
 from spanbench_collector.privacy.masking import mask
 from spanbench_core import vocabulary as v
 from spanbench_core.settings import Settings, ToolRule
+from .paths import repo_path
+from .results import files_named
+from .shell import command_text, is_file_name, read_command
 
 _WORDS_OF_KIND = {
     "search": {"search", "seek", "grep", "rg", "glob", "find"},

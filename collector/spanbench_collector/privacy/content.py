@@ -9,7 +9,7 @@ import re
 from typing import Any, Literal
 
 from spanbench_collector.log.spans import Attributes, Event
-from spanbench_collector.privacy.masking import MASK, is_secret_name, mask, mask_command
+from .masking import MASK, is_secret_name, mask, mask_command
 
 # Which text stays: "listed" for a framework's span, "short" for any other, "all" on request.
 Keep = Literal["listed", "short", "all"]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from spanbench_collector.log.spans import Span, derived_id
 from spanbench_collector.privacy.masking import mask
-from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
+from .identity import Run
 
 SOURCE = "otlp"
 DEFAULT_MODE = "manual"

@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from spanbench_collector.log.files import LogWriter, files_by_subject, read_spans
 from spanbench_collector.log.spans import Attributes, Span
 from spanbench_collector.measure.tools import ToolRules
-from spanbench_collector.runs.git import commit_of
-from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError, warn_once
 from spanbench_core.fields import mode_name
+from spanbench_core.git import commit_of
 from spanbench_core.settings import load_settings
 from spanbench_core.store import STORE_VARIABLE, Store
 from spanbench_scenarios.scenario import Scenario
+from .identity import Run
 
 RUN_VARIABLE = "SPANBENCH_RUN_ID"
 

@@ -31,12 +31,13 @@ def command(
     from spanbench_analyzer.findings.revisions import PatchOptions, Side, judge_patch
     from spanbench_analyzer.forge.brain import task_folder
     from spanbench_analyzer.outputs.reports import file_in_brain
+    from spanbench_analyzer.render.formats.data import sealed_json
     from spanbench_analyzer.render.formats.junit import to_junit
     from spanbench_analyzer.render.formats.markdown import to_markdown
     from spanbench_analyzer.render.revisions import patch_blocks, patch_cases, patch_markdown
-    from spanbench_collector.runs.git import commit_of
     from spanbench_core.errors import remark
     from spanbench_core.fields import mode_name
+    from spanbench_core.git import commit_of
     from spanbench_core.settings import load_settings
     from spanbench_core.store import replace_file
 
@@ -47,12 +48,13 @@ def command(
     result = judge_patch(replay, PatchOptions(*sides, load_settings().compare, require_improvement, modes))
     blocks = patch_blocks(result, every_row=False)
     if as_json:
-        print_json(result)
+        print_json(result, sealed=True)
     else:
         print_blocks(blocks)
     if markdown:
         replace_file(markdown, to_markdown(blocks).encode())
     if junit:
         replace_file(junit, to_junit("spanbench compare", patch_cases(result)))
-    remark(f"Every figure's verdict is in {file_in_brain(place, 'compare', patch_markdown(result), result)}")
+    kept = file_in_brain(place, "compare", patch_markdown(result), sealed_json(result))
+    remark(f"Every figure's verdict is in {kept}")
     raise typer.Exit(result.exit_code)

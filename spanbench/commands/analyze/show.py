@@ -28,6 +28,6 @@ def command(
     if as_json:
         print_json(json.loads(dict(record_texts(replay, [run_id]))[run_id]))
         return
-    own = replay.of_runs([run_id]).with_runs_where(f"run_id = {literal(run_id)}")
+    own = replay.narrowed(f"run_id = {literal(run_id)}")
     events = own.sql("SELECT * FROM tool_events ORDER BY seq")
     print_blocks(run_blocks(own.sql("SELECT * FROM runs")[0], events, context_by_mode(own)[0]))

@@ -1,20 +1,14 @@
 """analyze sql"""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 import typer
 
 from spanbench.commands._analysis import open_replay, print_blocks
 from spanbench.commands._options import StoreOption
 
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-    parquet = "parquet"
+Format = Literal["table", "csv", "json", "parquet"]
 
 
 def command(
@@ -42,7 +36,7 @@ def command(
         return
     text = queries.query_text(query, file)
     ending = output.suffix.lower()[1:] if output else ""
-    chosen = format or (Format(ending) if ending in Format.__members__ else Format.table)
+    chosen = format or (ending if ending in get_args(Format) else "table")
     if output:
         queries.write_result(open_replay(store), text, chosen, output)
     else:

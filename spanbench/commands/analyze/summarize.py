@@ -40,9 +40,10 @@ def command(
 
     Example: analyze summarize --since 7d --html
     """
-    from spanbench.workflows.summarizing import publish
     from spanbench_analyzer.engine.selection import Selection, period
     from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
+    from spanbench_analyzer.forge.brain import task_folder
+    from spanbench_analyzer.outputs.reports import publish
     from spanbench_analyzer.render.summary import TERMINAL_ROWS, summary_blocks
     from spanbench_core.errors import printable
     from spanbench_core.fields import mode_name
@@ -58,12 +59,12 @@ def command(
     summary = build_summary(replay, SummaryOptions(selection, price, internal, settings.compare))
     is_empty = not summary.evidence.spans
     if as_json:
-        print_json(summary)
+        print_json(summary, sealed=True)
     elif not (quiet or is_empty):
         print_blocks(summary_blocks(summary, TERMINAL_ROWS))
     if is_empty:
         say_how_to_start(replay)
         return
-    written = publish(replay, summary, out, replay.store.brain, task, html)
+    written = publish(replay, summary, out, task_folder(replay.store.brain, task), html)
     if written and not (quiet or as_json):
         print("\nReports:", *(printable(f"  {path}") for path in written), sep="\n")

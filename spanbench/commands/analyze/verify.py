@@ -24,11 +24,15 @@ def command(
     from spanbench_core.errors import printable
     from spanbench_core.store import find_store
 
-    differences = verify(file, find_store(store))
+    differences, is_corrected = verify(file, find_store(store))
     if not differences:
         print(printable(f"{file}: verified. Every figure in this file follows from the log."))
         return
-    lines = [f"{file}: does NOT match the log.", *(f"- {line}" for line in differences[:_MAX_SHOWN])]
+    corrected = "is as it was written, and so are its spans, but a later release corrected these figures:"
+    lines = [
+        f"{file}: {corrected if is_corrected else 'does NOT match the log.'}",
+        *(f"- {line}" for line in differences[:_MAX_SHOWN]),
+    ]
     if len(differences) > _MAX_SHOWN:
         lines.append(f"- and {len(differences) - _MAX_SHOWN} more")
     print(*map(printable, lines), sep="\n")

@@ -28,6 +28,8 @@ def command(
     else:
         for check in checks:
             print(f"{printable(check.file)} — {check.verdict}")
+    if unfiled := sum(not check.is_filed for check in checks):
+        remark(f"{unfiled} of these are from the log, as their files are no longer in the brain.")
     if not checks and not faults:
         say = remark if as_json else print
         say("No benchmark history. Run `spanbench baseline URL`, then `spanbench check URL`.")

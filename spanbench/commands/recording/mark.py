@@ -2,23 +2,17 @@
 
 import os
 import time
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from spanbench.commands._options import NotesOption, QualityOption, StoreOption
-
-
-class Mark(StrEnum):
-    good_answer = "good-answer"
-    full_proof = "full-proof"
-    plan_changed = "plan-changed"
+from spanbench_core.vocabulary import MarkName
 
 
 def command(
     name: Annotated[
-        Mark, typer.Argument(case_sensitive=False, help="good-answer, full-proof or plan-changed.")
+        MarkName, typer.Argument(case_sensitive=False, help="good-answer, full-proof or plan-changed.")
     ],
     run: Annotated[
         str | None, typer.Option(metavar="ID", help="Default: the run that wraps this command.")
@@ -42,7 +36,7 @@ def command(
         return
     try:
         recording = join_run(find_store(store), run_id)
-        written = recording.add([recording.run.mark_span(name.value, now, answer_quality, notes)])
+        written = recording.add([recording.run.mark_span(name, now, answer_quality, notes)])
     except (InputError, OSError) as error:
         remark(f"spanbench: {error}")
         written = False

@@ -5,15 +5,8 @@ from typing import Annotated
 
 import typer
 
+from spanbench.commands import _options as shared
 from spanbench.commands._analysis import open_replay
-from spanbench.commands._options import (
-    InternalOption,
-    LabelOption,
-    NotesOption,
-    OutputOption,
-    QualityOption,
-    StoreOption,
-)
 
 _Time = Annotated[float | None, typer.Option(metavar="MS", help="A typed-in time; makes the run internal.")]
 
@@ -22,15 +15,15 @@ def command(
     scenario: Annotated[str, typer.Argument(metavar="SCENARIO", help="A scenario file, or a bare id.")],
     mode: Annotated[str, typer.Option(help="Such as manual, m1nd_cold or m1nd_warm.")],
     events: Annotated[Path, typer.Option(metavar="FILE", help="Tool events: a JSON array or JSON Lines.")],
-    output: OutputOption = None,
-    label: LabelOption = None,
+    output: shared.OutputOption = None,
+    label: shared.LabelOption = None,
     time_to_first_good_answer_ms: _Time = None,
     time_to_full_proof_ms: _Time = None,
-    answer_quality: QualityOption = None,
+    answer_quality: shared.QualityOption = None,
     plan_changed: Annotated[bool, typer.Option("--plan-changed", help="The agent changed its plan.")] = False,
-    notes: NotesOption = None,
-    internal: InternalOption = None,
-    store: StoreOption = None,
+    notes: shared.NotesOption = None,
+    internal: shared.InternalOption = None,
+    store: shared.StoreOption = None,
 ) -> None:
     """Record a run from a file of tool events.
 
@@ -47,7 +40,7 @@ def command(
     given = {
         "time_to_first_good_answer_ms": time_to_first_good_answer_ms,
         "time_to_full_proof_ms": time_to_full_proof_ms,
-        "answer_quality": answer_quality and answer_quality.value,
+        "answer_quality": answer_quality,
         "plan_changed": plan_changed,
         "notes": notes,
     }

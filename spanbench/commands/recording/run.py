@@ -5,15 +5,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from spanbench.commands import _options as shared
 from spanbench.commands._analysis import open_replay
-from spanbench.commands._options import (
-    InternalOption,
-    KeepContentOption,
-    LabelOption,
-    NotesOption,
-    OutputOption,
-    StoreOption,
-)
 
 
 class _WithCommand(TyperCommand):
@@ -50,12 +43,12 @@ def command(
             help="End a setup or command that takes longer. Default: 3600, or none with a command.",
         ),
     ] = None,
-    label: LabelOption = None,
-    notes: NotesOption = None,
-    internal: InternalOption = None,
-    keep_content: KeepContentOption = False,
-    output: OutputOption = None,
-    store: StoreOption = None,
+    label: shared.LabelOption = None,
+    notes: shared.NotesOption = None,
+    internal: shared.InternalOption = None,
+    keep_content: shared.KeepContentOption = False,
+    output: shared.OutputOption = None,
+    store: shared.StoreOption = None,
 ) -> None:
     """Record an unchanged agent, or run every mode of some scenarios.
 

@@ -21,13 +21,13 @@ from spanbench_analyzer.engine.cache import manifest, parts, refresh, segments
 from spanbench_analyzer.engine.cache.cluster import workers
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
-from spanbench_analyzer.render.formats.data import to_json
+from spanbench_analyzer.render.formats.data import sealed_json
 from spanbench_core.store import Store
 from support.product import LogBuilder, only_run, spanbench, spanbench_process, summary
 
 
 def summary_bytes(store, **options):
-    return to_json(build_summary(replay(store, **options), SummaryOptions()))
+    return sealed_json(build_summary(replay(store, **options), SummaryOptions()))
 
 
 def without_cache(store):
@@ -129,7 +129,7 @@ TestHistory.settings = settings(max_examples=4, stateful_step_count=8)
 
 
 def cache_files(store):
-    return {file.name for file in manifest.load_manifest(store.cache / "all").cache_files()}
+    return {file.name for file in manifest.Manifest.load(store.cache / "all").cache_files()}
 
 
 def test_only_new_bytes_are_parsed_and_only_changed_run_files_rewritten(log, store):
@@ -251,7 +251,7 @@ def test_dask_gives_the_same_bytes_when_a_worker_is_killed(history, store):
         with small_pieces():
             assert summary_bytes(store, mapper=killing_a_worker_mid_task) == history
     assert int(victim.read_text()) != os.getpid()
-    assert len(manifest.load_manifest(store.cache / "all").parts) > 3
+    assert len(manifest.Manifest.load(store.cache / "all").parts) > 3
 
 
 def test_replay_on_a_local_cluster_warms_the_cache(history, store):

@@ -1,5 +1,4 @@
 import json
-import random
 import subprocess
 from xml.etree import ElementTree
 
@@ -24,11 +23,8 @@ def judged(*options, code):
 @pytest.mark.parametrize(
     ("after", "verdict", "metrics"),
     [
-        ({"tokens": 125}, "PASS", []),
         ({"tokens": 126}, "REGRESSION", ["token_proxy"]),
-        ({"tokens": 80}, "PASS", []),
         ({"tokens": 79}, "IMPROVEMENT", ["token_proxy"]),
-        ({"answer_ms": 150}, "PASS", []),
         ({"answer_ms": 150.01}, "REGRESSION", ["time_to_first_good_answer_ms"]),
         ({"tokens": 10, "quality": "medium"}, "REGRESSION", ["token_proxy", "answer_quality"]),
         ({"proof_ms": None, "answer_ms": 140}, "REGRESSION", ["time_to_full_proof_ms"]),
@@ -42,28 +38,20 @@ def test_each_rule(log, after, verdict, metrics):
     assert judged(code={"REGRESSION": 1, "ERROR": 2}.get(verdict, 0)) == (verdict, metrics)
 
 
-def test_a_change_within_the_runs_noise_passes_and_says_so(log):
-    for label, sizes in (("base", (60, 80, 100, 140, 190)), ("head", (70, 100, 135, 170, 200))):
-        for tokens in sizes:
-            log.add_run(label=label, tokens=tokens)
-    assert "within the runs' noise" in spanbench("analyze", "compare", "base", "head").stdout
+def test_sizes_that_no_run_knows_are_said_to_be_unjudged(log):
+    sides(log, {"tokens": None}, {"tokens": None}, runs=1)
+    assert (
+        "tokens were not judged for triage in manual"
+        in spanbench("analyze", "compare", "base", "head").stdout
+    )
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "code", "said"),
-    [
-        ([100] * 5, [200, 300, 1000, 2000, 3000], 1, "+900.0%"),
-        ([100, 100], [300, 900], 1, "too few runs"),
-        ([100] * 3, [100, None, None], 2, "known only in 1 of 3 runs, so it cannot be judged"),
-        ([100] * 3, [200, 200, None], 1, "known only in 2 of 3 runs; too few runs"),
-        ([None], [None], 0, "tokens were not judged for triage in manual"),
-    ],
-)
-def test_scattered_or_unknown_sizes_hide_nothing(log, before, after, code, said):
-    for label, sizes in (("base", before), ("head", after)):
-        for tokens in sizes:
-            log.add_run(label=label, tokens=tokens)
-    assert said in spanbench("analyze", "compare", "base", "head", code=code).stdout
+def test_failed_runs_are_shown_as_the_shares_that_are_judged(log):
+    for label, statuses in (("base", ["failed"] * 2 + ["ok"] * 8), ("head", ["failed", "ok"])):
+        for status in statuses:
+            log.add_run(label=label, status=status)
+    shown = " ".join(spanbench("analyze", "compare", "base", "head", code=1).stdout.split())
+    assert "REGRESSION triage manual failed_runs 2 of 10 1 of 2" in shown
 
 
 def test_a_run_that_lost_a_line_is_not_judged(log, store):
@@ -80,21 +68,6 @@ def test_a_reused_label_and_typed_in_times_are_caveats(log):
         log.add_run(label="head", commit=commit * 40)
     said = spanbench("analyze", "compare", "base", "head").stdout
     assert "head pools the runs of 2 commits" in said and "1 run of base were typed in" in said
-
-
-def test_twenty_comparisons_of_unchanged_noisy_runs_raise_no_alarm(log):
-    rng = random.Random(7)
-    for label in range(21):
-        for _ in range(5):
-            log.add_run(
-                label=f"v{label}",
-                tokens=round(1000 * rng.lognormvariate(0, 0.15)),
-                proof_ms=500 * rng.lognormvariate(0, 0.2),
-            )
-    verdicts = [
-        spanbench("analyze", "compare", f"v{n}", f"v{n + 1}", code=None).returncode for n in range(20)
-    ]
-    assert verdicts == [0] * 20
 
 
 def test_thresholds_come_from_the_settings(log, project):

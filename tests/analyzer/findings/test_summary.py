@@ -273,3 +273,23 @@ def test_unrelated_modes_get_one_line_and_totals_keep_their_caveats(log, store):
         assert "No scenario is shared with manual by codex" in text and "0 scenarios" not in text
         assert "In codex, output tokens are too low" in text
     assert len(only_comparison()["unpaired"]) == 2
+
+
+def test_caveats_of_runs_keep_their_counts(log):
+    for mode in ("manual", "manual", "x"):
+        log.add_run(mode=mode, tokens=None, caveat=f"{log.count + 2} traces were taken as one run")
+    report = summary()
+    assert report["context"][0]["caveats"] == [
+        "2 traces were taken as one run, or the like, in 2 runs",
+        "result size unknown for 2 of 2 calls in 2 runs",
+    ]
+    assert "in runs of x, 4 traces were taken as one run" in report["comparisons"][0]["caveats"]
+
+
+def test_a_kept_report_is_never_written_again(log, store):
+    log.add_run()
+    spanbench("analyze", "summarize")
+    (kept,) = store.brain.rglob("*.json")
+    before = kept.read_bytes()
+    spanbench("analyze", "summarize", "--price-per-million-tokens", 3)  # Only the JSON shows this here.
+    assert kept.read_bytes() == before and len(list(store.brain.rglob("*.json"))) == 2

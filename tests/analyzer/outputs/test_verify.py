@@ -1,8 +1,10 @@
 import gzip
 import json
+import re
 
 import pytest
 
+from spanbench_analyzer.outputs.differences import in_lines
 from support.product import T0, spanbench
 
 REPORTS = ["summary.json", "summary.md", "brain-summary.md", "compare.md", "compare.json"]
@@ -83,3 +85,37 @@ def test_other_files_cannot_be_judged(log, project):
     for text in ("# Notes", '{"a": 1}'):
         (project / "other").write_text(text)
         assert "cannot be verified" in spanbench("analyze", "verify", "other", code=2).stderr
+
+
+def test_a_word_or_row_that_was_edited_is_named(reports):
+    path = reports["compare.md"]
+    text = path.read_text()
+    for edited in (
+        text.replace("regressed and", "improved and"),
+        re.sub(r"\| REGRESSION.*\n", "", text, count=1),
+    ):
+        path.write_text(edited)
+        assert "does NOT match" in spanbench("analyze", "verify", path, code=1).stdout
+
+
+OLD = "| scenario | tokens | saved |\n|---|--:|--:|\n| a | 1,000 | 60.0% |\n| b | 400 | -5.5% |\n\nVerdict: PASS"
+TODAY = "a saves 60.0%, and b uses 5.5% more.\n\nVerdict: PASS"
+FIGURES = [{"id": "a", "tokens": 1000, "saved": 60.04}, {"id": "b", "tokens": 400, "saved": -5.5}]
+
+
+@pytest.mark.parametrize(
+    "edit", [("1,000", "400"), ("60.0", "60.1"), ("-5.5", "-6.5"), ("PASS", "IMPROVEMENT")]
+)
+def test_a_report_in_an_older_layout_is_held_to_each_figure(edit):
+    assert list(in_lines(OLD, TODAY, False, FIGURES)) == []
+    (difference,) = in_lines(OLD.replace(*edit), TODAY, False, FIGURES)
+    assert edit[1] in difference
+
+
+@pytest.mark.parametrize(
+    ("suffix", "old", "new"), [("md", "internal-only", "public-claim-worthy"), ("json", ": 13,", ": 14,")]
+)
+def test_an_edited_report_of_version_1_fails(old_store, suffix, old, new):
+    (path,) = old_store.brain.rglob(f"*-summary.{suffix}")
+    path.write_text(path.read_text().replace(old, new, 1))
+    assert new.strip(": ,") in spanbench("analyze", "verify", path, code=1).stdout

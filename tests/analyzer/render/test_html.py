@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
-from spanbench_analyzer.render.html import page as page_module
-from spanbench_analyzer.render.html import summary_page
+from spanbench_analyzer.outputs import reports
+from spanbench_analyzer.outputs.reports import summary_page
 from spanbench_analyzer.render.html.charts import Chart, Scale
 from spanbench_collector.log.files import write_whole
 from spanbench_collector.log.spans import derived_id
@@ -99,14 +99,14 @@ def test_the_page_opens_with_no_errors_no_requests_and_every_part(browser, log, 
     assert_sound(browser, write_page(store, "--since", "2026-01-31"))
     sections = browser.execute_script("return [...document.querySelectorAll('section')].map(e => e.id)")
     assert sections == ["headline", "period", "savings", "spread", "timelines", "context", "http"]
-    assert len(boxes(browser, "#spread .runs circle")) == 2 * 2 * 5 * 3 - 1
+    assert len(boxes(browser, "#spread circle.runs")) == 2 * 2 * 5 * 3 - 1
     assert len(boxes(browser, "#spread .chart use[href='#outlier']")) == 1
 
     # The same distance either side of zero, and told apart by stripes and words as well as colour.
-    loss, win = (boxes(browser, f".bars td:nth-child(2) .{tone} rect")[0] for tone in ("loss", "win"))
+    loss, win = (boxes(browser, f".bars td:nth-child(2) rect.{tone}")[0] for tone in ("loss", "win"))
     assert loss["width"] == pytest.approx(win["width"], abs=0.1) and win["width"] > 30
     assert loss["right"] == pytest.approx(win["left"], abs=0.1) and loss["top"] < win["top"]
-    fill = browser.execute_script("return getComputedStyle(document.querySelector('.bars .loss rect')).fill")
+    fill = browser.execute_script("return getComputedStyle(document.querySelector('.bars rect.loss')).fill")
     assert "loss-stripes" in fill
 
 
@@ -269,7 +269,7 @@ def test_a_page_that_comes_out_too_large_shows_less(store, monkeypatch):
     run, spans = add_calls([(0, 1, ToolCall("<" * 60, target="&" * 60), {})] * 500)
     write_whole(store, run.run_id, spans)
     assert "Tool calls of those runs: 400 of 500" in page_of(store)
-    monkeypatch.setattr(page_module, "MAX_BYTES", 100_000)
+    monkeypatch.setattr(reports, "MAX_PAGE_BYTES", 100_000)
     page = page_of(store)
     assert len(page.encode()) < 100_000 and "Tool calls of those runs: 100 of 500" in page
 

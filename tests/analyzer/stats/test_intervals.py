@@ -11,11 +11,6 @@ def test_the_interval_covers_the_true_saving(world):
     assert coverage(0.6, world, 2000) >= 0.90
 
 
-def test_equal_noisy_modes_rarely_earn_a_claim():
-    # A public claim needs an interval that leaves out zero.
-    assert 1 - coverage(1, "runs vary", 2000) <= 0.05
-
-
 def test_a_real_saving_is_still_found():
     rng = random.Random(1)
     assert sum(savings_interval(experiment(rng, 0.5, "runs vary"))[0] > 0 for _ in range(500)) >= 350

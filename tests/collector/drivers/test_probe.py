@@ -255,3 +255,10 @@ def test_a_bundle_is_the_pages_own_code_each_file_once(site):
 def test_an_empty_or_incomplete_bundle_fails(site, page, words):
     site.pages = {"/": html(page), "/fallback.js": html("<p>The app")}
     assert words in weigh(site.url)[0][-1][h.PROBLEM]
+
+
+def test_the_instrumentations_span_is_kept_without_its_secrets(site, monkeypatch):
+    monkeypatch.setenv("OTEL_INSTRUMENTATION_HTTP_CAPTURE_HEADERS_CLIENT_REQUEST", ".*")
+    attributes = fetch(f"{site.url}?token=hunter2", headers=["X-Mine: hunter3"])
+    assert attributes["http.status_code"] == 200 and attributes["spanbench.http.total_ms"] > 0
+    assert attributes["http.url"].startswith(site.url) and "hunter" not in str(attributes)

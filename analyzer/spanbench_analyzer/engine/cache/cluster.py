@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from spanbench_analyzer.engine.cache.manifest import code_version
-from spanbench_analyzer.engine.cache.refresh import Mapper, on_threads
 from spanbench_core.errors import InputError
 from spanbench_core.store import Store, check_writable
+from .manifest import code_version
+from .refresh import Mapper, on_threads
 
 _WAIT_S = 30
 

@@ -1,5 +1,6 @@
 """What the cache holds, and how to tell whether that is still true."""
 
+import contextlib
 import functools
 import os
 import zlib
@@ -88,6 +89,20 @@ class Manifest(Struct):
         parsed = [segment.parquet for segment in self.segments if segment.parquet]
         return parsed + [file for part in self.parts for file in part.tables.values()]
 
+    @staticmethod
+    def load(folder: Path) -> "Manifest":
+        """An empty one if it is missing, damaged or another version's."""
+        with contextlib.suppress(OSError, ValueError, msgspec.DecodeError):
+            check, _, body = (folder / _FILE_NAME).read_bytes().partition(b"\n")
+            manifest = msgspec.json.decode(body, type=Manifest)
+            if int(check) == zlib.crc32(body) and manifest.version == code_version():
+                return manifest
+        return Manifest(code_version())
+
+    def save(self, folder: Path) -> None:
+        body = msgspec.json.encode(self)
+        replace_file(folder / _FILE_NAME, b"%d\n%s" % (zlib.crc32(body), body))
+
 
 @functools.cache
 def code_version() -> str:
@@ -95,21 +110,3 @@ def code_version() -> str:
     sql, here = Path(spanbench_sql.__file__).parent, Path(__file__).parent
     sources = sorted([*sql.glob("*.sql"), *sql.glob("views/*/*.sql"), *here.glob("*.py")])
     return f"{duckdb.__version__} {zlib.crc32(b''.join(path.read_bytes() for path in sources))}"
-
-
-def load_manifest(folder: Path) -> Manifest:
-    """An empty one if it is missing, damaged or another version's."""
-    try:
-        check, _, body = (folder / _FILE_NAME).read_bytes().partition(b"\n")
-        if int(check) == zlib.crc32(body):
-            manifest = msgspec.json.decode(body, type=Manifest)
-            if manifest.version == code_version():
-                return manifest
-    except (OSError, ValueError, msgspec.DecodeError):
-        pass
-    return Manifest(code_version())
-
-
-def save_manifest(folder: Path, manifest: Manifest) -> None:
-    body = msgspec.json.encode(manifest)
-    replace_file(folder / _FILE_NAME, b"%d\n%s" % (zlib.crc32(body), body))

@@ -4,22 +4,31 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from spanbench_analyzer.engine.cache.manifest import CacheFile, Part
+from msgspec import Struct
+
 from spanbench_analyzer.engine.database import literal, log_spans, parquet, task_database, text_rows
-from spanbench_sql import View, views
+from spanbench_sql import LOG, View, views
+from .manifest import CacheFile, Part
 
 # A row of these depends on one run's spans alone, so any split by run gives the same rows.
-CACHED_VIEWS = ("_evidence", "tool_usage", "file_reads", "_largest_results", "runs", "_record_texts")
+CACHED_VIEWS = (
+    "_evidence",
+    "tool_usage",
+    "file_reads",
+    "_largest_results",
+    "runs",
+    "_run_notes",
+    "_record_texts",
+)
 PART_SPANS = 100_000
 
 
-class Shard:
+class Shard(Struct):
     """Some runs, and the segments that hold their spans."""
 
-    def __init__(self) -> None:
-        self.run_ids: list[str] = []
-        self.segments: set[Path] = set()
-        self.span_count = 0
+    run_ids: list[str] = []
+    segments: set[Path] = set()
+    span_count: int = 0
 
 
 def plan_parts(run_ids: set[str], segments: Iterable[tuple[Path, dict[str, int]]]) -> list[Shard]:
@@ -44,7 +53,7 @@ def derive_part(shard: Shard, folder: Path, condition: str = "true") -> Part:
     name, tables = os.urandom(8).hex(), {}
     with task_database() as database:
         own = log_spans(sorted(shard.segments), f"run_id IN {text_rows(shard.run_ids)} AND ({condition})")
-        database.execute(f"CREATE TEMP VIEW _log_spans AS {own}")
+        database.execute(f"CREATE TEMP VIEW {LOG} AS {own}")
         for view in part_views():
             if view.name in CACHED_VIEWS:
                 path = folder / f"{name}-{view.name}.parquet"
@@ -61,5 +70,5 @@ def part_views() -> list[View]:
     wanted = set(CACHED_VIEWS)
     for view in reversed(views().values()):
         if view.name in wanted:
-            wanted.update(source.name for source in view.sources)
+            wanted.update(view.reads)
     return [view for view in views().values() if view.name in wanted]

@@ -18,20 +18,9 @@ import duckdb
 import msgspec
 from filelock import FileLock
 
-from spanbench_analyzer.engine.cache import parts, segments
-from spanbench_analyzer.engine.cache.manifest import (
-    CacheFile,
-    Manifest,
-    Part,
-    Piece,
-    Segment,
-    Stamp,
-    checksum,
-    load_manifest,
-    save_manifest,
-    stamp_of,
-)
 from spanbench_core.store import Store
+from . import parts, segments
+from .manifest import CacheFile, Manifest, Part, Piece, Segment, Stamp, checksum, stamp_of
 
 T = TypeVar("T")
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
@@ -68,16 +57,16 @@ def refresh(store: Store, only_http: bool = False, mapper: Mapper = on_threads) 
         store.make_cache()
         folder.mkdir(exist_ok=True)
         with FileLock(folder / "lock"):
-            old = load_manifest(folder)
+            old = Manifest.load(folder)
             before = msgspec.json.encode(old)
             cache = _updated(Cache(folder, old), store, only_http, mapper)
             if msgspec.json.encode(cache.manifest) != before:
-                save_manifest(folder, cache.manifest)
+                cache.manifest.save(folder)
                 _sweep(cache, old)
             return cache
     except (OSError, duckdb.IOException):
         # The store is read-only or full. What its cache holds is still used, and the rest is made aside.
-        return _updated(_set_aside(Cache(folder, load_manifest(folder))), store, only_http, on_threads)
+        return _updated(_set_aside(Cache(folder, Manifest.load(folder))), store, only_http, on_threads)
 
 
 def with_parts_from(cache: Cache, condition: str) -> Cache:

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import duckdb
 
-from spanbench_analyzer.engine.cache.manifest import CacheFile, Piece, Segment, SkippedLine, checksum
 from spanbench_analyzer.engine.database import exact_path, literal, parquet, task_database
 from spanbench_core.vocabulary import FORMAT, MAX_LINE_BYTES
 from spanbench_sql import script
+from .manifest import CacheFile, Piece, Segment, SkippedLine, checksum
 
 HTTP_MARKER = b"spanbench.http."
 SEGMENT_BYTES = 32 * 2**20

@@ -1,16 +1,15 @@
 """Baselines and checks as the views give them. Every report formats these and nothing else."""
 
-import time
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from spanbench_analyzer.engine.replay import Replay
+from spanbench_analyzer.engine.selection import iso_seconds
+from spanbench_analyzer.metrics import HTTP_METRICS
+from spanbench_analyzer.stats.judge import Verdict
 from spanbench_core.vocabulary import http as h
-
-Verdict = Literal["PASS", "REGRESSION", "IMPROVEMENT", "ERROR"]
-_UNITS = {"ttfb": "ms", "total": "ms", "size": "bytes", "bundle": "bytes"}
 
 
 class Measurement(Struct):
@@ -78,17 +77,13 @@ class Check(Struct):
     current: Measurement
 
 
-def iso_time(time_ns: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time_ns // 10**9))
-
-
 def load_measurements(replay: Replay, condition: str, parameters: list[Any]) -> list[Measurement]:
     """Oldest first. The condition is SQL of our own, never a user's."""
     rows = replay.sql(
         f"SELECT * EXCLUDE (timestamp) FROM measurements WHERE {condition} ORDER BY start_ns, measurement_id",
         parameters,
     )
-    return [msgspec.convert({**row, "timestamp": iso_time(row["start_ns"])}, Measurement) for row in rows]
+    return [msgspec.convert({**row, "timestamp": iso_seconds(row["start_ns"])}, Measurement) for row in rows]
 
 
 def load_baseline(replay: Replay, report_id: str) -> Measurement | None:
@@ -105,15 +100,9 @@ def load_check(replay: Replay, report_id: str) -> Check | None:
     by_id = {measurement.measurement_id: measurement for measurement in both}
     current, baseline = by_id[row["measurement_id"]], by_id.get(row["baseline_id"])
     metrics = [
-        Change(
-            name,
-            unit,
-            row[f"baseline_{name}_{unit}"],
-            row[f"current_{name}_{unit}"],
-            row[f"{name}_delta_pct"],
-        )
-        for name, unit in _UNITS.items()
-        if name != "bundle" or current.bundle_bytes is not None
+        Change(m.key, m.unit, row[f"baseline_{m.name}"], row[f"current_{m.name}"], row[f"{m.key}_delta_pct"])
+        for m in HTTP_METRICS.values()
+        if m.key != "bundle" or current.bundle_bytes is not None
     ]
     return Check(
         report_id=report_id,
@@ -153,8 +142,9 @@ def _grown_assets(replay: Replay, baseline: Measurement, current: Measurement) -
     return msgspec.convert(rows, list[Asset])
 
 
-def evidence(replay: Replay, *measurements: Measurement | None) -> str:
-    """A digest of every span that belongs to these measurements."""
+def evidence(replay: Replay, result: Check | Measurement) -> str:
+    """A digest of every span that a baseline or check rests on."""
+    measurements = [result.current, result.baseline] if isinstance(result, Check) else [result]
     ids = [measurement.measurement_id for measurement in measurements if measurement]
     query = (
         f"SELECT bit_xor(digest) AS digest FROM spans WHERE list_contains(?, attributes['{h.MEASUREMENT}'])"

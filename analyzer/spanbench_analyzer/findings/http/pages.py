@@ -1,37 +1,13 @@
-"""The HTTP part of the summary: for each URL or name, its newest figures and how its checks went."""
+"""Each page's baselines and checks: its newest figures, and how its checks went."""
 
-from collections.abc import Sequence
+from itertools import groupby
 
 import msgspec
 from msgspec import Struct
 
-from spanbench_analyzer.engine.replay import Replay
-from spanbench_analyzer.findings.http.checks import Verdict, iso_time
-from spanbench_analyzer.render.formats.document import UNKNOWN, Block, Bullets, Heading, Table, number
-
-_QUERY = """
-WITH results AS (
-    SELECT m.*, verdict, coalesce(v.problem, m.problem) AS trouble, coalesce(v.caveats, m.caveats) AS doubts
-    FROM measurements AS m
-    LEFT JOIN verdicts AS v USING (measurement_id)
-    WHERE purpose <> 'against' AND m.start_ns >= $1 AND m.start_ns < $2
-)
-SELECT
-    coalesce(url, url_key, 'unknown') AS url, coalesce(task, 'unknown') AS task,  -- A line may be damaged.
-    name, start_ns, revision, verdict, trouble AS problem, status, sample_count,
-    ttfb_ms, ttfb_p95_ms, total_ms, total_p95_ms, size_bytes, bundle_bytes, doubts AS caveats,
-    count(*) FILTER (purpose = 'baseline' AND error_type IS NULL) OVER page AS baseline_count,
-    {
-        'PASS': count(*) FILTER (verdict = 'PASS') OVER page,
-        'IMPROVEMENT': count(*) FILTER (verdict = 'IMPROVEMENT') OVER page,
-        'REGRESSION': count(*) FILTER (verdict = 'REGRESSION') OVER page,
-        'ERROR': count(*) FILTER (verdict = 'ERROR') OVER page
-    } AS verdict_counts
-FROM results
-WINDOW page AS (PARTITION BY name, CASE WHEN name IS NULL THEN url_key END)
-QUALIFY row_number() OVER (page ORDER BY start_ns DESC, measurement_id) = 1
-ORDER BY coalesce(name, url_key), name
-"""
+from spanbench_analyzer.engine.replay import NO_RUNS, Replay, Row
+from spanbench_analyzer.engine.selection import Selection, iso_seconds
+from spanbench_analyzer.stats.judge import Verdict
 
 
 class HttpEntry(Struct):
@@ -39,6 +15,7 @@ class HttpEntry(Struct):
 
     url: str
     name: str | None
+    method: str | None
     task: str
     timestamp: str
     revision: str | None
@@ -57,33 +34,31 @@ class HttpEntry(Struct):
     caveats: list[str]
 
 
-def http_summary(replay: Replay, since_ns: int | None = None, until_ns: int | None = None) -> list[HttpEntry]:
-    """Over what began at or after `since_ns` and before `until_ns`."""
+def measurements_by_page(replay: Replay, selection: Selection) -> list[list[Row]]:
+    """Each page's baselines and checks in the period, of every task, oldest first."""
     if not replay.has_http:
         return []
-    rows = replay.of_http().sql(_QUERY, [since_ns or 0, 2**62 if until_ns is None else until_ns])
-    return [msgspec.convert({**row, "timestamp": iso_time(row["start_ns"])}, HttpEntry) for row in rows]
+    rows = replay.narrowed(NO_RUNS).sql(f"""
+        SELECT measurement_id AS id, verdict, regressed, improved, limits, m.* REPLACE (
+            coalesce(v.problem, m.problem) AS problem, coalesce(v.caveats, m.caveats) AS caveats,
+            -- A line may be damaged.
+            coalesce(m.url, url_key, 'unknown') AS url, coalesce(m.task, 'unknown') AS task
+        )
+        FROM (FROM measurements WHERE purpose <> 'against' AND {selection.http_condition}) AS m
+        LEFT JOIN verdicts AS v USING (measurement_id)
+        ORDER BY coalesce(m.name, url_key), m.page_key, m.start_ns, id
+    """)
+    return [list(own) for _, own in groupby(rows, lambda row: row["page_key"])]
 
 
-def http_blocks(entries: Sequence[HttpEntry]) -> list[Block]:
-    if not entries:
-        return []
-    columns = ["Page", "Newest", "TTFB ms", "Total ms", "Bytes", "Checks", "Regressions", "Errors"]
-    rows = [
-        [
-            entry.name or entry.url,
-            entry.verdict or (UNKNOWN if entry.problem else "baseline"),
-            *map(
-                number, (entry.ttfb_ms, entry.total_ms, entry.size_bytes, sum(entry.verdict_counts.values()))
-            ),
-            *(number(entry.verdict_counts[verdict]) for verdict in ("REGRESSION", "ERROR")),
-        ]
-        for entry in entries
-    ]
-    notes = [
-        f"{entry.name or entry.url}: {note}"
-        for entry in entries
-        for note in (entry.problem and f"{entry.problem}.", *entry.caveats)
-        if note
-    ]
-    return [Heading("HTTP"), Table(columns, rows, "llrrrrrr"), *([Bullets(notes)] if notes else [])]
+def http_summary(replay: Replay, selection: Selection) -> list[HttpEntry]:
+    entries = []
+    for rows in measurements_by_page(replay, selection):
+        verdicts = [row["verdict"] for row in rows]
+        totals = {
+            "timestamp": iso_seconds(rows[-1]["start_ns"]),
+            "baseline_count": sum(row["purpose"] == "baseline" and not row["error_type"] for row in rows),
+            "verdict_counts": {v: verdicts.count(v) for v in ("PASS", "IMPROVEMENT", "REGRESSION", "ERROR")},
+        }
+        entries.append(msgspec.convert(rows[-1] | totals, HttpEntry))
+    return entries

@@ -1,15 +1,15 @@
 """A cell is one scenario in one mode: its runs, gathered for comparing."""
 
 from dataclasses import dataclass
-from typing import get_args
-
-import polars as pl
+from typing import TYPE_CHECKING, get_args
 
 from spanbench_analyzer.engine.replay import Replay
+from spanbench_analyzer.metrics import RUN_METRICS
 from spanbench_core.vocabulary import Quality
 
-TIMES = ("time_to_first_good_answer_ms", "time_to_full_proof_ms")
-FIGURES = ("token_proxy", *TIMES, "wall_ms", "setup_ms", "input_tokens")
+if TYPE_CHECKING:  # Polars takes a while to load, so it is imported where a table is made.
+    from polars import DataFrame
+
 QUALITIES: tuple[str, ...] = get_args(Quality)
 
 
@@ -22,12 +22,11 @@ class Cell:
     ok_run_ids: list[str]
     failed_run_ids: list[str]  # Incomplete ones too.
     worthy_count: int  # Runs fit for a claim, if the user had not marked them internal.
-    reasons: list[str]  # Why some ok runs are not fit for a claim.
+    reasons: list[dict[str, str]]  # Why some ok runs are not fit for a claim: each reason's code and text.
     internal: list[str]
-    caveats: list[str]  # Of the ok runs, with their counts left out so that like ones fall together.
+    setup_ms: float | None  # The median.
     qualities: list[int]  # Of the ok runs that have one, as sorted places in QUALITIES.
-    samples: dict[str, list[float]]  # Each figure over the ok runs that know it, sorted.
-    medians: dict[str, float | None]
+    readings: dict[str, list[float | None]]  # Each metric in each ok run.
 
     @property
     def run_count(self) -> int:
@@ -39,34 +38,47 @@ class Cell:
         return QUALITIES[self.qualities[(len(self.qualities) - 1) // 2]] if self.qualities else None
 
 
-def cells_of(replay: Replay, runs: str) -> dict[tuple[str, str], Cell]:
-    """Gather the runs of a view or subquery by (scenario, mode), in that order."""
+Cells = dict[tuple[str, str], Cell]
+
+
+def run_table(replay: Replay, view: str = "runs") -> "DataFrame":
+    """A row for each run, oldest first, with all that comparisons and trends need."""
+    import polars as pl
+
     query = f"""
-        SELECT run_id, scenario_id, mode, scenario_name, revision, status, internal,
-            list_filter(claim_reasons, lambda reason: NOT starts_with(reason, 'marked internal')) AS claim_reasons,
-            without_counts(caveats) AS caveats,
-            list_position({list(QUALITIES)}, answer_quality) - 1 AS quality, {", ".join(FIGURES)}
-        FROM {runs} ORDER BY started_at NULLS FIRST, run_id
+        SELECT run_id, scenario_id, mode, scenario_name, revision, internal, setup_ms, status = 'ok' AS is_ok,
+            epoch_ns(started_at) AS start_ns, coalesce(reasons, []) AS reasons,
+            list_position({list(QUALITIES)}, answer_quality) - 1 AS quality,
+            {", ".join(f"{name}::DOUBLE AS {name}" for name in RUN_METRICS)}
+        FROM {view} LEFT JOIN (
+            SELECT run_id, list({{'text': text, 'code': code}}) AS reasons
+            FROM _run_notes WHERE is_reason AND code <> 'internal' GROUP BY run_id
+        ) USING (run_id)
+        ORDER BY started_at NULLS FIRST, run_id
     """
-    frame = pl.DataFrame(replay.prepared(query).sql(query))
-    ok = pl.col("status") == "ok"
-    gathered = frame.group_by("scenario_id", "mode").agg(
+    return pl.DataFrame(replay.prepared(query).sql(query))
+
+
+def cells_of(runs: "DataFrame") -> Cells:
+    """By (scenario, mode), in that order."""
+    import polars as pl
+
+    ok = pl.col("is_ok")
+    gathered = runs.group_by("scenario_id", "mode").agg(
         pl.col("scenario_name", "revision").drop_nulls().last(),
         pl.col("internal").drop_nulls().unique().sort(),
-        *(pl.col(name).filter(ok).drop_nulls().sort() for name in FIGURES),
-        *(pl.col(name).filter(ok).median().alias(f"median {name}") for name in FIGURES),
+        pl.col("setup_ms").filter(ok).median(),
+        pl.col(*RUN_METRICS).filter(ok),
+        pl.col("reasons").filter(ok).explode().drop_nulls().unique(),
         ok_run_ids=pl.col("run_id").filter(ok),
         failed_run_ids=pl.col("run_id").filter(~ok),
-        worthy_count=(pl.col("claim_reasons").list.len() == 0).sum(),
-        reasons=pl.col("claim_reasons").filter(ok).explode().drop_nulls().unique().sort(),
-        caveats=pl.col("caveats").filter(ok).explode().drop_nulls().unique().sort(),
+        worthy_count=(pl.col("reasons").list.len() == 0).sum(),
         qualities=pl.col("quality").filter(ok).drop_nulls().sort(),
     )
     cells = {}
     for row in gathered.sort("scenario_id", "mode").iter_rows(named=True):
-        samples = {name: row.pop(name) for name in FIGURES}
-        medians = {name: row.pop(f"median {name}") for name in FIGURES}
-        cells[row["scenario_id"], row["mode"]] = Cell(**row, samples=samples, medians=medians)
+        readings = {name: row.pop(name) for name in RUN_METRICS}
+        cells[row["scenario_id"], row["mode"]] = Cell(**row, readings=readings)
     return cells
 
 

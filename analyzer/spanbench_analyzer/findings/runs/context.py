@@ -1,14 +1,10 @@
 """Where the context went: by tool, by result and by file read again, for each mode's runs."""
 
-from collections import defaultdict
-from typing import TypeVar
-
 import msgspec
 from msgspec import Struct
 
 from spanbench_analyzer.engine.replay import Replay
-
-T = TypeVar("T")
+from spanbench_analyzer.notes import Note
 
 
 class ToolShare(Struct):
@@ -16,6 +12,8 @@ class ToolShare(Struct):
     calls: int
     errors: int
     chars: int | None
+    chars_per_run: float | None
+    share_pct: float | None  # Of all that the mode's tools returned.
 
 
 class LargeResult(Struct):
@@ -49,38 +47,36 @@ class Context(Struct):
     repeat_chars: int | None
     runs_without_sizes: int  # Why a total is null: one such run is enough.
     runs_without_usage: int
-    caveats: list[str]  # Of its runs, with their counts left out so that like ones fall together.
+    failed_pct: float | None  # Of chars_surfaced.
+    repeat_pct: float | None
+    caveats: list[Note]
     tools: list[ToolShare] = []
     largest_results: list[LargeResult] = []
     repeated_files: list[RepeatedFile] = []
 
 
 def context_by_mode(replay: Replay) -> list[Context]:
-    tools = _by_mode(
-        replay,
-        ToolShare,
-        """SELECT mode, tool_name, total(call_count) AS calls, total(error_count) AS errors, total(chars) AS chars
-        FROM tool_usage JOIN runs USING (run_id) GROUP BY mode, tool_name
-        ORDER BY sum(tool_usage.chars) DESC NULLS LAST, tool_name""",
-    )
-    largest = _by_mode(
-        replay,
-        LargeResult,
-        """SELECT mode, run_id, seq, tool_name, target, payload_chars AS chars
+    tools = replay.sql("""
+        SELECT mode, tool_name, total(call_count) AS calls, total(error_count) AS errors, total(chars) AS chars,
+            round(total(chars) / run_count) AS chars_per_run, share_pct(total(chars), all_chars) AS share_pct
+        FROM tool_usage JOIN runs USING (run_id)
+        JOIN (SELECT mode, count(*) AS run_count, total(chars_surfaced) AS all_chars FROM runs GROUP BY 1) USING (mode)
+        GROUP BY mode, tool_name, run_count, all_chars ORDER BY sum(tool_usage.chars) DESC NULLS LAST, tool_name
+    """)
+    largest = replay.sql("""
+        SELECT mode, run_id, seq, tool_name, target, payload_chars AS chars
         FROM _largest_results JOIN runs USING (run_id)
         QUALIFY row_number() OVER (PARTITION BY mode ORDER BY chars DESC, run_id, seq) <= 5
-        ORDER BY chars DESC, run_id, seq""",
-    )
-    repeated = _by_mode(
-        replay,
-        RepeatedFile,
-        """FROM (
+        ORDER BY chars DESC, run_id, seq
+    """)
+    repeated = replay.sql("""
+        FROM (
             SELECT mode, file, total(read_count - 1) AS repeat_reads, total(repeat_chars) AS repeat_chars
             FROM file_reads JOIN runs USING (run_id) WHERE read_count > 1 GROUP BY mode, file
         )
         QUALIFY row_number() OVER (PARTITION BY mode ORDER BY repeat_chars DESC, repeat_reads DESC, file) <= 5
-        ORDER BY repeat_chars DESC, repeat_reads DESC, file""",
-    )
+        ORDER BY repeat_chars DESC, repeat_reads DESC, file
+    """)
     totals = replay.sql("""
         WITH failed AS (SELECT run_id, total(error_chars) AS chars FROM tool_usage GROUP BY run_id),
         again AS (SELECT run_id, total(repeat_chars) AS chars FROM file_reads WHERE read_count > 1 GROUP BY run_id)
@@ -93,23 +89,26 @@ def context_by_mode(replay: Replay) -> list[Context]:
             total(CASE WHEN repeat_reads = 0 THEN 0 WHEN repeat_reads > 0 THEN again.chars END) AS repeat_chars,
             count(*) - count(chars_surfaced) AS runs_without_sizes,
             count(*) - count(input_tokens) AS runs_without_usage,
-            list_sort(list_distinct(flatten(list(without_counts(caveats))))) AS caveats
+            share_pct(failed_chars, total(chars_surfaced)) AS failed_pct,
+            share_pct(repeat_chars, total(chars_surfaced)) AS repeat_pct
         FROM runs LEFT JOIN failed USING (run_id) LEFT JOIN again USING (run_id)
         GROUP BY mode ORDER BY mode
     """)
-    return [
-        Context(
-            **row,
-            tools=tools[row["mode"]],
-            largest_results=largest[row["mode"]],
-            repeated_files=repeated[row["mode"]],
-        )
-        for row in totals
-    ]
+    caveats = run_caveats(replay)
+    for total in totals:
+        total["caveats"] = [note for note in caveats if note.values["mode"] == total["mode"]]
+        for name, rows in (("tools", tools), ("largest_results", largest), ("repeated_files", repeated)):
+            total[name] = [row for row in rows if row["mode"] == total["mode"]]
+    return msgspec.convert(totals, list[Context])
 
 
-def _by_mode(replay: Replay, kind: type[T], query: str) -> dict[str, list[T]]:
-    grouped = defaultdict(list)
-    for row in replay.sql(query):
-        grouped[row["mode"]].append(msgspec.convert(row, kind))
-    return grouped
+def run_caveats(replay: Replay, condition: str = "true") -> list[Note]:
+    """Each kind of caveat once for each mode, with its counts added up. The commonest comes first."""
+    rows = replay.sql(f"""
+        SELECT mode, min(text) AS text, total(part) AS part, total(whole) AS whole,
+            count(DISTINCT run_id) AS runs, min(text) <> max(text) AS varies
+        FROM _run_notes JOIN runs USING (run_id) WHERE NOT is_reason AND {condition}
+        -- The log holds a source's own caveats as text, so those that differ only in numbers fall together.
+        GROUP BY mode, code, regexp_replace(text, '[0-9]+', '', 'g') ORDER BY runs DESC, mode, min(text)
+    """)
+    return [Note("run_caveat", **row) for row in rows]

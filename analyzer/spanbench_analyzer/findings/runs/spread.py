@@ -1,21 +1,38 @@
-"""The runs behind the summary, by scenario and mode, in the order in which the page shows them."""
+"""The runs behind a summary, by scenario and mode, and how each metric spreads over them."""
 
 from collections import defaultdict
+from statistics import median
+from typing import NamedTuple
 
 from spanbench_analyzer.engine.replay import Replay, Row
-from spanbench_analyzer.findings.runs.cells import TIMES
 from spanbench_analyzer.findings.summary import Summary, selected_runs
-
-RUN_METRICS = ("token_proxy", *TIMES)
+from spanbench_analyzer.metrics import OUTLIER_METRICS, RUN_METRICS
 
 Modes = dict[str, list[Row]]
+
+
+class Sample(NamedTuple):
+    points: list[tuple[float, str]]  # Each ok run's figure and id, lowest first.
+    median: float
+
+
+def samples_of(modes: Modes) -> dict[str, dict[str, Sample]]:
+    """By metric, then mode. What no run knows is left out."""
+    samples: dict[str, dict[str, Sample]] = defaultdict(dict)
+    for name in OUTLIER_METRICS:
+        for mode, runs in modes.items():
+            if points := sorted(
+                (r[name], r["run_id"]) for r in runs if r["status"] == "ok" and r[name] is not None
+            ):
+                samples[name][mode] = Sample(points, median(value for value, _ in points))
+    return samples
 
 
 def runs_by_scenario(replay: Replay, summary: Summary) -> dict[str, Modes]:
     """Each mode's newest revision, oldest run first. The baseline mode leads, as do the worst savings."""
     scenarios: dict[str, Modes] = defaultdict(lambda: defaultdict(list))
     for row in selected_runs(replay, summary.options).sql(
-        f"""SELECT run_id, scenario_id, scenario_name, mode, status, wall_ms, setup_ms, tool_calls, notes,
+        f"""SELECT run_id, scenario_id, scenario_name, mode, status, setup_ms, tool_calls, notes,
             {", ".join(RUN_METRICS)}
         FROM _current_runs ORDER BY scenario_id, mode <> $1, mode, started_at NULLS FIRST, run_id""",
         [summary.baseline_mode],

@@ -1,7 +1,9 @@
 """JSON and CSV."""
 
 import csv
+import hashlib
 import io
+import json
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -10,7 +12,9 @@ from typing import Any
 
 import msgspec
 
-_ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
+from spanbench_analyzer.render.wording import worded
+
+_ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=worded)
 # JSON may hold these as they are, but a terminal would obey them.
 _CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 
@@ -20,6 +24,16 @@ def to_json(value: object) -> bytes:
     if not text.isascii() or b"\x7f" in text:
         text = _CONTROLS.sub(lambda match: b"\\u%04x" % ord(match[0].decode()), text)
     return text + b"\n"
+
+
+def seal_of(content: object) -> str:
+    """A digest that shows whether a report is as it was written. Spacing and the order of keys do not count."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def sealed_json(report: object) -> bytes:
+    fields = msgspec.json.decode(_ENCODER.encode(report))
+    return to_json({**fields, "seal": seal_of(fields)})
 
 
 def iso_time(moment: datetime) -> str:

@@ -1,7 +1,7 @@
 """JUnit XML, which CI servers show as tests: a regression fails, and "could not judge" is an error."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from spanbench_core.errors import printable
@@ -9,8 +9,7 @@ from spanbench_core.errors import printable
 _ELEMENTS = {"REGRESSION": "failure", "ERROR": "error"}
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     group: str
     name: str
     verdict: str  # PASS, IMPROVEMENT, REGRESSION or ERROR.

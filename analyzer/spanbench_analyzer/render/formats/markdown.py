@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
-from spanbench_analyzer.render.formats.document import Block, Bullets, Heading, Paragraph, Table
 from spanbench_core.errors import printable
+from .data import seal_of
+from .document import Block, Bullets, Heading, Paragraph, Table
 
 # An underscore inside a word is plain text already, and ids are full of them.
 _SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-](?=[\s#=-]|$)|(?<=\s)#+$")
@@ -41,7 +42,10 @@ def _scalar(value: object) -> str:
 
 def to_markdown(blocks: Iterable[Block], fields: Mapping[str, object] | None = None) -> str:
     body = "\n\n".join(map(_block, blocks)) + "\n"
-    return body if fields is None else f"{front_matter(fields)}\n{body}"
+    if fields is None:
+        return body
+    seal = seal_of(f"{front_matter(fields)}{body}".split())
+    return f"{front_matter({**fields, 'seal': seal})}\n{body}"
 
 
 def _block(block: Block) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len
 
-from spanbench_analyzer.render.formats.document import Block, Bullets, Heading, Paragraph, Table
 from spanbench_core.errors import printable
+from .document import Block, Bullets, Heading, Paragraph, Table
 
 
 def to_terminal(blocks: Iterable[Block]) -> str:

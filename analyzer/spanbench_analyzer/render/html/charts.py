@@ -1,27 +1,21 @@
-"""SVG charts by leather. They stretch to any width while text and symbols keep their size.
+"""SVG charts that stretch to any width, while text and symbols keep their size.
 
-Leather draws each one 100 units wide, and those units become percentages. Colours come from the
-stylesheet, by class, so that one drawing serves the light page and the dark one.
+Horizontal places are percentages. Colours come from the stylesheet, by class, so that one drawing serves the
+light page and the dark one.
 """
 
 import math
-import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-import leather  # type: ignore[import-untyped]
 from markupsafe import Markup
 
 from spanbench_core.errors import printable
 
-_WIDTH = 100
-_INK = "currentColor"
-_MAX_TICKS = 5
-_ACROSS_LANE = leather.Linear(-1, 1)  # Made once: choosing ticks is slow.
-_HORIZONTAL = ("x", "x1", "x2", "cx", "width")
-_VERTICAL = ("y", "y1", "y2", "cy", "height")
+_MAX_STEPS = 5
 
 
 class Symbol(NamedTuple):
@@ -51,98 +45,74 @@ class Scale:
 
     def __init__(self, values: Iterable[float], label: Callable[[float], str] = compact) -> None:
         bounds = [0, *values]
-        self.linear = leather.Linear(min(bounds), max(bounds))
-        ticks = self.linear.ticks()
-        stride = math.ceil(len(ticks) / _MAX_TICKS)
-        self.axis = leather.Axis(
-            ticks[ticks.index(0) % stride :: stride], lambda value, *_: label(float(value))
-        )
-
-
-class _Steps:
-    """A leather scale that puts 0 to count - 1 in the middle of equal slots."""
-
-    def __init__(self, count: int) -> None:
-        self._count = count
-
-    def project(self, value: float, low: float, high: float) -> float:
-        return low + (high - low) * (value + 0.5) / self._count
+        low, high = min(bounds), max(bounds) if any(bounds) else 1
+        least = (high - low) / _MAX_STEPS
+        unit = 10 ** math.floor(math.log10(least))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least)
+        steps = range(math.floor(low / step), math.ceil(high / step) + 1)
+        self.low, self.high = steps[0] * step, steps[-1] * step
+        self.ticks = {index * step: label(index * step) for index in steps}
 
 
 class Chart:
-    """Layers on one pair of scales, drawn in the order in which they are added."""
+    """Layers on one pair of ranges, drawn in the order in which they are added."""
 
-    def __init__(self, x_scale: Any, y_scale: Any, height: int) -> None:
-        self._x, self._y, self._height = x_scale, y_scale, height
+    def __init__(self, across: tuple[float, float], upward: tuple[float, float], height: int) -> None:
+        self._across, self._upward, self._height = across, upward, height
         self._root = Element("svg", height=str(height))
 
     @classmethod
     def lane(cls, scale: Scale, height: int, labelled: bool = False) -> "Chart":
         """A strip along a scale, with y from -1 to 1. The lowest of a stack carries the labels."""
-        chart = cls(scale.linear, _ACROSS_LANE, height)
-        axis = scale.axis.to_svg(_WIDTH, height, scale.linear, "bottom")
-        for tick in axis:
-            line, label = tick
-            line.set("y2", str(height))
-            label.set("y", str(height + 2))
-            label.set("text-anchor", {0: "start", _WIDTH: "end"}.get(round(float(label.get("x"))), "middle"))
-            if not labelled:
-                tick.remove(label)
+        chart = cls((scale.low, scale.high), (-1, 1), height)
         chart._root.set("height", str(height + 18 * labelled))
-        return chart._add(axis)
+        for value, label in scale.ticks.items():
+            x, anchor = chart._x(value), {scale.low: "start", scale.high: "end"}.get(value, "middle")
+            chart._draw("line", "tick" if value else "tick zero", x1=x, x2=x, y1=0, y2=height)
+            if labelled:
+                chart._draw("text", anchor, x=x, y=height + 13).text = label
+        return chart
 
     @classmethod
     def history(cls, length: int, scale: Scale, height: int) -> "Chart":
         """Evenly spaced points from left to right, with their values upward."""
-        axis = scale.axis.to_svg(_WIDTH, height, scale.linear, "left")
-        for line, label in axis:
-            line.set("x1", "0")
-            label.attrib.update(x="0", dx="-6")
-        return cls(_Steps(length), scale.linear, height)._add(axis)
+        chart = cls((-0.5, length - 0.5), (scale.low, scale.high), height)
+        for value, label in scale.ticks.items():
+            y = chart._y(value)
+            chart._draw("line", "tick" if value else "tick zero", x1=0, x2="100%", y1=y, y2=y)
+            chart._draw("text", "end", x=-6, y=y, dy=4).text = label
+        return chart
 
     def bar(self, value: float, style: str) -> "Chart":
-        series = leather.Series([(value, "bar")])
-        bars = leather.Bars(_INK).to_svg(
-            _WIDTH, self._height, self._x, leather.Ordinal(["bar"]), series, None
+        return self.ranges(
+            [Range(min(0, value), max(0, value), style, "")] if value else [], self._height - 4
         )
-        bars[0].attrib.update(y="2", height=str(self._height - 4))
-        return self._add(bars, style)
 
     def dots(self, points: Sequence[tuple[float, float, str]], style: str) -> "Chart":
-        if not points:
-            return self
-        dots = self._draw(leather.Dots(_INK, radius=3.5), points)
-        for dot, (_, _, tip) in zip(dots, points, strict=True):
-            _set_tip(dot, tip)
-        return self._add(dots, style)
+        for x, y, tip in points:
+            self._draw("circle", style, tip, cx=self._x(x), cy=self._y(y), r=3.5)
+        return self
 
     def line(self, points: Sequence[tuple[float, float | None]], style: str) -> "Chart":
         """An unknown value leaves a gap."""
-        if all(y is None for _, y in points):
-            return self
         # A path cannot take percentages, so it stretches in a frame of its own.
-        box = f"0 0 {_WIDTH} {self._height}"
-        frame = SubElement(self._root, "svg", {"class": style}, viewBox=box, preserveAspectRatio="none")
-        for path in self._draw(leather.Line(_INK), points):
-            SubElement(frame, "path", d=re.sub(r"\S*\d\S*", lambda match: _short(match[0]), path.get("d")))
+        frame = self._draw("svg", style, viewBox=f"0 0 100 {self._height}", preserveAspectRatio="none")
+        for _, stretch in groupby(points, lambda point: point[1] is None):
+            if places := [f"{self._x(x)[:-1]} {self._y(y)}" for x, y in stretch if y is not None]:
+                SubElement(frame, "path", d="M" + "L".join(places))
         return self
 
-    def ranges(self, ranges: Iterable[Range], thickness: int, y: float = 0) -> "Chart":
-        group = Element("g")
-        top = float(self._y.project(y, self._height, 0)) - thickness / 2
+    def ranges(self, ranges: Iterable[Range], thickness: int) -> "Chart":
         for start, end, style, tip in ranges:
-            left, right = (float(self._x.project(edge, 0, _WIDTH)) for edge in (start, end))
-            # However short, it stays visible.
-            box = {"x": left, "width": max(right - left, 0.4), "y": top, "height": thickness}
-            _set_tip(SubElement(group, "rect", {"class": style} | {k: str(v) for k, v in box.items()}), tip)
-        return self._add(group)
+            width = max(100 * (end - start) / (self._across[1] - self._across[0]), 0.4)  # It stays visible.
+            top = (self._height - thickness) / 2
+            self._draw("rect", style, tip, x=self._x(start), width=f"{width:.4g}%", y=top, height=thickness)
+        return self
 
     def symbols(self, symbols: Iterable[Symbol]) -> "Chart":
-        group = Element("g")
         for x, y, name, tip in symbols:
-            left, top = self._x.project(x, 0, _WIDTH), self._y.project(y, self._height, 0)
-            _set_tip(SubElement(group, "use", href=f"#{name}", x=str(left), y=str(top)), tip)
-        return self._add(group)
+            self._draw("use", "", tip, href=f"#{name}", x=self._x(x), y=self._y(y))
+        return self
 
     def svg(self, description: str = "") -> Markup:
         """Without a description it is hidden from screen readers: the figures stand beside it."""
@@ -150,29 +120,17 @@ class Chart:
         self._root.attrib.update({"class": "chart"} | (spoken if description else {"aria-hidden": "true"}))
         return Markup(ElementTree.tostring(self._root, encoding="unicode"))  # It escapes text and attributes.
 
-    def _draw(self, shape: Any, points: Sequence[Sequence[Any]]) -> Any:
-        return shape.to_svg(_WIDTH, self._height, self._x, self._y, leather.Series(points), None)
+    def _x(self, value: float) -> str:
+        low, high = self._across
+        return f"{round(100 * (value - low) / (high - low), 2):zg}%"
 
-    def _add(self, layer: Element, style: str | None = None) -> "Chart":
-        for element in layer.iter():
-            for name, value in list(element.items()):
-                if name in _HORIZONTAL + _VERTICAL:
-                    element.set(name, _short(value) + "%" * (name in _HORIZONTAL))
-                elif name.startswith(("font", "fill", "stroke")):
-                    del element.attrib[name]
-                    if value == leather.theme.zero_color and name == "stroke":
-                        element.set("class", "zero")
-        if style:
-            layer.set("class", style)
-        if len(layer):
-            self._root.append(layer)
-        return self
+    def _y(self, value: float) -> str:
+        low, high = self._upward
+        return f"{round(self._height * (high - value) / (high - low), 2):zg}"
 
-
-def _short(coordinate: str) -> str:
-    return f"{round(float(coordinate), 2):zg}"
-
-
-def _set_tip(element: Element, tip: str) -> None:
-    if tip:
-        SubElement(element, "title").text = printable(tip)
+    def _draw(self, tag: str, style: str, tip: str = "", **places: object) -> Element:
+        given = ({"class": style} if style else {}) | {name: str(place) for name, place in places.items()}
+        element = SubElement(self._root, tag, given)
+        if tip:
+            SubElement(element, "title").text = printable(tip)
+        return element

@@ -1,21 +1,21 @@
 """A comparison's headline, and its savings in each scenario."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from markupsafe import Markup
 
-from spanbench_analyzer.findings.savings import METRICS, Comparison, Figures, Saving, ScenarioResult
-from spanbench_analyzer.render.formats.document import UNKNOWN, interval, percent
-from spanbench_analyzer.render.html.charts import Chart, Range, Scale, Symbol, compact
-from spanbench_analyzer.render.html.room import Room
+from spanbench_analyzer.findings.savings import Comparison, Figures, Saving, ScenarioResult
+from spanbench_analyzer.metrics import RUN_METRICS, SAVING_METRICS
+from spanbench_analyzer.render.figures import UNKNOWN, interval, percent
+from .charts import Chart, Range, Scale, Symbol, compact
+from .room import Room
 
 _SCENARIOS = 100
 _EDGE = 100  # No saving is larger. A larger loss is cut off, and marked.
 _FAR_EDGE = 800  # The same for an interval.
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(NamedTuple):
     metric: str
     figures: Figures
     tone: str  # "win", "loss", "even", "unsure" or "unknown".
@@ -23,8 +23,7 @@ class Figure:
     chart: Markup | None
 
 
-@dataclass(frozen=True)
-class Savings:
+class Savings(NamedTuple):
     comparison: Comparison
     totals: list[Figure]
     tally: dict[str, int]  # Scenarios by the tone of their token saving.
@@ -42,20 +41,25 @@ def savings_of(comparison: Comparison, room: Room) -> Savings:
     half = room.limit(_SCENARIOS // 2)
     shown = ranked if len(ranked) <= 2 * half else ranked[:half] + ranked[-half:]
     room.note(len(shown), len(ranked), f"Savings by scenario in {comparison.mode}", "the worst and the best")
-    known = [metric for metric in METRICS if getattr(comparison, metric).scenario_count]
+    known = [metric for metric in SAVING_METRICS if getattr(comparison, metric).scenario_count]
     return Savings(
         comparison,
-        [_total(name, getattr(comparison, name)) for name in METRICS if name in (*known, METRICS[0])],
+        [
+            _total(name, getattr(comparison, name))
+            for name in SAVING_METRICS
+            if name in (*known, "token_proxy")
+        ],
         {tone: tones.count(tone) for tone in ("win", "loss", "even", "unknown")},
         [(s, [_bar(name, getattr(s, name), scale) for name in known]) for s in shown],
     )
 
 
-def _tone(figures: Figures) -> str:
+def _tone(figures: Figures, metric: str = "token_proxy") -> str:
     before, after = figures.baseline, figures.candidate
     if before is None or after is None:
         return "unknown"
-    return "win" if after < before else "loss" if after > before else "even"
+    is_win = (after < before) == (RUN_METRICS[metric].worse == "higher")
+    return "even" if after == before else "win" if is_win else "loss"
 
 
 def _words(figures: Figures) -> str:
@@ -68,7 +72,7 @@ def _words(figures: Figures) -> str:
 
 
 def _bar(metric: str, figures: Figures, scale: Scale) -> Figure:
-    tone, chart = _tone(figures), Chart.lane(scale, 16)
+    tone, chart = _tone(figures, metric), Chart.lane(scale, 16)
     if tone in ("win", "loss"):
         saved = figures.savings_pct
         chart.bar(-_EDGE if saved is None else max(saved, -_EDGE), tone)
@@ -79,7 +83,7 @@ def _bar(metric: str, figures: Figures, scale: Scale) -> Figure:
 
 def _total(metric: str, saving: Saving) -> Figure:
     """A saving whose interval takes in zero is not dressed as a win or a loss."""
-    saved, tone = saving.savings_pct, _tone(saving)
+    saved, tone = saving.savings_pct, _tone(saving, metric)
     if saved is None:
         return Figure(metric, saving, tone, _words(saving), None)
     low, high = saving.ci95 or (saved, saved)

@@ -1,15 +1,14 @@
 """The spread of each scenario's runs: a dot for each, with the median and the outliers marked."""
 
-from dataclasses import dataclass
-from statistics import median
+from typing import NamedTuple
 
 from markupsafe import Markup
 
-from spanbench_analyzer.findings.runs.spread import RUN_METRICS, Modes
+from spanbench_analyzer.findings.runs.spread import Modes, Sample, samples_of
 from spanbench_analyzer.findings.summary import Outlier
-from spanbench_analyzer.render.formats.document import counted, number
-from spanbench_analyzer.render.html.charts import Chart, Scale, Symbol
-from spanbench_analyzer.render.html.room import Room
+from spanbench_analyzer.render.figures import counted, number
+from .charts import Chart, Scale, Symbol
+from .room import Room
 
 _SCENARIOS = 24
 _MODES = 6
@@ -17,8 +16,7 @@ _DOTS = 40
 _JITTER = (0, 0.4, -0.4, 0.2, -0.2)  # So that equal runs do not hide one another.
 
 
-@dataclass(frozen=True)
-class Spread:
+class Spread(NamedTuple):
     scenario_id: str
     lanes: dict[str, dict[str, Markup]]  # By metric, then mode.
 
@@ -27,38 +25,32 @@ def spreads_of(scenarios: dict[str, Modes], outliers: list[Outlier], room: Room)
     """Only of scenarios with repeated ok runs. Those with outliers come first."""
     odd = {(outlier.run_id, outlier.metric) for outlier in outliers}
     with_outliers = {outlier.scenario_id for outlier in outliers if outlier.run_id}
-    ok = {
-        name: {mode: [run for run in runs if run["status"] == "ok"] for mode, runs in modes.items()}
+    repeated = [
+        name
         for name, modes in scenarios.items()
-    }
-    repeated = [name for name, modes in ok.items() if max(map(len, modes.values())) > 1]
+        if any([run["status"] for run in runs].count("ok") > 1 for runs in modes.values())
+    ]
     repeated.sort(key=lambda name: name not in with_outliers)
     shown = room.first(repeated, _SCENARIOS, "Scenarios in the spread of runs", "those with outliers first")
     spreads, drawn, total, most = [], 0, 0, room.limit(_DOTS)
     for name in shown:
-        modes = room.first(list(ok[name]), _MODES, f"Modes in the spread of {name}", "in order of name")
+        modes = room.first(
+            list(scenarios[name].items()), _MODES, f"Modes in the spread of {name}", "in order of name"
+        )
         lanes = {}
-        for metric in RUN_METRICS:
-            samples = {
-                mode: sorted(
-                    (run[metric], run["run_id"]) for run in ok[name][mode] if run[metric] is not None
-                )
-                for mode in modes
-            }
-            if samples := {mode: sample for mode, sample in samples.items() if sample}:
-                lanes[metric] = _lanes(samples, {run for run, own in odd if own == metric}, most)
-                drawn += sum(min(len(sample), max(most, 2)) for sample in samples.values())
-                total += sum(map(len, samples.values()))
+        for metric, samples in samples_of(dict(modes)).items():
+            lanes[metric] = _lanes(samples, {run for run, own in odd if own == metric}, most)
+            drawn += sum(min(len(sample.points), max(most, 2)) for sample in samples.values())
+            total += sum(len(sample.points) for sample in samples.values())
         spreads.append(Spread(name, lanes))
     room.note(drawn, total, "Dots in the spread of runs", "evenly by rank, with the lowest and the highest")
     return spreads
 
 
-def _lanes(samples: dict[str, list[tuple[float, str]]], odd: set[str | None], most: int) -> dict[str, Markup]:
-    scale = Scale(sample[-1][0] for sample in samples.values())
+def _lanes(samples: dict[str, Sample], odd: set[str | None], most: int) -> dict[str, Markup]:
+    scale = Scale(sample.points[-1][0] for sample in samples.values())
     lanes = {}
-    for place, (mode, sample) in enumerate(samples.items(), 1):
-        middle = median(value for value, _ in sample)
+    for place, (mode, (sample, middle)) in enumerate(samples.items(), 1):
         steps = min(len(sample), max(most, 2))
         shown = [sample[step * (len(sample) - 1) // max(steps - 1, 1)] for step in range(steps)]
         dots = [

@@ -1,44 +1,36 @@
 """Each run's tool calls and marks along its own clock, with a scenario's modes on one scale."""
 
 from collections import defaultdict
-from dataclasses import dataclass
-from itertools import accumulate
+from typing import NamedTuple
 
 from markupsafe import Markup
 
-from spanbench_analyzer.engine.replay import Replay, Row
-from spanbench_analyzer.findings.runs.cells import TIMES
-from spanbench_analyzer.findings.runs.spread import Modes
+from spanbench_analyzer.findings import Row
+from spanbench_analyzer.findings.runs.timelines import Course
 from spanbench_analyzer.findings.savings import is_warm
+from spanbench_analyzer.metrics import RUN_METRICS
 from spanbench_analyzer.render.context import shortened
-from spanbench_analyzer.render.formats.document import counted, number
-from spanbench_analyzer.render.html.charts import Chart, Range, Scale, Symbol
-from spanbench_analyzer.render.html.room import Room
+from spanbench_analyzer.render.figures import counted, number
+from .charts import Chart, Range, Scale, Symbol
+from .room import Room
 
-_SCENARIOS = 24
-_MODES = 6
-_RUNS = 240
-_CALLS = 12_000
-_CALLS_PER_RUN = 400
-_MARKS = dict(zip(TIMES, (("good-answer", "First good answer"), ("full-proof", "Full proof")), strict=True))
+_MAX_MARKS = 402
+_MARKS = {"time_to_first_good_answer_ms": "good-answer", "time_to_full_proof_ms": "full-proof"}
 
 
-@dataclass(frozen=True)
-class Lane:
+class Lane(NamedTuple):
     run: Row
     chart: Markup
     remarks: list[str]
 
 
-@dataclass(frozen=True)
-class Timeline:
+class Timeline(NamedTuple):
     scenario_id: str
     typical: list[Lane]  # For each mode, its middle run.
     others: list[Lane]
 
 
-@dataclass(frozen=True)
-class _Drawing:
+class _Drawing(NamedTuple):
     run: Row
     calls: list[Range]
     setup: list[Range]
@@ -52,92 +44,26 @@ class _Drawing:
         return max([self.run["wall_ms"] or 0, *ends] if self.is_timed else [0, *ends])
 
 
-def timelines_of(replay: Replay, scenarios: dict[str, Modes], run_count: int, room: Room) -> list[Timeline]:
-    groups = [
-        _middle_first(runs)
-        for modes in list(scenarios.values())[: room.limit(_SCENARIOS)]
-        for runs in list(modes.values())[:_MODES]
-    ]
-    chosen = _within_room(groups, room)
-    room.note(
-        len(chosen),
-        run_count,
-        "Runs in the timelines",
-        "from each mode's newest revision: its middle run, then failed and recent ones",
-    )
-    if not chosen:
-        return []
-    facts = _Facts(replay.of_runs(sorted(chosen)), room.limit(_CALLS_PER_RUN))
-    by_scenario = defaultdict(list)
-    for runs in groups:
-        if drawings := [_drawing(run, facts) for run in runs if run["run_id"] in chosen]:
-            by_scenario[runs[0]["scenario_id"]].append(drawings)
-    room.note(facts.call_count, facts.logged_count, "Tool calls of those runs", "the first of each run")
+def timelines_of(groups: list[list[Course]], run_count: int, room: Room) -> list[Timeline]:
+    courses, by_scenario = [course for group in groups for course in group], defaultdict(list)
+    which = "from each mode's newest revision: its middle run, then failed and recent ones"
+    room.note(len(courses), run_count, "Runs in the timelines", which)
+    drawn, logged = sum(len(c.calls) for c in courses), sum(c.logged_calls for c in courses)
+    room.note(drawn, logged, "Tool calls of those runs", "the first of each run")
+    for group in groups:
+        by_scenario[group[0].run["scenario_id"]].append([_drawing(c, room.limit(_MAX_MARKS)) for c in group])
     return [
         Timeline(name, _lanes([own[0] for own in modes]), _lanes([d for own in modes for d in own[1:]]))
         for name, modes in by_scenario.items()
     ]
 
 
-def _middle_first(runs: list[Row]) -> list[Row]:
-    ok = [run for run in runs if run["status"] == "ok"] or runs
-    middle = sorted(ok, key=lambda run: run[TIMES[1]] or run["wall_ms"] or 0)[(len(ok) - 1) // 2]
-    rest = (run for run in reversed(runs) if run is not middle)
-    return [middle, *sorted(rest, key=lambda run: run["status"] == "ok")]
-
-
-def _within_room(groups: list[list[Row]], room: Room) -> set[str]:
-    """A run from each group in turn, so that every mode has one before any has two."""
-    turns = ((turn, run) for runs in groups for turn, run in enumerate(runs))
-    runs = [run for _, run in sorted(turns, key=lambda entry: entry[0])][: room.limit(_RUNS)]
-    calls = accumulate(min(run["tool_calls"] or 0, room.limit(_CALLS_PER_RUN)) for run in runs)
-    return {run["run_id"] for run, total in zip(runs, calls, strict=True) if total <= room.limit(_CALLS)}
-
-
-class _Facts:
-    """What the views know about some runs, by run id."""
-
-    def __init__(self, replay: Replay, most_calls: int) -> None:
-        self.most_calls = most_calls
-        self.headers = {
-            row["run_id"]: row
-            for row in replay.sql("""
-                SELECT run_id, start_ns, blocks FROM _run_headers LEFT JOIN _setup_blocks USING (run_id)
-            """)
-        }
-        self.plan_changes: dict[str, list[int]] = defaultdict(list)
-        for row in replay.sql("SELECT run_id, time_ns FROM marks WHERE mark = 'plan-changed' ORDER BY ALL"):
-            self.plan_changes[row["run_id"]].append(row["time_ns"])
-        rows = replay.sql(
-            """SELECT run_id, seq, tool_name, kind, target, elapsed_ms, payload_chars, is_error, is_setup,
-                is_counted, start_ns, end_ns, timestamp IS NOT NULL AS has_start,
-                count(*) OVER (PARTITION BY run_id) AS logged
-            FROM tool_events QUALIFY seq <= $1 ORDER BY run_id, seq""",
-            [most_calls],
-        )
-        self.calls: dict[str, list[Row]] = defaultdict(list)
-        for row in rows:
-            self.calls[row["run_id"]].append(row)
-        self.call_count = len(rows)
-        self.logged_count = sum(calls[0]["logged"] for calls in self.calls.values())
-
-
-def _drawing(run: Row, facts: _Facts) -> _Drawing:
-    header, logged = facts.headers[run["run_id"]], facts.calls[run["run_id"]]
-    blocks = [(block["start_ns"], block["end_ns"]) for block in header["blocks"] or []]
-    setup = _merged(blocks + [(call["start_ns"], call["end_ns"]) for call in logged if call["is_setup"]])
-    paused = setup if is_warm(run["mode"]) else []
-
-    def clock(time_ns: int) -> float:
-        """As in the view `runs`, a warm run's clock stands still during setup."""
-        stood = sum(max(0, min(end, time_ns) - start) for start, end in paused)
-        return max(0.0, float(time_ns - header["start_ns"] - stood) / 1e6)
-
-    calls = [call for call in logged if call["is_counted"]]
-    is_timed = not calls or any(call["has_start"] or call["elapsed_ms"] is not None for call in calls)
+def _drawing(course: Course, most: int) -> _Drawing:
+    run, calls = course.run, [call for call in course.calls if call["is_counted"]]
+    is_timed = not calls or any(call["timestamp"] or call["elapsed_ms"] is not None for call in calls)
     ranges = []
     for place, call in enumerate(calls):
-        start, end = (clock(call["start_ns"]), clock(call["end_ns"])) if is_timed else (place, place + 0.9)
+        start, end = (call["from_ms"], call["to_ms"]) if is_timed else (place, place + 0.9)
         ranges.append(Range(start, end, call["kind"], _tip(call)))
     marks = [
         Symbol((piece.start + piece.end) / 2, 0, "failed", piece.tip)
@@ -146,29 +72,17 @@ def _drawing(run: Row, facts: _Facts) -> _Drawing:
     ]
     shaded = []
     if is_timed:
-        shaded = [Range(clock(start), clock(end), "setup", "Setup") for start, end in setup if not paused]
-        for metric, (name, label) in _MARKS.items():
-            if run[metric] is not None:
-                marks.append(Symbol(run[metric], 0, name, f"{label}: {number(run[metric])} ms"))
-        marks += [
-            Symbol(clock(time_ns), 0, "plan-changed", "Plan changed")
-            for time_ns in facts.plan_changes[run["run_id"]]
-            if run["wall_ms"] is None or clock(time_ns) <= run["wall_ms"]  # A later mark has no time.
-        ]
-    remarks, most = _remarks(run, logged, is_timed), facts.most_calls + len(_MARKS)
+        shaded = [Range(start, end, "setup", "Setup") for start, end in course.setup]
+        for name, symbol in _MARKS.items():
+            if (ms := run[name]) is not None:
+                marks.append(
+                    Symbol(ms, 0, symbol, f"{RUN_METRICS[name].label.capitalize()}: {number(ms)} ms")
+                )
+        marks += [Symbol(ms, 0, "plan-changed", "Plan changed") for ms in course.plan_changes]
+    remarks = _remarks(course, is_timed)
     if max(len(shaded), len(marks)) > most:
         remarks.append(f"only the first {most} marks and setups drawn")
     return _Drawing(run, ranges, shaded[:most], marks[:most], remarks, is_timed)
-
-
-def _merged(stretches: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
-    for start, end in sorted(stretches):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(end, merged[-1][1])
-        else:
-            merged.append((start, end))
-    return merged
 
 
 def _tip(call: Row) -> str:
@@ -179,15 +93,16 @@ def _tip(call: Row) -> str:
     )
 
 
-def _remarks(run: Row, calls: list[Row], is_timed: bool) -> list[str]:
+def _remarks(course: Course, is_timed: bool) -> list[str]:
+    run, calls = course.run, course.calls
     remarks = ["no calls captured" if run["tool_calls"] is None else counted(run["tool_calls"], "call")]
     if run["token_proxy"] is not None:
         remarks.append(counted(run["token_proxy"], "token"))
-    if calls and len(calls) < calls[0]["logged"]:
+    if len(calls) < course.logged_calls:
         remarks.append(f"only the first {len(calls)} drawn")
     if not is_timed:
         remarks.append("no times: in order only")
-    elif not all(call["has_start"] for call in calls):
+    elif not all(call["timestamp"] for call in calls):
         remarks.append("laid end to end")
     if is_warm(run["mode"]) and run["setup_ms"]:
         remarks.append(f"{number(run['setup_ms'])} ms setup left out")

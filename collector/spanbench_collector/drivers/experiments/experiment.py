@@ -6,9 +6,9 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from spanbench_collector.drivers.experiments.job import Job, Outcome, run_job
 from spanbench_core.errors import printable, remark
 from spanbench_core.store import Store
+from .job import Job, Outcome, run_job
 
 _NOUNS = {"tool": "tool call", "llm": "model call"}
 

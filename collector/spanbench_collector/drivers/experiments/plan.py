@@ -7,12 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from spanbench_collector.drivers.experiments.job import Job
 from spanbench_collector.log.spans import random_id
 from spanbench_collector.runs.recording import new_run
 from spanbench_core.errors import InputError
 from spanbench_core.fields import mode_name
 from spanbench_scenarios.scenario import Mode, Scenario, find_scenarios
+from .job import Job
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,8 @@ def plan_jobs(experiment: Experiment) -> list[Job]:
 
 
 def _jobs_of(scenario: Scenario, path: Path | None, experiment: Experiment) -> list[Job]:
-    where, asked = (
-        path or f'scenario "{scenario.scenario_id}"',
-        list(dict.fromkeys(map(mode_name, experiment.modes))),
-    )
+    where = path or f'scenario "{scenario.scenario_id}"'
+    asked = list(dict.fromkeys(map(mode_name, experiment.modes)))
     if experiment.command:
         names = asked or ["manual"]
     elif not scenario.modes:

@@ -5,10 +5,10 @@ from html.parser import HTMLParser
 
 import httpx
 
-from spanbench_collector.drivers.probe.fetch import Fetcher
-from spanbench_collector.drivers.probe.urls import same_site, shown_url
-from spanbench_core.reading import encoding_of
+from spanbench_core.reading import decode
 from spanbench_core.vocabulary import http as h
+from .fetch import Fetcher
+from .urls import same_site, shown_url
 
 MAX_PAGE_BYTES = 16 * 2**20
 MAX_ASSETS = 1000
@@ -53,11 +53,10 @@ class _References(HTMLParser):
 
 def _page_text(page: bytes, charset: str | None) -> str:
     """As in a browser, a byte-order mark outranks the header, and an unknown charset is passed over."""
-    marked = encoding_of(page[:4])
     try:
-        return page.decode(charset if charset and marked == "utf-8" else marked, errors="replace")
+        return decode(page, charset)
     except (LookupError, ValueError):
-        return page.decode(errors="replace")
+        return decode(page)
 
 
 def fetch_bundle(fetcher: Fetcher, asset_hosts: list[str]) -> list[str]:

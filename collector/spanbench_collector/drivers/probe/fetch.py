@@ -6,22 +6,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import httpx
+from msgspec.structs import replace
 from opentelemetry import trace
 from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
 from opentelemetry.metrics import NoOpMeterProvider
 
-from spanbench_collector.drivers.probe.clock import Clock
-from spanbench_collector.drivers.probe.request import Prepared
-from spanbench_collector.drivers.probe.urls import same_site, shown_url
 from spanbench_collector.log.sdk import private_provider
 from spanbench_collector.log.spans import Span, random_id
 from spanbench_collector.privacy.masking import mask
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError
 from spanbench_core.vocabulary import http as h
+from .clock import Clock
+from .request import Prepared
+from .urls import same_site, shown_url
 
 MAX_REDIRECTS = 20
 _CLIENT = 3  # OTLP's SPAN_KIND_CLIENT.
+_URLS = ("http.url", h.URL)  # In the old semantic conventions, and in the stable ones.
+_KIND = "exception.type"
 
 
 @dataclass
@@ -56,7 +59,7 @@ class Fetcher:
         self.spans: list[Span] = []
         self._timeout_s = timeout_s
         self._instrumented: list[Span] = []
-        self._provider = private_provider(self._instrumented.extend)
+        self._provider = private_provider(self._instrumented.append)
         context = trace.SpanContext(int(trace_id, 16), int(self.measurement_id, 16), is_remote=False)
         self._parent = trace.NonRecordingSpan(context)
 
@@ -146,20 +149,24 @@ class Fetcher:
         return reply, onward
 
     def _span(self, request: httpx.Request, start_ns: int) -> Span:
-        """The instrumentation's span, drawn out to the end of the body."""
+        """The instrumentation's span, with what we know added, and drawn out to the end of the body."""
         if self._instrumented:
             span = self._instrumented.pop()
         else:  # An OTEL variable has excluded this URL, which is meant for the app's telemetry.
             span = Span(request.method, self.trace_id, random_id(), start_ns, 0, otlp_kind=_CLIENT)
         span.parent_id, span.end_ns = self.measurement_id, time.time_ns()
-        # Its own attributes and events can hold the whole URL and, by an OTEL variable, headers.
-        span.events, span.is_error, span.status_message = [], False, None
+        # It holds the whole URL and, by an OTEL variable, headers. An error's text can quote either.
+        url, given = shown_url(str(request.url)), span.attributes.items()
         span.attributes = {
+            key: url if key in _URLS else value for key, value in given if ".header." not in key
+        }
+        span.events = [replace(e, attributes={_KIND: e.attributes.get(_KIND)}) for e in span.events]
+        span.attributes |= {
             v.KIND: "http_request",
             h.MEASUREMENT: self.measurement_id,
             h.ROLE: "redirect",
             h.METHOD: request.method,
-            h.URL: shown_url(str(request.url)),
+            h.URL: url,
             h.SERVER_ADDRESS: request.url.host,
             h.SERVER_PORT: request.url.port or (443 if request.url.scheme == "https" else 80),
         }

@@ -4,15 +4,15 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spanbench_collector.drivers.probe.bundle import fetch_bundle
-from spanbench_collector.drivers.probe.fetch import Fetcher
-from spanbench_collector.drivers.probe.request import Prepared
-from spanbench_collector.drivers.probe.sampler import Timings, interval_rank, take_samples
-from spanbench_collector.drivers.probe.urls import shown_url, url_fingerprint, url_key
 from spanbench_collector.log.spans import Attributes, Span, derived_id, random_id
 from spanbench_core import vocabulary as v
 from spanbench_core.http_settings import Rules
 from spanbench_core.vocabulary import http as h
+from .bundle import fetch_bundle
+from .fetch import Fetcher
+from .request import Prepared
+from .sampler import Timings, interval_rank, take_samples
+from .urls import shown_url, url_fingerprint, url_key
 
 
 @dataclass(frozen=True)

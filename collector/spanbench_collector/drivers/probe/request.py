@@ -8,8 +8,8 @@ from pathlib import Path
 
 import httpx
 
-from spanbench_collector.drivers.probe.urls import parse_url, same_site
 from spanbench_core.errors import InputError
+from .urls import parse_url, same_site
 
 _TOKEN = r"[\w!#$%&'*+.^`|~-]+"
 _HEADER = re.compile(rf"({_TOKEN}):[ \t]*([^\x00-\x08\x0a-\x1f\x7f]*?)\s*", re.ASCII)

@@ -1,10 +1,10 @@
 """What a dialect's module provides, and the decoding that dialects share."""
 
-import json
 from typing import Any, Protocol
 
 from msgspec import Struct
 
+from spanbench_collector.formats.loose import parsed
 from spanbench_collector.log.spans import Attributes, Span
 from spanbench_collector.measure.results import enveloped_text, is_mcp_error, result_text
 from spanbench_collector.measure.tools import ToolCall
@@ -58,22 +58,6 @@ def count(attributes: Attributes, *names: str) -> int | None:
     if type(value) in (int, float) and 0 <= value < 2**53 and value == int(value):
         return int(value)
     return None
-
-
-def parsed(value: Any) -> Any:
-    """The value that JSON text holds, or None. OTLP can also carry a structure as it is."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return json.loads(value)
-    except (ValueError, RecursionError):
-        return None
-
-
-def dig(value: Any, *path: str) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def is_cut_json(value: Any) -> bool:

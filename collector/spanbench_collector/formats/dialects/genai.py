@@ -1,18 +1,10 @@
 """OpenTelemetry's GenAI conventions, with the older spellings that instrumentations still write."""
 
-from spanbench_collector.formats.dialects.contract import (
-    Sighting,
-    count,
-    model_layer,
-    settle_usage,
-    take_result,
-    text,
-    tool_call,
-)
 from spanbench_collector.log.spans import Span
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
 from spanbench_core import vocabulary as v
+from .contract import Sighting, count, model_layer, settle_usage, take_result, text, tool_call
 
 PREFIXES: tuple[str, ...] = ("gen_ai.",)
 

@@ -1,18 +1,10 @@
 """Google's Agent Development Kit, which wraps each result in an object, and may wrap a model call twice."""
 
-from spanbench_collector.formats.dialects import genai
-from spanbench_collector.formats.dialects.contract import (
-    CUT,
-    REDACTED,
-    Sighting,
-    first,
-    is_cut_json,
-    model_layer,
-    parsed,
-    take_result,
-)
+from spanbench_collector.formats.loose import parsed
 from spanbench_collector.log.spans import Span
 from spanbench_core import vocabulary as v
+from . import genai
+from .contract import CUT, REDACTED, Sighting, first, is_cut_json, model_layer, take_result
 
 PREFIXES: tuple[str, ...] = ("gcp.vertex.agent",)
 

@@ -1,8 +1,8 @@
 """The MCP conventions. A call may have a span in the client and another in the server."""
 
-from spanbench_collector.formats.dialects.contract import Sighting, take_result, text, tool_call
 from spanbench_collector.log.spans import Span
 from spanbench_core import vocabulary as v
+from .contract import Sighting, take_result, text, tool_call
 
 PREFIXES: tuple[str, ...] = ("mcp.", "mcp-")
 

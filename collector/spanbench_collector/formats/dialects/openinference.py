@@ -2,25 +2,24 @@
 
 from typing import Any
 
-from spanbench_collector.formats.dialects.contract import (
+from spanbench_collector.formats.loose import dig, parsed
+from spanbench_collector.log.spans import Span
+from spanbench_collector.runs.identity import LlmCall
+from .contract import (
     CUT,
     REDACTED,
     REWORDED,
     Sighting,
     count,
-    dig,
     error_text,
     is_cut_json,
     model_layer,
-    parsed,
     settle_usage,
     take_result,
     text,
     tool_call,
 )
-from spanbench_collector.formats.dialects.openllmetry import take_tool_message
-from spanbench_collector.log.spans import Span
-from spanbench_collector.runs.identity import LlmCall
+from .openllmetry import take_tool_message
 
 PREFIXES: tuple[str, ...] = ("openinference.", "llm.", "input.value", "output.value")
 

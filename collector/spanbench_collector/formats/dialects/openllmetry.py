@@ -2,23 +2,13 @@
 
 from typing import Any
 
-from spanbench_collector.formats.dialects import genai
-from spanbench_collector.formats.dialects.contract import (
-    CUT,
-    Sighting,
-    dig,
-    first,
-    is_cut_json,
-    model_layer,
-    parsed,
-    take_result,
-    text,
-    tool_call,
-)
+from spanbench_collector.formats.loose import dig, parsed
 from spanbench_collector.log.spans import Span
 from spanbench_collector.measure.results import result_text
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_core import vocabulary as v
+from . import genai
+from .contract import CUT, Sighting, first, is_cut_json, model_layer, take_result, text, tool_call
 
 PREFIXES: tuple[str, ...] = ("traceloop.", "llm.")
 

@@ -1,10 +1,10 @@
 """pydantic-ai: the GenAI conventions with plain results, under other names before its format 3."""
 
-from spanbench_collector.formats.dialects import genai
-from spanbench_collector.formats.dialects.contract import REWORDED, Sighting, first, model_layer
 from spanbench_collector.log.spans import Span
 from spanbench_collector.measure.results import result_text
 from spanbench_core import vocabulary as v
+from . import genai
+from .contract import REWORDED, Sighting, first, model_layer
 
 PREFIXES: tuple[str, ...] = ("pydantic_ai.", "pydantic-ai")
 

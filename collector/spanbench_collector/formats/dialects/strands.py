@@ -2,17 +2,11 @@
 
 from typing import Any
 
-from spanbench_collector.formats.dialects import genai
-from spanbench_collector.formats.dialects.contract import (
-    CUT,
-    REDACTED,
-    Sighting,
-    is_cut_json,
-    model_layer,
-    parsed,
-)
+from spanbench_collector.formats.loose import parsed
 from spanbench_collector.log.spans import Span, as_text
 from spanbench_core import vocabulary as v
+from . import genai
+from .contract import CUT, REDACTED, Sighting, is_cut_json, model_layer
 
 PREFIXES: tuple[str, ...] = ("strands.",)
 

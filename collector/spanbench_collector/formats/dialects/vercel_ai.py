@@ -1,7 +1,10 @@
 """Vercel's AI SDK: attributes of its own up to version 6, the GenAI ones from 7. Results are JSON."""
 
-from spanbench_collector.formats.dialects import genai
-from spanbench_collector.formats.dialects.contract import (
+from spanbench_collector.formats.loose import parsed
+from spanbench_collector.log.spans import Span
+from spanbench_core import vocabulary as v
+from . import genai
+from .contract import (
     CUT,
     REWORDED,
     Sighting,
@@ -9,13 +12,10 @@ from spanbench_collector.formats.dialects.contract import (
     error_text,
     first,
     is_cut_json,
-    parsed,
     take_result,
     text,
     tool_call,
 )
-from spanbench_collector.log.spans import Span
-from spanbench_core import vocabulary as v
 
 PREFIXES: tuple[str, ...] = ("ai.",)
 

@@ -1,20 +1,8 @@
 """Anthropic's Messages API, also as Vertex AI serves it."""
 
-from spanbench_collector.formats.model_apis.contract import (
-    Ask,
-    Format,
-    History,
-    Json,
-    Reply,
-    count,
-    handed,
-    llm_call,
-    mapping,
-    mappings,
-    parsed,
-    text,
-)
+from spanbench_collector.formats.loose import Json, mapping, mappings, parsed
 from spanbench_collector.measure.tools import ToolCall
+from .contract import Ask, Format, History, Reply, count, handed, llm_call, text
 
 
 def _read_request(body: Json) -> History | None:

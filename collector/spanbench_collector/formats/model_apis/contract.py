@@ -1,16 +1,14 @@
 """What every API format is read into. Readers take any JSON: what is missing or misshapen is unknown."""
 
-import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
+from spanbench_collector.formats.loose import Json, mapping, parsed
 from spanbench_collector.measure.results import result_text
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
-
-Json = dict[str, Any]
 
 _BLOCK_KEYS = {"type", "text", "annotations", "meta", "_meta"}
 
@@ -68,28 +66,12 @@ class Format(NamedTuple):
     assemble: Callable[[list[Json]], Json]  # From a stream's events to the reply that they spell out.
 
 
-def mapping(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def mappings(value: object) -> list[Json]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
 def text(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
 def count(value: object) -> int | None:
     return value if type(value) is int and value >= 0 else None
-
-
-def parsed(value: str | bytes) -> Any:
-    """The JSON in it, or None."""
-    try:
-        return json.loads(value)
-    except (ValueError, RecursionError):
-        return None
 
 
 def handed(content: object) -> str | None:

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from spanbench_collector.formats.model_apis import anthropic_messages, openai_chat, openai_responses
-from spanbench_collector.formats.model_apis.contract import Format, Json, Reply, parsed
+from spanbench_collector.formats.loose import Json, parsed
+from . import anthropic_messages, openai_chat, openai_responses
+from .contract import Format, Reply
 
 FORMATS = (openai_chat.FORMAT, openai_responses.FORMAT, anthropic_messages.FORMAT)
 MODEL_PATHS = tuple(path for known in FORMATS for path in known.paths)

@@ -8,14 +8,15 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from spanbench_collector.formats.model_apis.contract import Format, Reply, mapping, parsed
-from spanbench_collector.formats.model_apis.formats import format_of, read_reply
-from spanbench_collector.formats.model_apis.pairing import Origin, Pair, Pairing, conversation_of
+from spanbench_collector.formats.loose import mapping, parsed
 from spanbench_collector.log.spans import Span
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.privacy.masking import mask
 from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
+from .contract import Format, Reply
+from .formats import format_of, read_reply
+from .pairing import Origin, Pair, Pairing, conversation_of
 
 _ROUTE = {v.ROUTE: "wire"}
 _TOOL = {**_ROUTE, v.TIMING: "start"}

@@ -1,16 +1,7 @@
 """OpenAI's chat completions, which most other providers and local servers also speak."""
 
-from spanbench_collector.formats.model_apis.contract import (
-    Ask,
-    Format,
-    History,
-    Json,
-    Reply,
-    llm_call,
-    mapping,
-    mappings,
-    text,
-)
+from spanbench_collector.formats.loose import Json, mapping, mappings
+from .contract import Ask, Format, History, Reply, llm_call, text
 
 
 def _read_request(body: Json) -> History | None:

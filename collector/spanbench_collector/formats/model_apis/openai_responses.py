@@ -1,18 +1,8 @@
 """OpenAI's Responses API. With `previous_response_id` a request holds results but not their calls."""
 
-from spanbench_collector.formats.model_apis.contract import (
-    Ask,
-    Format,
-    History,
-    Json,
-    Reply,
-    handed,
-    llm_call,
-    mapping,
-    mappings,
-    text,
-)
+from spanbench_collector.formats.loose import Json, mapping, mappings
 from spanbench_collector.measure.tools import ToolCall
+from .contract import Ask, Format, History, Reply, handed, llm_call, text
 
 
 def _read_request(body: Json) -> History | None:

@@ -8,7 +8,8 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spanbench_collector.formats.model_apis.contract import Ask, History, Result, parsed
+from spanbench_collector.formats.loose import parsed
+from .contract import Ask, History, Result
 
 
 class Origin(NamedTuple):

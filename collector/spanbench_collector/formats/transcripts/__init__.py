@@ -1,15 +1,7 @@
 """Imports files into the log. A format is one module that follows `contract.Format`, listed here."""
 
-from spanbench_collector.formats.transcripts import (
-    atif,
-    claude_code,
-    codex,
-    gemini,
-    otlp_file,
-    run_record,
-    swe_agent,
-)
-from spanbench_collector.formats.transcripts.contract import Format
+from . import atif, claude_code, codex, gemini, otlp_file, run_record, swe_agent
+from .contract import Format
 
 # The first that recognises a file reads it. Those with the surest signs come first.
 FORMATS: list[Format] = [

@@ -8,9 +8,6 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from spanbench_collector.formats.transcripts.contract import ImportOptions
-from spanbench_collector.formats.transcripts.records import moment, text_of, typed_file
-from spanbench_collector.formats.transcripts.transcript import Part, Transcript
 from spanbench_collector.log.spans import derived_id
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
@@ -18,6 +15,9 @@ from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Count, Name
 from spanbench_core.reading import parse_json, read_text
+from .contract import ImportOptions
+from .records import moment, text_of, typed_file
+from .transcript import Part, Transcript
 
 NAME = "ATIF"
 

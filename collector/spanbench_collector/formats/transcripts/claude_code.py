@@ -8,9 +8,6 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from spanbench_collector.formats.transcripts.contract import ImportOptions
-from spanbench_collector.formats.transcripts.records import moment, read_head, text_of, typed_lines
-from spanbench_collector.formats.transcripts.transcript import Part, Transcript
 from spanbench_collector.log.spans import Span, derived_id
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
@@ -18,6 +15,9 @@ from spanbench_collector.runs.sessions import CLAUDE_CODE, call_key
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Count
 from spanbench_core.vocabulary.imports import FINGERPRINT
+from .contract import ImportOptions
+from .records import moment, read_head, text_of, typed_lines
+from .transcript import Part, Transcript
 
 NAME = "Claude Code"
 

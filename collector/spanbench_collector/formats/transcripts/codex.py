@@ -8,13 +8,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from spanbench_collector.formats.transcripts.contract import ImportOptions
-from spanbench_collector.formats.transcripts.records import moment, text_of, typed, typed_lines
-from spanbench_collector.formats.transcripts.transcript import Part, Transcript
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Count
+from .contract import ImportOptions
+from .records import moment, text_of, typed, typed_lines
+from .transcript import Part, Transcript
 
 NAME = "Codex"
 

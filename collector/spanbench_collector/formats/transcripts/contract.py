@@ -8,14 +8,22 @@ from typing import TYPE_CHECKING, Protocol
 from spanbench_collector.log.spans import Attributes, Span
 from spanbench_collector.measure.tools import ToolRules
 from spanbench_collector.runs.identity import Run
+from spanbench_collector.runs.logged import LoggedRun
 from spanbench_core import vocabulary as v
 from spanbench_core.fields import mode_name
 from spanbench_core.vocabulary.imports import GIVEN
 from spanbench_scenarios.scenario import Expect, Scenario
 
 if TYPE_CHECKING:
-    from spanbench_collector.formats.transcripts.transcript import Transcript
-    from spanbench_collector.routes.importing.ledger import Ledger
+    from .transcript import Transcript
+
+
+class Ledger(Protocol):
+    """What the store holds already."""
+
+    def run(self, run_id: str) -> LoggedRun: ...
+
+    def run_id_for(self, session: str, steps: list[str]) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,7 @@ class ImportOptions:
     mode: str | None = None
     label: str | None = None
     rules: ToolRules = field(default_factory=ToolRules)
-    ledger: "Ledger | None" = None  # What the store holds already.
+    ledger: Ledger | None = None
 
     def run(
         self,

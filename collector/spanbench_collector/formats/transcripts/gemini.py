@@ -8,19 +8,13 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from spanbench_collector.formats.transcripts.contract import ImportOptions
-from spanbench_collector.formats.transcripts.records import (
-    moment,
-    read_head,
-    text_of,
-    typed_file,
-    typed_lines,
-)
-from spanbench_collector.formats.transcripts.transcript import Part, Transcript
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Count
+from .contract import ImportOptions
+from .records import moment, read_head, text_of, typed_file, typed_lines
+from .transcript import Part, Transcript
 
 NAME = "Gemini CLI"
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from spanbench_collector.formats.intake import find_length_limit, normalise
-from spanbench_collector.formats.transcripts.contract import ImportOptions
 from spanbench_collector.log.otlp import decode_spans
 from spanbench_collector.log.spans import Span, derived_id
 from spanbench_collector.runs.grouping import DEFAULT_MODE, SOURCE, Labels, Trace, is_call, run_span
@@ -17,6 +16,7 @@ from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError, remark
 from spanbench_core.reading import json_records
 from spanbench_scenarios.scenario import Scenario
+from .contract import ImportOptions
 
 NAME = SOURCE
 

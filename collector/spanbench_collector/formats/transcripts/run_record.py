@@ -9,13 +9,13 @@ import msgspec
 from msgspec import Struct
 
 from spanbench_collector.formats.events import parse_events, typed_run_spans
-from spanbench_collector.formats.transcripts.contract import ImportOptions
 from spanbench_collector.log.spans import Span, derived_id
 from spanbench_collector.runs.identity import extra_attributes
 from spanbench_core import vocabulary as v
 from spanbench_core.fields import Amount, Count, Name, convert, fold, parse_time
 from spanbench_core.reading import json_records
 from spanbench_scenarios.scenario import Scenario
+from .contract import ImportOptions
 
 NAME = "run record"
 

@@ -8,15 +8,15 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from spanbench_collector.formats.transcripts.contract import ImportOptions
-from spanbench_collector.formats.transcripts.records import text_of, typed_file
-from spanbench_collector.formats.transcripts.transcript import Part, Transcript
 from spanbench_collector.log.spans import derived_id
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Amount, Count
 from spanbench_core.reading import parse_json
+from .contract import ImportOptions
+from .records import text_of, typed_file
+from .transcript import Part, Transcript
 
 NAME = "SWE-agent"
 

@@ -4,7 +4,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from spanbench_collector.formats.transcripts.contract import ImportOptions
 from spanbench_collector.log.spans import Attributes, Span, derived_id
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.privacy.masking import mask
@@ -12,6 +11,7 @@ from spanbench_collector.runs.identity import LlmCall, Run
 from spanbench_collector.runs.sessions import own_scenario, session_name, session_run_id
 from spanbench_core import vocabulary as v
 from spanbench_core.vocabulary.imports import PART
+from .contract import ImportOptions
 
 
 class Part(Struct, omit_defaults=True):

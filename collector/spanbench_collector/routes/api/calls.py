@@ -11,24 +11,13 @@ from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, TypeVar, cast, get_args
 
-from opentelemetry import trace
-from opentelemetry.context import Context
-
-from spanbench_collector.log.sdk import private_provider
-from spanbench_collector.log.spans import Span
 from spanbench_collector.measure.results import result_text
 from spanbench_collector.measure.tools import ToolCall
-from spanbench_collector.routes.api.context import (
-    Place,
-    current_place,
-    follow_threads,
-    inside_run,
-    standing_in,
-)
 from spanbench_collector.runs.recording import Recording, new_run
 from spanbench_core import vocabulary as v
 from spanbench_core.store import find_store
 from spanbench_scenarios.scenario import resolve_scenario
+from .context import Place, current_place, follow_threads, inside_run, standing_in
 
 F = TypeVar("F", bound=Callable[..., Any])
 _Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
@@ -98,7 +87,7 @@ def setup() -> Iterator[None]:
     finally:
         lasting.clear()
         recording = place.recording
-        _emit(recording, recording.run.span("setup", start_ns, time.time_ns(), {v.KIND: "setup"}))
+        recording.add([recording.run.span("setup", start_ns, time.time_ns(), {v.KIND: "setup"})])
 
 
 def mark(name: v.MarkName, *, answer_quality: v.Quality | None = None, notes: str | None = None) -> None:
@@ -109,7 +98,7 @@ def mark(name: v.MarkName, *, answer_quality: v.Quality | None = None, notes: st
     if answer_quality not in (None, *get_args(v.Quality)):
         raise ValueError(f"unknown quality {answer_quality!r}; use one of {', '.join(get_args(v.Quality))}")
     if place := current_place():
-        _emit(place.recording, place.recording.run.mark_span(name, now, answer_quality, notes))
+        place.recording.add([place.recording.run.mark_span(name, now, answer_quality, notes)])
 
 
 class Tool:
@@ -194,7 +183,7 @@ class Tool:
         )
         recording = place.recording
         attributes = {v.ROUTE: "api", v.CAVEATS: [_NESTED] if self._is_nested else None}
-        _emit(recording, recording.run.tool_span(call, self._start_ns, end_ns, attributes))
+        recording.add([recording.run.tool_span(call, self._start_ns, end_ns, attributes)])
 
 
 def tool(name: str | None = None, target: str | os.PathLike[str] | None = None) -> Tool:
@@ -223,22 +212,3 @@ def _path_list(paths: _Paths | None) -> list[str] | None:
     if paths is None:
         return None
     return [str(paths)] if isinstance(paths, str | os.PathLike) else [str(path) for path in paths]
-
-
-@functools.lru_cache(maxsize=64)
-def _tracer(recording: Recording) -> trace.Tracer:
-    return private_provider(recording.add).get_tracer("spanbench")
-
-
-def _emit(recording: Recording, span: Span) -> None:
-    """Make the span through the SDK, as a child of the run and outside the app's own context."""
-    root = trace.SpanContext(int(span.trace_id, 16), int(span.parent_id or "0", 16), is_remote=False)
-    made = _tracer(recording).start_span(
-        span.name,
-        trace.set_span_in_context(trace.NonRecordingSpan(root), Context()),
-        attributes={key: value for key, value in span.attributes.items() if value is not None},
-        start_time=span.start_ns,
-    )
-    if span.is_error:
-        made.set_status(trace.StatusCode.ERROR)
-    made.end(span.end_ns)

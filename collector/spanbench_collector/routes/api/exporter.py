@@ -9,9 +9,9 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from spanbench_collector.formats.intake import normalise
 from spanbench_collector.log.files import LogWriter
 from spanbench_collector.log.sdk import from_sdk
-from spanbench_collector.routes.api.context import current_place
 from spanbench_collector.runs.recording import warn_cannot_record
 from spanbench_core.store import find_store
+from .context import current_place
 
 
 class JsonlSpanExporter(SpanExporter):

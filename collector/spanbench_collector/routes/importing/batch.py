@@ -14,10 +14,10 @@ from spanbench_collector.formats.transcripts.contract import Format, ImportOptio
 from spanbench_collector.formats.transcripts.records import read_head, typed_file, typed_lines
 from spanbench_collector.formats.transcripts.transcript import Transcript
 from spanbench_collector.log.spans import derived_id
-from spanbench_collector.routes.importing.ledger import Ledger
-from spanbench_collector.routes.importing.merge import NO_RUN, merge_spans, merge_transcript, subject_of
 from spanbench_core.errors import InputError
 from spanbench_core.store import Store
+from .ledger import Ledger
+from .merge import NO_RUN, merge_spans, merge_transcript, subject_of
 
 Outcome = Literal["new", "updated", "unchanged"]
 

@@ -15,18 +15,13 @@ from spanbench_collector.log.files import read_spans, write_whole
 from spanbench_collector.log.spans import Attributes, encode_line
 from spanbench_collector.measure.results import result_text
 from spanbench_collector.measure.tools import ToolCall, ToolRules
+from spanbench_collector.runs import sessions
 from spanbench_collector.runs.identity import Run
-from spanbench_collector.runs.sessions import (
-    CLAUDE_CODE,
-    call_key,
-    own_scenario,
-    session_name,
-    session_run_id,
-)
+from spanbench_collector.runs.sessions import CLAUDE_CODE, session_name
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Amount, Name, convert, mode_name
-from spanbench_core.reading import encoding_of, parse_json
+from spanbench_core.reading import decode, parse_json
 from spanbench_core.store import Store, replace_file
 from spanbench_core.vocabulary.imports import GIVEN, SESSION
 from spanbench_scenarios.scenario import Scenario
@@ -60,8 +55,7 @@ class _Payload(Struct):
 
 def record_hook(data: bytes, store: Store, labels: Labels, now_ns: int) -> None:
     """Record one payload. Events that say nothing about a run are passed over."""
-    text = data.decode(encoding_of(data[:4]), errors="replace")
-    payload = convert(parse_json(text, _PLACE), _Payload, _PLACE)
+    payload = convert(parse_json(decode(data), _PLACE), _Payload, _PLACE)
     if payload.hook_event_name in ("PostToolUse", "PostToolUseFailure"):
         _record_call(payload, store, labels, now_ns)
     elif payload.hook_event_name in _TURN_ENDS and payload.transcript_path:
@@ -87,7 +81,9 @@ def _record_call(payload: _Payload, store: Store, labels: Labels, now_ns: int) -
         else ["sizes from the hook are inexact or unknown: import the transcript"],
     }
     write_whole(
-        store, run.run_id, [run.tool_span(call, start_ns, now_ns, attributes, call_key(payload.tool_use_id))]
+        store,
+        run.run_id,
+        [run.tool_span(call, start_ns, now_ns, attributes, sessions.call_key(payload.tool_use_id))],
     )
 
 
@@ -118,12 +114,12 @@ def _wrapping_run(store: Store) -> Run | None:
 
 def _own_run(session: str, payload: _Payload, store: Store, labels: Labels, start_ns: int) -> Run:
     """The session's run. Its start has a fixed file name, so that each call finds it without a search."""
-    run_id = session_run_id(session)
+    run_id = sessions.session_run_id(session)
     name = f"{run_id}-start.jsonl"
     for span in read_spans(store.log.glob(f"*/{name}")):
         return Run.from_span(span)
     run = Run(
-        labels.scenario or own_scenario(CLAUDE_CODE, run_id),
+        labels.scenario or sessions.own_scenario(CLAUDE_CODE, run_id),
         mode_name(labels.mode or CLAUDE_CODE),
         run_id,
         label=labels.label,
@@ -139,7 +135,7 @@ def _own_run(session: str, payload: _Payload, store: Store, labels: Labels, star
 
 def _import_transcript(name: str, payload: _Payload, store: Store, labels: Labels, now_ns: int) -> None:
     from spanbench_collector.formats.transcripts.contract import ImportOptions
-    from spanbench_collector.routes.importing.batch import import_paths
+    from .batch import import_paths
 
     try:
         path = Path(name).expanduser()

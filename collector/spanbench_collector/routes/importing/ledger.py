@@ -5,51 +5,20 @@ import os
 import zlib
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
 from spanbench_collector.log.files import files_by_subject, read_spans, write_whole
-from spanbench_collector.log.spans import Attributes, Span, derived_id, encode_line
-from spanbench_collector.routes.importing.index import Index
+from spanbench_collector.log.spans import Span, derived_id, encode_line
+from spanbench_collector.runs.logged import LoggedRun, ids
 from spanbench_collector.runs.sessions import session_run_id
 from spanbench_core import vocabulary as v
 from spanbench_core.store import Store
 from spanbench_core.vocabulary.imports import FINGERPRINT, PART, PART_STATE, PREFIX, SESSION
+from .index import Index
 
 _RUNS_IN_MEMORY = 2
-
-
-@dataclass
-class LoggedRun:
-    """The spans of a run that count, after every correction."""
-
-    run_id: str
-    spans: dict[tuple[str, str], Span] = field(default_factory=dict)
-    sequence: int = 0  # The highest so far.
-    _roots: dict[str, Span] = field(default_factory=dict)
-
-    def put(self, span: Span) -> None:
-        if span.attributes.get(v.RETRACTED):
-            self.spans.pop(ids(span), None)
-            return
-        self.spans[ids(span)] = span
-        if span.attributes.get(v.KIND) in ("run", "run_start"):
-            span.attributes = {key: value for key, value in span.attributes.items() if value is not None}
-            self._roots[span.attributes[v.KIND]] = span
-
-    def root(self) -> Span:
-        return self._roots.get("run") or self._roots["run_start"]
-
-    @property
-    def attributes(self) -> Attributes:
-        return self.root().attributes if self._roots else {}
-
-    @property
-    def is_wrapped(self) -> bool:
-        """Whether spanbench itself started this run, so that its labels and times are not ours to set."""
-        return self.attributes.get(v.ORIGIN) == "live" and SESSION not in self.attributes
 
 
 class Ledger:
@@ -179,10 +148,6 @@ class Ledger:
                 index.note_log(self._name(path), path.stat().st_size if imported else None)
             if any(new.values()):
                 _note_spans(index, run_id, self.run(run_id).spans.values())
-
-
-def ids(span: Span) -> tuple[str, str]:
-    return span.trace_id, span.span_id
 
 
 def fingerprint(span: Span) -> str:

@@ -5,10 +5,11 @@ import msgspec
 from spanbench_collector.formats.transcripts.contract import ImportOptions
 from spanbench_collector.formats.transcripts.transcript import Part, Transcript, answer_key
 from spanbench_collector.log.spans import Attributes, Span, as_text
-from spanbench_collector.routes.importing.ledger import Ledger, LoggedRun, fingerprint, ids
 from spanbench_collector.runs.grouping import is_run_id
+from spanbench_collector.runs.logged import LoggedRun, ids
 from spanbench_core import vocabulary as v
 from spanbench_core.vocabulary.imports import GIVEN, PART, PART_STATE, SESSION
+from .ledger import Ledger, fingerprint
 
 NO_RUN = "spans"
 

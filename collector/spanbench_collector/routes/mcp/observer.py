@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from spanbench_collector.formats.loose import mapping, mappings
 from spanbench_collector.log.spans import Span
 from spanbench_collector.measure.results import result_text
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError
-from spanbench_core.reading import parse_json
+from spanbench_core.reading import decode, parse_json
 
 _WATCHED = ("tools/call", "tools/list", "tasks/result", "tasks/get", "tasks/cancel")
 _CANCELLED = "an MCP call was cancelled"
@@ -37,7 +38,7 @@ class Observer:
 
     def from_client(self, data: bytes, now_ns: int) -> Iterator[Span]:
         for message in _messages(data):
-            method, params = message.get("method"), _object(message.get("params"))
+            method, params = message.get("method"), mapping(message.get("params"))
             if method in _WATCHED and "id" in message:
                 self._waiting[_id(message["id"])] = _Request(method, params, now_ns)
             elif method == "notifications/cancelled":
@@ -48,13 +49,13 @@ class Observer:
     def from_server(self, data: bytes, now_ns: int) -> Iterator[Span]:
         for message in _messages(data):
             if message.get("method") in ("notifications/tasks", "notifications/tasks/status"):
-                state = _object(message.get("params"))
+                state = mapping(message.get("params"))
                 yield from self._task_state(state.get("taskId"), now_ns, state)
             # The server's own requests have ids of their own, which may equal the client's.
             request = None if "method" in message else self._take(message.get("id"))
             if request is None:
                 continue
-            result, error = _object(message.get("result")), message.get("error")
+            result, error = mapping(message.get("result")), message.get("error")
             if request.method == "tools/list":
                 yield from self._list_span(request, now_ns, result.get("tools"))
             elif request.method == "tools/call":
@@ -88,9 +89,9 @@ class Observer:
         return call
 
     def _reply_span(self, call: _Request, now_ns: int, result: dict[str, Any], error: Any) -> Iterator[Span]:
-        task_id = _object(result.get("task")).get("taskId", result.get("taskId"))
+        task_id = mapping(result.get("task")).get("taskId", result.get("taskId"))
         if error is not None:
-            yield self._call_span(call, now_ns, str(_object(error).get("message", error)), True)
+            yield self._call_span(call, now_ns, str(mapping(error).get("message", error)), True)
         elif task_id is not None and "content" not in result:
             self._tasks[_id(task_id)] = call
         elif result.get("resultType") == "input_required":
@@ -106,7 +107,7 @@ class Observer:
         """Since the revision of 2026-07-28 a task's state holds its result; before, that is asked for."""
         if (call := self._tasks.get(_id(task_id))) is None:
             return
-        result, error = _object(state.get("result")), state.get("error")
+        result, error = mapping(state.get("result")), state.get("error")
         if result or error is not None:
             del self._tasks[_id(task_id)]
             yield from self._reply_span(call, now_ns, result, error)
@@ -129,7 +130,7 @@ class Observer:
                 v.KIND: "tool_schemas",
                 v.SCHEMA_CHARS: len(json.dumps(tools, ensure_ascii=False, separators=(",", ":"))),
                 # By its first tool, since a page's cursor may differ each time it is listed.
-                v.SCHEMA_SOURCE: f"{self._server} {_object(tools[0]).get('name') if tools else ''}",
+                v.SCHEMA_SOURCE: f"{self._server} {mapping(tools[0]).get('name') if tools else ''}",
                 "mcp.method.name": "tools/list",
             }
             yield self._run.span("tools/list", request.start_ns, end_ns, attributes)
@@ -137,16 +138,10 @@ class Observer:
 
 def _messages(data: bytes) -> list[dict[str, Any]]:
     try:
-        value = parse_json(data.decode(errors="replace"), "an MCP message")
+        value = parse_json(decode(data), "an MCP message")
     except InputError:
         return []  # Not ours to judge: it is passed on all the same.
-    return [
-        message for message in (value if isinstance(value, list) else [value]) if isinstance(message, dict)
-    ]
-
-
-def _object(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+    return mappings(value if isinstance(value, list) else [value])
 
 
 def _id(value: object) -> object:

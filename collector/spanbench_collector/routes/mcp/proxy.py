@@ -9,13 +9,13 @@ from spanbench_collector.children import processes
 from spanbench_collector.children.pump import Pump, Watcher
 from spanbench_collector.log.spans import Span, derived_id
 from spanbench_collector.privacy.masking import mask_command
-from spanbench_collector.routes.mcp.framing import MAX_MESSAGE_BYTES, Framer
-from spanbench_collector.routes.mcp.observer import Observer
 from spanbench_collector.runs.identity import Run
 from spanbench_collector.runs.recording import RUN_VARIABLE, Recording, join_run
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import warn_once
 from spanbench_core.store import STORE_VARIABLE, find_store
+from .framing import MAX_MESSAGE_BYTES, Framer
+from .observer import Observer
 
 _STOPPED = (130, 143)  # SIGINT and SIGTERM: how clients end a server, so no failure.
 
@@ -50,10 +50,8 @@ def _recording(
 ) -> Recording:
     for environment in _environments():
         if run_id := environment.get(RUN_VARIABLE):
-            joined, now_ns = (
-                join_run(find_store(environment.get(STORE_VARIABLE) or store), run_id),
-                time.time_ns(),
-            )
+            joined = join_run(find_store(environment.get(STORE_VARIABLE) or store), run_id)
+            now_ns = time.time_ns()
             caveats = {v.CAVEATS: ["the times include starting the MCP server and its proxy"]}
             joined.add([joined.run.span("proxy started", now_ns, now_ns, caveats)])
             return joined

@@ -18,7 +18,7 @@ from typing import Any, Self
 from spanbench_collector.log.otlp import decode_protobuf, decode_spans
 from spanbench_collector.log.spans import Span
 from spanbench_core.errors import InputError, warn_once
-from spanbench_core.reading import parse_json
+from spanbench_core.reading import decode, parse_json
 
 TOKEN_VARIABLE = "SPANBENCH_TOKEN"
 MAX_BODY_BYTES = 64 * 2**20  # As sent, and again after decompression.
@@ -257,7 +257,7 @@ def _decompress(body: bytes, encoding: str | None) -> bytes:
 
 def _json(body: bytes) -> Any:
     try:
-        return parse_json(body.decode(errors="replace"), "body") if body.strip() else {}
+        return parse_json(decode(body), "body") if body.strip() else {}
     except InputError:
         raise ValueError("the body is not valid JSON.") from None
 

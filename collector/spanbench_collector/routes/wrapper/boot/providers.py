@@ -45,8 +45,6 @@ def join(sdk: Any) -> None:
     def create_and_join(provider: Any, *args: Any, **kwargs: Any) -> None:
         create(provider, *args, **kwargs)
         with guarded("attach to the app's TracerProvider"):
-            if provider.resource.attributes.get("service.name") == "spanbench":
-                return  # The Python API's provider writes to the log by itself.
             if getattr(provider, "_disabled", False):
                 note("hint", "OTEL_SDK_DISABLED switches off the app's own spans.")
             limits = getattr(provider, "_span_limits", None)

@@ -1,0 +1,37 @@
+"""Figures as text, alike in every format."""
+
+from collections.abc import Sequence
+
+UNKNOWN = "n/a"
+
+
+def number(value: float | None) -> str:
+    """With thousands marked, and as many decimals as a figure of its size needs."""
+    if value is None:
+        return UNKNOWN
+    if value == round(value) or abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.{1 if abs(value) >= 100 else 2 if abs(value) >= 1 else 3}f}"
+
+
+def percent(value: float | None, signed: bool = False) -> str:
+    return UNKNOWN if value is None else f"{value:{'+' if signed else ''}z,.1f}%"
+
+
+def interval(bounds: Sequence[float] | None) -> str:
+    return UNKNOWN if bounds is None else f"{percent(bounds[0])} to {percent(bounds[1])}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short_revision(revision: str | None) -> str:
+    if revision is None:
+        return UNKNOWN
+    is_commit = len(revision) in (40, 64) and not revision.strip("0123456789abcdef")
+    return revision[:10] if is_commit else revision
+
+
+def period_text(since: str | None, until: str | None) -> str:
+    return (f" from {since}" if since else "") + (f" until {until}" if until else "")

@@ -1,0 +1,146 @@
+"""The sentence for each code that a finding can carry. Nothing reads these back."""
+
+from collections.abc import Callable, Sequence
+from string import Formatter
+from typing import TYPE_CHECKING, Any
+
+from spanbench_analyzer.notes import Note
+from .figures import counted, interval, number, percent
+
+if TYPE_CHECKING:
+    from spanbench_analyzer.findings.savings import Comparison
+
+_MAX_NAMED = 3
+
+# `{runs:#run}` gives "1 run" or "2 runs". The other formats are in _FORMS.
+_SENTENCES = {
+    # The judge's, and the patch gate's.
+    "not_always_reached": "no longer always reached: only in {known} of {runs} runs",
+    "too_seldom_known": "known only in {known} of {runs} runs, so it cannot be judged",
+    "partly_known": "known only in {known} of {runs} runs",
+    "not_known_before": "not known before",
+    "no_longer_known": "no longer known",
+    "within_floor": "within the noise floor",
+    "within_noise": "past the threshold but within the runs' noise; more runs would tell",
+    "few_runs": "too few runs to know the noise",
+    "more_failures": "runs that now fail",
+    "all_failed": "every run failed on both sides, so there is nothing to judge",
+    "worse_worst": "the worst answer is worse",
+    "missing": "missing from {side}: run it there, or choose modes with --mode",
+    "damaged_side": "log lines of run {run} could not be read; record that side under a new label",
+    "tally": "{regressed} regressed and {improved} improved of {figures} figures",
+    "not_judged": "{tally}; {errors} could not be judged",
+    "not_improved": "{tally}, so the patch fails --require-improvement",
+    "pooled": "{side} pools the runs of {commits} commits, so older ones may hide a change: use a new label each time",
+    "typed_times": "the times of {runs:#run} of {side} were typed in, not measured",
+    "new_cell": "{scenario} in {mode} is new, and has nothing to be judged against",
+    "no_sizes": "tokens were not judged for {scenario} in {mode}: no run has known result sizes",
+    # A comparison's caveats.
+    "covers_some": "{metric} covers {part} of {whole} scenarios",
+    "medians_leave_out": "{metric} is unknown for {runs} of the ok runs, which its medians leave out",
+    "mixed_revisions": "the two modes ran at different revisions in {part} of {whole} scenarios",
+    "in_runs": "in runs of {mode}, {caveat}",
+    "more_caveats": "the run records have {kinds} more kinds of caveat",
+    # Reasons against a claim.
+    "internal": "marked internal: {reason}",
+    "too_few_worthy": "fewer than {least} claim-worthy runs per mode in {scenarios:#scenario}",
+    "outnumbered": "half or more of a mode's runs are not claim-worthy in {names:few}",
+    "unworthy_runs": "{text} (runs of {names:few})",
+    "damaged_runs": "log lines of run {names:few} could not be read",
+    "unpaired": "not run in both modes: {names:few}",
+    "filtered_out": "filtered out: {names:few}",
+    "failed_runs": "{runs:#run} of {mode} failed or did not finish ({names:few})",
+    "quality_drops": "answer quality drops in {names:few}",
+    "no_interval": "the token saving has no interval",
+    "includes_zero": "the token saving's interval ({bounds:interval}) includes zero",
+    "usage_went_up": "real input tokens went up {pct:percent}, against the token proxy",
+    "usage_went_down": "real input tokens went down {pct:percent}, against the token proxy",
+    "unknown_setup": "the setup cost of {mode} is unknown",
+    # What a claim needs.
+    "answer_key": "an [expect] answer key in the scenario file, or marks",
+    "fresh_store": "or, if those scenarios were only trials, a fresh --store",
+    "not_internal": "runs and a summary that are not marked internal",
+    "more_runs": "{runs:#more run} of {scenario} in {mode}",
+    "first_runs": "{runs} runs of {scenario} in {mode}",
+    "whole_log": "a new revision's runs, with a whole log",
+    "every_scenario": "a summary of every scenario",
+    "no_failures": "a new revision at which no run of {mode} fails",
+    "equal_answers": "answers in {mode} as good as the baseline's",
+    "more_evidence": "more scenarios or runs, if the saving is real",
+    "agreeing_usage": "real usage that agrees with the proxy, which leaves out tool schemas and prompts",
+    "record_setup": "runs of {mode} that record their setup: a `setup` command or a setup() block",
+    # A history's caveats.
+    "failed_measurements": "left out {count:#failed measurement}{is_newest:newest}",
+    "unlike_measurements": "left out {count:#measurement} of another status, method or compression",
+    "no_baseline": "no baseline in this period, so drift counts from the first check",
+    "failed_points": "left out {count:#failed or incomplete run}",
+    "undated_points": "left out {count:#run} without a start time",
+    "unknown_points": "{metric} is unknown for {part} of {whole} runs{is_newest:newest}",
+    "search_cut": "changes were sought in the newest {count} points only",
+}
+
+
+def worded(value: object) -> str:
+    """A note's sentence; anything else as plain text."""
+    if not isinstance(value, Note):
+        return "" if value is None else str(value)
+    if value.code in _COMPOSED:
+        return _COMPOSED[value.code](**value.values)
+    return _Words().format(_SENTENCES[value.code], **value.values)
+
+
+class _Words(Formatter):
+    def format_field(self, value: Any, form: str) -> str:
+        return counted(value, form[1:]) if form.startswith("#") else _FORMS[form](value)
+
+
+def _few(names: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - _MAX_NAMED} more" if len(distinct) > _MAX_NAMED else ""
+    return ", ".join(distinct[:_MAX_NAMED]) + more
+
+
+def _run_caveat(text: str, part: int | None, whole: int | None, runs: int, varies: bool, mode: str) -> str:
+    if part is not None:
+        return f"{text.format(part, whole)} in {counted(runs, 'run')}"
+    return f"{text}, or the like, in {counted(runs, 'run')}" if varies else text
+
+
+def _quote(comparison: "Comparison", baseline_mode: str, fewest_runs: int, losses: int, is_warm: bool) -> str:
+    saved, (low, high) = comparison.token_proxy.savings_pct, comparison.token_proxy.ci95
+    direction, bounds = ("fewer", (low, high)) if saved > 0 else ("more", (-high, -low))
+    lost = f"it used more in {losses or 'none'} of them"
+    if comparison.worst and (worst := comparison.worst[0]).savings_pct < 0:
+        lost += f" (at worst {percent(-worst.savings_pct)} more, in {worst.scenario_id})"
+    if comparison.setup_ms is None:
+        in_part = any(result.setup_ms is not None for result in comparison.scenarios)
+        setup = "the figures include a setup in some of them" if in_part else "no setup was recorded"
+    else:
+        setup = (
+            f"the figures {'leave out' if is_warm else 'include'} a setup of {number(comparison.setup_ms)} ms"
+        )
+    quote = (
+        f"Over {counted(comparison.scenario_count, 'scenario')} with at least {fewest_runs} runs per mode, "
+        f"{comparison.mode} used {percent(abs(saved))} {direction} tool-result tokens (characters / 4) than "
+        f"{baseline_mode} (95% interval {interval(bounds)}); {lost}, and {setup}."
+    )
+    if (real := comparison.input_tokens).savings_pct is None:
+        return quote
+    return (
+        f"{quote} Real input tokens, known in {counted(real.scenario_count, 'scenario')}, were "
+        f"{percent(abs(real.savings_pct))} {'more' if real.savings_pct < 0 else 'fewer'}."
+    )
+
+
+_FORMS: dict[str, Callable[[Any], str]] = {
+    "": worded,
+    "few": _few,
+    "percent": percent,
+    "interval": interval,
+    "newest": lambda is_newest: ", the newest among them" * is_newest,
+}
+_COMPOSED: dict[str, Callable[..., str]] = {
+    "several": lambda notes: "; ".join(map(worded, notes)),
+    "run_caveat": _run_caveat,
+    "quote": _quote,
+}

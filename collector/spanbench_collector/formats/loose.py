@@ -1,0 +1,28 @@
+"""Reads JSON that may have any shape. What is missing or misshapen is empty, and never an error."""
+
+import json
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def parsed(value: Any) -> Any:
+    """The value that JSON text holds, or None. A structure stays as it is."""
+    try:
+        return json.loads(value) if isinstance(value, str | bytes) else value
+    except (ValueError, RecursionError):
+        return None
+
+
+def mapping(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def mappings(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def dig(value: Any, *path: str) -> Any:
+    for key in path:
+        value = mapping(value).get(key)
+    return value

@@ -1,0 +1,71 @@
+-- One row per reply of a model, however many layers saw it. Among spans that overlap in time, those of the
+-- observer that saw the most calls count, so a parent that repeats its children's usage never does.
+-- Reads: _spans, _run_headers, _setup_blocks
+CREATE VIEW llm_calls AS
+WITH sightings AS (
+    SELECT
+        run_id, span_id, start_ns, end_ns, is_error,
+        coalesce(attribute(keys, texts, 'spanbench.route'), 'framework') AS route,
+        concat(route, ' ', attribute(keys, texts, 'spanbench.observer')) AS observer,
+        coalesce(attribute(keys, texts, 'spanbench.timing'), 'both') AS timing,
+        try_cast(attribute(keys, texts, 'spanbench.position') AS BIGINT) AS position,
+        attribute(keys, texts, 'gen_ai.request.model') AS model,
+        attribute(keys, texts, 'gen_ai.response.id') AS response_id,
+        whole_count(attribute(keys, texts, 'gen_ai.usage.input_tokens')) AS input_tokens,
+        whole_count(attribute(keys, texts, 'gen_ai.usage.cache_read.input_tokens')) AS cached_tokens,
+        whole_count(attribute(keys, texts, 'gen_ai.usage.output_tokens')) AS output_tokens
+    FROM _spans
+    WHERE kind = 'llm' AND run_id IS NOT NULL
+        AND NOT (is_error AND input_tokens IS NULL AND output_tokens IS NULL)
+), layered_runs AS (
+    SELECT run_id FROM sightings GROUP BY run_id HAVING min(observer) <> max(observer)
+), gaps AS (
+    SELECT *, start_ns > max(end_ns) OVER (by_time ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS is_gap
+    FROM sightings SEMI JOIN layered_runs USING (run_id)
+    WINDOW by_time AS (PARTITION BY run_id ORDER BY start_ns, span_id)
+), clustered AS (
+    SELECT *, count(*) FILTER (is_gap) OVER (PARTITION BY run_id ORDER BY start_ns, span_id) AS cluster FROM gaps
+), observers AS (
+    SELECT
+        run_id, cluster, observer,
+        list(response_id) AS response_ids,
+        count(*) = count(response_id) AS has_all_ids,
+        -- Some SDKs leave the cache out of their input, so the larger figure is the whole one.
+        (-count(*), -count(input_tokens), any_value(route) <> 'wire', -sum(input_tokens), -count(cached_tokens), observer) AS rank
+    FROM clustered
+    GROUP BY run_id, cluster, observer
+), best AS (
+    SELECT run_id, cluster, observer AS best_observer, response_ids, has_all_ids
+    FROM observers
+    QUALIFY row_number() OVER (PARTITION BY run_id, cluster ORDER BY rank) = 1
+), merged AS (
+    SELECT clustered.* EXCLUDE (is_gap, cluster) FROM clustered JOIN best USING (run_id, cluster)
+    -- Another observer's reply with an id of its own is another call, made at the same time.
+    WHERE observer = best_observer OR (has_all_ids AND NOT list_contains(response_ids, response_id))
+    QUALIFY observer = best_observer
+        OR row_number() OVER (PARTITION BY run_id, cluster, response_id ORDER BY input_tokens DESC, span_id) = 1
+), calls AS (
+    FROM sightings ANTI JOIN layered_runs USING (run_id)
+    UNION ALL
+    FROM merged
+)
+SELECT
+    run_id,                                          -- The run.
+    row_number() OVER (
+        PARTITION BY run_id ORDER BY calls.start_ns, position, span_id
+    ) AS seq,                                        -- Its place among the run's model calls, from 1.
+    CASE WHEN timing IN ('both', 'start') THEN make_timestamp(calls.start_ns // 1000)
+    END AS timestamp,                                -- When it began; null where the source has no times.
+    model,                                           -- As the source names it.
+    CASE WHEN timing IN ('both', 'elapsed') THEN (calls.end_ns - calls.start_ns) / 1e6
+    END AS elapsed_ms,                               -- How long it took.
+    input_tokens,                                    -- As reported, cache reads and writes included.
+    cached_tokens,                                   -- The part of the input that was read from the cache.
+    output_tokens,                                   -- As reported, reasoning included.
+    NOT (coalesce(is_warm, false) AND is_within(blocks, calls.start_ns, calls.end_ns)
+    ) AS is_counted,                                 -- False during setup in a warm mode.
+    route,                                           -- How it was seen.
+    span_id                                          -- The span that its figures come from.
+FROM calls
+LEFT JOIN _run_headers USING (run_id)
+LEFT JOIN _setup_blocks USING (run_id);

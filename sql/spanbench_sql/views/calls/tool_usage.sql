@@ -1,0 +1,14 @@
+-- One row per run and tool.
+-- Reads: tool_events
+CREATE VIEW tool_usage AS
+SELECT
+    run_id,                                       -- The run.
+    tool_name,                                    -- The tool.
+    count(*) AS call_count,                       -- Calls, failures included.
+    count(*) FILTER (is_error) AS error_count,    -- Calls that failed.
+    total(payload_chars) AS chars,                -- What it handed the model; null if any call's size is unknown.
+    total(if(is_error, payload_chars, 0)) AS error_chars,  -- The part of that which failed calls returned.
+    total(if(elapsed_ms IS NULL, NULL, end_ns - start_ns)) / 1e6 AS busy_ms  -- Parallel calls can push this past wall time.
+FROM tool_events
+WHERE is_counted
+GROUP BY run_id, tool_name;

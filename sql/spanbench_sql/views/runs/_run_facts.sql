@@ -1,0 +1,71 @@
+-- One row per run: all that its record is made from. Each reason against a claim, and each caveat, is a note.
+-- Reads: _spans, _run_headers, marks, _run_times, _run_counts
+CREATE VIEW _run_facts AS
+WITH marked AS (
+    SELECT
+        run_id,
+        arg_max(answer_quality, (time_ns, span_id)) AS marked_quality,
+        bool_or(mark = 'plan-changed') AS marked_plan_change,
+        string_agg(notes, chr(10) ORDER BY time_ns, span_id) AS marked_notes
+    FROM marks
+    GROUP BY run_id
+), noted AS (
+    SELECT run_id, list_sort(list_distinct(flatten(list(text_list(attribute(keys, texts, 'spanbench.caveats')))))) AS noted_caveats
+    FROM _spans
+    WHERE attribute(keys, texts, 'spanbench.caveats') IS NOT NULL
+    GROUP BY run_id
+), schema_pages AS (
+    SELECT run_id, max(whole_count(attribute(keys, texts, 'spanbench.schemas.chars'))) AS chars
+    FROM _spans
+    WHERE kind = 'tool_schemas'
+    GROUP BY run_id, attribute(keys, texts, 'spanbench.schemas.source')
+), schemas AS (
+    SELECT run_id, total(chars) AS schema_chars FROM schema_pages GROUP BY run_id
+), figures AS (
+    SELECT
+        *,
+        if(has_ended, coalesce(attributes['spanbench.run.status'], 'ok'), 'incomplete') AS status,
+        coalesce(attributes['spanbench.run.origin'], 'live') AS origin,
+        attributes['spanbench.run.internal'] AS internal,
+        coalesce(amount(attributes['spanbench.stated.time_to_first_good_answer_ms']), good_answer_ms) AS answer_ms,
+        coalesce(amount(attributes['spanbench.stated.time_to_full_proof_ms']), full_proof_ms) AS proof_ms,
+        CASE WHEN attributes['spanbench.run.answer_found'] IS NOT NULL THEN
+            len(text_list(attributes['spanbench.run.answer_found'])) / len(text_list(attributes['spanbench.expect.answer']))
+        END AS answer_share,
+        coalesce(
+            marked_quality,
+            attributes['spanbench.answer_quality'],
+            CASE WHEN answer_share >= 1 THEN 'high' WHEN answer_share >= 0.5 THEN 'medium' WHEN answer_share >= 0 THEN 'low' END
+        ) AS quality
+    FROM _run_headers
+    JOIN _run_times USING (run_id)
+    JOIN _run_counts USING (run_id)
+    LEFT JOIN marked USING (run_id)
+    LEFT JOIN noted USING (run_id)
+    LEFT JOIN schemas USING (run_id)
+)
+SELECT
+    *,
+    notes_of([
+        note('failed', status = 'failed', 'the run failed'),
+        note('incomplete', status NOT IN ('ok', 'failed'), 'the run is incomplete'),
+        note('typed_times', origin = 'declared', 'times were typed in, not measured'),
+        note('unknown_times', origin <> 'declared' AND answer_ms + proof_ms IS NULL, 'the time to a good answer or to full proof is unknown'),
+        note('unknown_sizes', chars_surfaced IS NULL, 'result sizes are unknown'),
+        note('unknown_quality', quality IS NULL, 'answer quality is unknown'),
+        note('low_quality', quality NOT IN ('high', 'very_high'), 'answer quality is ' || quality),
+        note('internal', internal IS NOT NULL, 'marked internal: ' || internal)
+    ]) AS reasons,
+    notes_of([
+        note('no_end', NOT has_ended, 'no end was logged: the run is still going, or was killed'),
+        note('no_calls', tool_calls IS NULL, 'no tool calls were captured'),
+        note('unsized', unsized > 0, 'result size unknown for {} of {} calls', unsized, tool_calls),
+        note('unlisted', unlisted > 0, 'files unknown for {} of {} calls', unlisted, tool_calls),
+        note('merged', merged > 0, 'calls that several layers saw were merged'),
+        note('unmatched', has_unmatched, 'layers saw calls that do not match in name and time, so a call may count twice'),
+        note('no_usage', llm_calls > 0 AND input_tokens IS NULL AND attributes['spanbench.stated.input_tokens'] IS NULL, 'a model call reported no usage'),
+        note('evidence', evidence_found < expected AND proof_ms IS NULL, 'surfaced {} of {} pieces of expected evidence', evidence_found, expected),
+        note('early', has_early_time, 'a call or mark is dated before the run began, so it gives no time'),
+        note('late_mark', has_late_mark, 'a mark was set after the run ended, so it gives no time')
+    ] || list_transform(coalesce(noted_caveats, []), lambda text: note('logged', true, text))) AS doubts
+FROM figures;

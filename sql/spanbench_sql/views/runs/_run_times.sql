@@ -1,0 +1,78 @@
+-- One row per run: its times as measured. A warm run's clock stands still during setup.
+-- Reads: _run_headers, marks, _setup_blocks, tool_events
+CREATE VIEW _run_times AS
+WITH setup_pieces AS (
+    SELECT run_id, unnest(blocks, recursive := true), true AS is_timed FROM _setup_blocks
+    UNION ALL
+    -- The wire does not see a call itself, but does see the pause in which it ran.
+    SELECT run_id, start_ns, end_ns, elapsed_ms IS NOT NULL OR route = 'wire' OR is_within(blocks, start_ns, end_ns)
+    FROM tool_events LEFT JOIN _setup_blocks USING (run_id)
+    WHERE is_setup
+), setup_stretches AS (
+    -- Each piece begins where the earlier ones end, so that time in two of them counts once.
+    SELECT run_id, is_timed, end_ns, greatest(start_ns, max(end_ns) OVER (
+        PARTITION BY run_id ORDER BY start_ns, end_ns ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+    )) AS from_ns
+    FROM setup_pieces
+), setups AS (
+    SELECT run_id, bool_and(is_timed) AS is_timed, list({'start_ns': from_ns, 'end_ns': end_ns}) AS stretches
+    FROM setup_stretches
+    GROUP BY run_id
+), shown AS (
+    SELECT
+        run_id, events.end_ns,
+        timestamp IS NOT NULL AND (elapsed_ms IS NOT NULL OR route = 'wire') AS end_is_known,
+        unnest(list_concat(
+            list_transform(list_intersect(expected_facts, facts_found), lambda fact: 'fact ' || fact),
+            list_transform(
+                list_filter(expected_files, lambda wanted: NOT is_error AND len(list_filter(
+                    list_concat(opened_files, surfaced_files), lambda file: ends_with('/' || file, '/' || wanted)
+                )) > 0),
+                lambda file: 'file ' || file
+            )
+        )) AS evidence
+    FROM tool_events AS events JOIN _run_headers USING (run_id)
+    WHERE is_counted AND len(expected_files) + len(expected_facts) > 0
+), first_shown AS (
+    SELECT run_id, min(end_ns) AS at_ns, bool_and(end_is_known) AS is_known FROM shown GROUP BY run_id, evidence
+), evidence AS (
+    SELECT run_id, count(*) AS found, bool_and(is_known) AS is_known, min(at_ns) AS first_ns, max(at_ns) AS last_ns
+    FROM first_shown
+    GROUP BY run_id
+), marked AS (
+    SELECT
+        run_id,
+        min(time_ns) FILTER (mark = 'good-answer' AND NOT is_late) AS answer_ns,
+        min(time_ns) FILTER (mark = 'full-proof' AND NOT is_late) AS proof_ns,
+        bool_or(mark <> 'plan-changed' AND is_late) AS has_late_mark
+    FROM (
+        -- A mark set after the run says how good the answer was, but not when it came. A run whose end is
+        -- a stand-in was recorded from a file, so it was over before any mark.
+        SELECT run_id, mark, time_ns, has_ended AND (time_ns > end_ns OR NOT end_is_known) AS is_late
+        FROM marks JOIN _run_headers USING (run_id)
+    )
+    GROUP BY run_id
+), moments AS (
+    SELECT
+        run_id, stretches, setups.is_timed, has_late_mark,
+        if(is_warm, stretches, NULL) AS left_out,
+        if(start_is_known AND NOT (is_warm AND setups.is_timed IS FALSE), start_ns, NULL) AS origin_ns,
+        if(end_is_known, end_ns, NULL) AS finish_ns,
+        len(list_distinct(expected_files)) + len(list_distinct(expected_facts)) AS expected,
+        coalesce(found, 0) AS evidence_found,
+        coalesce(answer_ns, if(is_known, first_ns, NULL)) AS good_answer_ns,
+        coalesce(proof_ns, if(is_known AND found = expected, last_ns, NULL)) AS full_proof_ns
+    FROM _run_headers
+    LEFT JOIN setups USING (run_id)
+    LEFT JOIN evidence USING (run_id)
+    LEFT JOIN marked USING (run_id)
+)
+SELECT
+    run_id, has_late_mark, expected, evidence_found,
+    least(good_answer_ns, full_proof_ns) < origin_ns AS has_early_time,
+    CASE WHEN is_timed THEN covered_ns(stretches, 1::BIGINT << 62) / 1e6 END AS setup_ms,
+    -- A time below zero comes from clocks that disagree, and is unknown.
+    amount((finish_ns - origin_ns - covered_ns(left_out, finish_ns)) / 1e6) AS wall_ms,
+    amount((good_answer_ns - origin_ns - covered_ns(left_out, good_answer_ns)) / 1e6) AS good_answer_ms,
+    amount((full_proof_ns - origin_ns - covered_ns(left_out, full_proof_ns)) / 1e6) AS full_proof_ms
+FROM moments;

@@ -1,0 +1,42 @@
+-- One row per run: the run record. A mode named warm or *_warm leaves setup out of every time and count.
+-- Reads: _run_facts
+CREATE VIEW runs AS
+SELECT
+    run_id,                                                          -- Sixteen hex digits.
+    coalesce(attributes['spanbench.scenario.id'], 'unknown') AS scenario_id,  -- The scenario.
+    attributes['spanbench.scenario.name'] AS scenario_name,          -- Its title.
+    text_list(attributes['spanbench.scenario.tags']) AS tags,        -- Its tags.
+    mode,                                                            -- Such as manual, m1nd_cold or m1nd_warm.
+    attributes['spanbench.run.revision'] AS revision,                -- The label, else the git commit.
+    attributes['vcs.ref.head.revision'] AS commit,                   -- The git commit it was made at.
+    if(start_is_known, make_timestamp(start_ns // 1000), NULL) AS started_at,  -- When it began.
+    status,                                                          -- ok, failed or incomplete.
+    origin,                                                          -- live, imported or declared (typed-in times).
+    coalesce(amount(attributes['spanbench.stated.wall_ms']), wall_ms) AS wall_ms,     -- From start to end.
+    coalesce(amount(attributes['spanbench.stated.setup_ms']), setup_ms) AS setup_ms,  -- Time in setup, in any mode; null if none was seen.
+    answer_ms AS time_to_first_good_answer_ms,                       -- To its mark, else to the end of the first call that surfaced expected evidence.
+    proof_ms AS time_to_full_proof_ms,                               -- To its mark, else to the end of the call that completed the evidence.
+    quality AS answer_quality,                                       -- low, medium, high or very_high: as marked, else from expect.answer.
+    coalesce(marked_plan_change OR attributes['spanbench.plan_changed'] = 'true', false
+    ) AS plan_changed,                                               -- Whether that was marked or given.
+    tool_calls,                                                      -- Each real call once.
+    tool_errors,                                                     -- Those that failed.
+    coalesce(whole_count(attributes['spanbench.stated.llm_calls']), llm_calls) AS llm_calls,  -- Replies of a model.
+    files_opened,                                                    -- Distinct files read successfully.
+    repeat_reads,                                                    -- Successful reads, minus that number.
+    files_surfaced,                                                  -- Distinct files read or named in a result.
+    repeat_surfaces,                                                 -- All such entries, minus that number.
+    search_iterations,                                               -- Calls of kind search.
+    chars_surfaced,                                                  -- Code points that tools handed the model, errors included.
+    (chars_surfaced + 3) // 4 AS token_proxy,                        -- A quarter of that, rounded up.
+    coalesce(whole_count(attributes['spanbench.stated.input_tokens']), input_tokens) AS input_tokens,  -- As reported, cache reads and writes included.
+    coalesce(whole_count(attributes['spanbench.stated.cached_tokens']), cached_tokens) AS cached_tokens,  -- Cache reads.
+    coalesce(whole_count(attributes['spanbench.stated.output_tokens']), output_tokens) AS output_tokens,  -- As reported, reasoning included.
+    coalesce(whole_count(attributes['spanbench.stated.tool_schema_chars']), schema_chars) AS tool_schema_chars,  -- Size of the MCP tool lists; no part of chars_surfaced.
+    if(len(reasons) = 0, 'public-claim-worthy', 'internal-only') AS claim,  -- public-claim-worthy or internal-only.
+    worded(reasons) AS claim_reasons,                                -- Why it is internal.
+    attributes['spanbench.stated.claim'] AS declared_claim,          -- What the source itself claimed.
+    internal,                                                        -- The user's reason to keep it internal.
+    nullif(concat_ws(chr(10), attributes['spanbench.notes'], marked_notes), '') AS notes,  -- As given or marked.
+    list_sort(list_distinct(worded(doubts))) AS caveats              -- What was missing, redacted, cut short or merged.
+FROM _run_facts;

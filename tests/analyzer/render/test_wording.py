@@ -1,0 +1,12 @@
+import re
+
+from spanbench_analyzer.render import wording
+from support.product import ROOT
+
+
+def test_every_code_has_a_sentence_and_every_sentence_a_use():
+    sources = [path for path in (ROOT / "analyzer").rglob("*.py") if path.name != "wording.py"]
+    text = "".join(path.read_text() for path in sources)
+    known = {*wording._SENTENCES, *wording._COMPOSED}
+    assert set(re.findall(r'Note\(\s*"(\w+)"', text)) <= known
+    assert {code for code in known if f'"{code}"' not in text} == set()
