@@ -3,12 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench
+.PHONY: demo test-tools test lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/spanbench demo
 
-test: $(VENV)/.dev-installed .venv-agents/.installed .venv-agents-old/.installed tests/node/node_modules
+test-tools: $(VENV)/.dev-installed .venv-agents/.installed .venv-agents-old/.installed tests/node/node_modules
+
+test: test-tools
 	$(BIN)/pytest -n auto --dist worksteal
 
 lint: $(VENV)/.dev-installed

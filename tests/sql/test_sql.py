@@ -135,3 +135,9 @@ def test_each_view_declares_just_what_it_reads():
         tree = "json_extract_string(json_serialize_sql(?::TEXT), '$..table_name')"
         ((names,),) = duckdb.execute(f"SELECT {tree}", [select]).fetchall()
         assert set(names) & {LOG, *views()} - {view.name} == set(view.reads), view.name
+
+
+def test_a_query_may_list_the_views_or_name_one_in_a_text(log):
+    log.add_run()
+    assert rows("SELECT count(*) AS n FROM runs, query_table('marks')") == [{"n": 2}]
+    assert set(KEYS) <= {row["name"] for row in rows("SHOW TABLES")}

@@ -72,13 +72,19 @@ class Replay:
         """With every view."""
         return self._with(views())
 
-    def prepared(self, query: str) -> duckdb.DuckDBPyConnection:
-        """The connection, with the views that DuckDB's parser finds in a query."""
-        tree = f"json_serialize_sql({literal(query)})"
-        ((names,),) = self._database.execute(
-            f"SELECT json_extract_string({tree}, '$..table_name')"
-        ).fetchall()
-        return self._with(name.lower() for name in names)
+    def prepared(self, query: str, is_ours: bool = True) -> duckdb.DuckDBPyConnection:
+        """The connection, with the views that DuckDB's parser finds in a query.
+
+        A user's gets every view unless it reads just views, since it may list them or name one in a text.
+        """
+        ((names, has_function),) = self._database.execute(f"""
+            SELECT json_extract_string(tree, '$..table_name'), contains(tree, '"TABLE_FUNCTION"')
+            FROM (SELECT json_serialize_sql({literal(query)}) AS tree)
+        """).fetchall()
+        names = [name.lower() for name in names]
+        return self._with(
+            names if is_ours or (names and not has_function and {*names} <= {*views()}) else views()
+        )
 
     def sql(self, query: str, parameters: Parameters = None) -> list[Row]:
         result = self.prepared(query).execute(query, parameters)

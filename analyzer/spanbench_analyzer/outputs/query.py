@@ -90,7 +90,7 @@ def write_result(replay: Replay, query: str, form: str, path: Path) -> None:
 @contextmanager
 def _result(replay: Replay, query: str) -> Iterator[duckdb.DuckDBPyRelation]:
     try:
-        connection = replay.connection
+        connection = replay.prepared(query, is_ours=False)
         statements = connection.extract_statements(query)
         if not statements or not all(map(_only_reads, statements)):
             raise InputError("only a query that reads is run here. To save a result, add --output FILE.")
