@@ -8,7 +8,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 demo: $(VENV)/.installed
 	$(BIN)/spanbench demo
 
-test-tools: $(VENV)/.dev-installed .venv-agents/.installed .venv-agents-old/.installed tests/node/node_modules
+test-tools: $(VENV)/.dev-installed .venv-agents/.installed .venv-agents-old/.installed .venv-service/.installed tests/node/node_modules
 
 test: test-tools
 	$(BIN)/pytest -n auto --dist worksteal
@@ -37,10 +37,11 @@ $(VENV)/.dev-installed: $(VENV)/.installed
 	$(BIN)/python $(INSTALL) -c constraints.txt -e '.[dev]'
 	touch $@
 
-# Real agents run in environments that have never heard of spanbench.
+# Real agents and the example service run in environments that have never heard of spanbench.
 .venv-agents/.installed: tests/agents/requirements.txt
 .venv-agents-old/.installed: tests/agents/requirements-old.txt
-.venv-agents/.installed .venv-agents-old/.installed:
+.venv-service/.installed: tests/service/requirements.txt
+.venv-agents/.installed .venv-agents-old/.installed .venv-service/.installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(INSTALL) -r $^
 	touch $@

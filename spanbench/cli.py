@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 from spanbench._quick import plain_options
-from spanbench_core.errors import InputError, remark
+from spanbench_core.errors import ExitCodes, InputError, remark
 
 # A command is the function `command` in spanbench/commands/GROUP/NAME.py; its `SETTINGS` go to Typer.
 _GROUPS = {
@@ -82,6 +82,7 @@ def _start(program: Callable[[], None]) -> None:
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     gc.set_threshold(100_000)  # Loading and importing make millions of small objects, and few cycles.
     atexit.register(gc.freeze)  # Or Python walks them all once more on its way out.
+    ExitCodes.cannot_judge = 2
     try:
         program()
         sys.exit(0)
@@ -95,17 +96,17 @@ def _start(program: Callable[[], None]) -> None:
     except InputError as error:
         for line in str(error).split("\n"):
             remark(line)
-        sys.exit(2)
+        sys.exit(ExitCodes.cannot_judge)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         remark(f"{place}{error.strerror or error}. Check the path, its permissions and the free space.")
-        sys.exit(2)
+        sys.exit(ExitCodes.cannot_judge)
     except Exception:
         # Exit 1 means a regression, so a fault of ours must not end with it.
         with contextlib.suppress(OSError):
             sys.excepthook(*sys.exc_info())
         remark("spanbench failed through a fault of its own. Please report it with the lines above.")
-        sys.exit(2)
+        sys.exit(ExitCodes.cannot_judge)
 
 
 def main() -> None:

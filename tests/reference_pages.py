@@ -9,6 +9,7 @@ import typer
 import spanbench
 from spanbench import cli
 from spanbench_analyzer.findings.http.checks import Check, Measurement
+from spanbench_analyzer.findings.http.service import ServiceBaseline, ServiceCheck
 from spanbench_analyzer.findings.revisions import PatchResult
 from spanbench_analyzer.findings.summary import Summary
 from spanbench_analyzer.findings.trends import Trends
@@ -92,6 +93,7 @@ def public_names():
         names |= {f"view {view.name}.{column}" for column in view.column_notes if view.is_public}
     outputs = {"summary": Summary, "compare": PatchResult, "trends": Trends}
     outputs |= {"baseline": Measurement, "check": Check, "history": PastCheck}
+    outputs |= {"service-baseline": ServiceBaseline, "service-check": ServiceCheck}
     for name, kind in outputs.items():
         names |= set(_fields(kind, f"json {name}"))
     names |= {"json summary.seal", "json compare.seal"}

@@ -6,13 +6,15 @@ from typing import Literal, NamedTuple
 class Metric(NamedTuple):
     name: str  # Its column, in the view `runs` or `measurements`.
     label: str
-    unit: str  # A change in "ms" must also pass the noise floor.
+    unit: str  # A change in some must also pass a floor: see FLOORS.
     threshold: str  # The setting that says how much worse it may get.
     worse: Literal["higher", "lower"] = "higher"
     is_milestone: bool = False  # A run that lacks it never got there, which is worse than any figure.
     has_saving: bool = True  # Whether modes are compared by it.
     has_outliers: bool = True
     per_tool: str | None = None  # SQL over `tool_usage` for one tool's part in it.
+    alias: str | None = None  # Its name in an HTTP verdict, where that is not its column's less the unit.
+    has_trend: bool = True  # Whether two single figures tell a drift, with no test of chance.
 
     @property
     def title(self) -> str:
@@ -23,7 +25,7 @@ class Metric(NamedTuple):
     @property
     def key(self) -> str:
         """Its name in an HTTP verdict."""
-        return self.name.removesuffix(f"_{self.unit}")
+        return self.alias or self.name.removesuffix(f"_{self.unit}")
 
 
 def _table(*metrics: Metric) -> dict[str, Metric]:
@@ -46,8 +48,17 @@ HTTP_METRICS = _table(
     Metric("total_ms", "total", "ms", "total_ratio"),
     Metric("size_bytes", "size", "bytes", "size_ratio"),
     Metric("bundle_bytes", "bundle", "bytes", "bundle_ratio"),
+    Metric("total_p95_ms", "p95", "ms", "tail_ratio", alias="tail", has_trend=False),
+    Metric("error_pct", "errors", "%", "", alias="errors", has_trend=False),
+    Metric("throughput_rps", "throughput", "requests/s", "throughput_ratio", "lower", alias="throughput"),
+    Metric("db_queries", "queries", "queries", "count_ratio", alias="db_queries"),
+    Metric("outgoing_calls", "outgoing calls", "calls", "count_ratio", alias="outgoing_calls"),
+    Metric("assets_bytes", "assets", "bytes", "assets_ratio"),
 )
 
 METRICS = RUN_METRICS | HTTP_METRICS
+HTTP_KEYS = {metric.key: metric for metric in HTTP_METRICS.values()}
+# By unit, the setting that holds the difference up to which a ratio does not count.
+FLOORS = {"ms": "noise_floor_ms", "queries": "count_floor", "calls": "count_floor"}
 SAVING_METRICS = [name for name, metric in RUN_METRICS.items() if metric.has_saving]
 OUTLIER_METRICS = [name for name, metric in RUN_METRICS.items() if metric.has_outliers]

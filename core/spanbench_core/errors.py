@@ -15,6 +15,10 @@ class InputError(ValueError):
     """Bad input. The message says where, what and what next; commands print it and exit 2."""
 
 
+class ExitCodes:
+    cannot_judge = 2  # For bad input and our own faults too. `check --bisect` changes it.
+
+
 def printable(text: str) -> str:
     """Keep text on one line and spell out whatever a terminal would obey."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -5,12 +5,12 @@ import subprocess
 from pathlib import Path
 
 # Inside a git hook these name the project's repository, whichever folder git is run in.
-_OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
 
 def git(*words: str | Path, folder: Path | None = None, timeout_s: float = 60) -> bytes:
     """Its stdout. Raises OSError or a SubprocessError."""
-    given = {name: value for name, value in os.environ.items() if not folder or name not in _OTHER_REPOSITORY}
+    given = {name: value for name, value in os.environ.items() if not folder or name not in OTHER_REPOSITORY}
     command: list[str | Path] = ["git", "--literal-pathspecs", *words]
     return subprocess.check_output(
         command, cwd=folder, env=given, input=b"", stderr=subprocess.PIPE, timeout=timeout_s

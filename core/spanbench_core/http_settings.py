@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta, Struct, defstruct, structs
 
-from spanbench_core.fields import Name
+from spanbench_core.fields import Count, Name
 
 _Ratio = Annotated[float, Meta(ge=1, le=10**6)]
 _Milliseconds = Annotated[float, Meta(ge=0, le=10**8)]
-_Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 _Percent = Annotated[float, Meta(gt=0, le=100)]
 _Samples = Annotated[int, Meta(ge=1, le=10_000)]
 _Warmups = Annotated[int, Meta(ge=0, le=10_000)]
+_Share = Annotated[float, Meta(ge=0, le=100)]
 
 
 class Rules(Struct):
@@ -23,24 +24,38 @@ class Rules(Struct):
     total_ratio: _Ratio = 1.5
     size_ratio: _Ratio = 1.25
     bundle_ratio: _Ratio = 1.25
+    tail_ratio: _Ratio = 1.5
+    throughput_ratio: _Ratio = 1.5
+    count_ratio: _Ratio = 1.5
+    count_floor: Count = 2  # The rise in queries or outgoing calls up to which the ratio does not count.
+    assets_ratio: _Ratio = 1.25
+    assets_bytes: Count | None = None
+    least_size_pct: _Share = 10.0  # A body under this much of the baseline's is likely another page.
     ttfb_ms: _Milliseconds = 500.0
     total_ms: _Milliseconds = 2000.0
     noise_floor_ms: _Milliseconds = 2.0
-    timeout_s: _Seconds = 30.0
+    timeout_s: Seconds = 30.0
     warmup: _Warmups = 2
     samples: _Samples | None = None  # Exactly this many, in place of the three settings below.
-    max_samples: _Samples = 100
-    budget_s: _Seconds = 30.0
+    max_samples: _Samples | None = None  # By default 100 of a page, and 400 of a service's route.
+    budget_s: Seconds | None = None  # By default 30 for a page, and 60 for a route.
     precision_pct: _Percent = 10.0
     asset_hosts: list[Name] = []
 
 
-# The rules that one pattern changes: the same fields, each optional.
-_UrlRules = defstruct("_UrlRules", [(field.name, field.type | None, None) for field in structs.fields(Rules)])
+if TYPE_CHECKING:
+    RuleChanges = Struct
+else:  # The rules that a pattern, a service or a route changes: the same fields, each optional.
+    _OPTIONAL = [(field.name, field.type | None, None) for field in structs.fields(Rules)]
+    RuleChanges = defstruct("RuleChanges", _OPTIONAL, kw_only=True)
+
+
+def changed_rules(changes: RuleChanges) -> dict[str, Any]:
+    return {name: value for name in Rules.__struct_fields__ if (value := getattr(changes, name)) is not None}
 
 
 class HttpSettings(Rules):
-    urls: dict[str, _UrlRules] = {}  # type: ignore[valid-type]
+    urls: dict[str, RuleChanges] = {}
 
     def values_for(self, spellings: Iterable[str]) -> dict[str, Any]:
         """The fields of `Rules` for a URL known by these spellings. Later patterns override earlier ones."""
@@ -50,5 +65,5 @@ class HttpSettings(Rules):
             # Only * is special: ? and [ ] are ordinary in a URL.
             expression = ".*".join(map(re.escape, pattern.split("*")))
             if any(re.fullmatch(expression, spelling) for spelling in known):
-                values |= {key: value for key, value in structs.asdict(changes).items() if value is not None}
+                values |= changed_rules(changes)
         return values

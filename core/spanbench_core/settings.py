@@ -9,6 +9,7 @@ from spanbench_core.errors import InputError
 from spanbench_core.fields import Amount, Name, convert, mode_name
 from spanbench_core.http_settings import HttpSettings
 from spanbench_core.reading import read_table, read_text
+from spanbench_core.service_settings import Service
 
 FILE_NAME = "spanbench.toml"
 
@@ -36,22 +37,35 @@ class Settings(Struct):
     tools: dict[str, ToolRule] = {}
     compare: CompareSettings = field(default_factory=CompareSettings)
     http: HttpSettings = field(default_factory=HttpSettings)
+    service: Service | None = None
 
 
 def load_settings() -> Settings:
     """Read the settings that apply in the current folder. An unknown key is an error."""
-    here = Path.cwd()
+    path = settings_file()
+    return read_settings(path) if path else Settings()
+
+
+def settings_file(start: Path | None = None) -> Path | None:
+    here = start or Path.cwd()
     for folder in (here, *here.parents):
         own, project = folder / FILE_NAME, folder / "pyproject.toml"
         if own.is_file():
-            return _parse(_tool_table(table := read_table(own)) or table, own)
-        if project.is_file() and "spanbench" in read_text(project):
-            shared = _tool_table(read_table(project))
-            if shared is not None:
-                return _parse(shared, project)
+            return own
+        if (
+            project.is_file()
+            and "spanbench" in read_text(project)
+            and _tool_table(read_table(project)) is not None
+        ):
+            return project
         if (folder / ".git").exists():
             break
-    return Settings()
+    return None
+
+
+def read_settings(path: Path) -> Settings:
+    shared = _tool_table(table := read_table(path))
+    return _parse(table if shared is None else shared, path)
 
 
 def _tool_table(document: dict[str, object]) -> object:

@@ -1,5 +1,6 @@
 """What the commands that read the log share."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,19 @@ def print_blocks(blocks: "Iterable[Block]") -> None:
     from spanbench_analyzer.render.formats.terminal import to_terminal
 
     print(to_terminal(blocks))
+
+
+def write_markdown(path: Path, blocks: "Iterable[Block]") -> None:
+    """GitHub's summary of a step may hold an earlier report, so that one file is added to."""
+    from spanbench_analyzer.render.formats.markdown import to_markdown
+    from spanbench_core.reading import append_lines
+    from spanbench_core.store import replace_file
+
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    if summary and path.is_file() and path.resolve() == Path(summary).resolve():
+        append_lines(path, ["", to_markdown(blocks)])
+    else:
+        replace_file(path, to_markdown(blocks).encode())
 
 
 def print_json(value: object, sealed: bool = False) -> None:

@@ -8,6 +8,13 @@ import typer
 
 def command(
     folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where to write them.")] = Path(),
+    openapi: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE|URL",
+            help="Instead, add a service's routes to the settings, from its OpenAPI description.",
+        ),
+    ] = None,
 ) -> None:
     """Write a commented scenario and settings file. Files that exist are left alone.
 
@@ -15,6 +22,17 @@ def command(
     """
     from spanbench_scenarios.starter import write_starter_files
 
+    if openapi is not None:
+        from spanbench.workflows.routes import write_routes
+
+        file, active, commented, can_start = write_routes(openapi, folder)
+        print(
+            f"Added {active} route{'s' * (active != 1)} to {file}, and {commented} more as comments that say why."
+        )
+        print(
+            f"{'Next' if can_start else 'Give [service] the command that starts it, then'}: spanbench check --base main"
+        )
+        return
     for path, is_new in write_starter_files(folder):
         print(f"Wrote {path}" if is_new else f"Kept {path}, which exists")
     print(

@@ -9,13 +9,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import spanbench_scenarios
-from spanbench.workflows.gate import Gate, Request
+from spanbench.workflows.gate import Gate
+from spanbench.workflows.page import page_baseline, page_check
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.findings.summary import Summary, SummaryOptions, build_summary
 from spanbench_analyzer.forge.brain import task_folder
 from spanbench_analyzer.outputs.reports import publish
 from spanbench_collector.drivers.experiments.experiment import run_in_turn
 from spanbench_collector.drivers.experiments.plan import Experiment, plan_jobs
+from spanbench_collector.drivers.probe.request import Request
 from spanbench_core.errors import InputError, remark
 from spanbench_core.http_settings import HttpSettings
 from spanbench_core.store import Store, check_writable, find_store
@@ -40,13 +42,17 @@ def run_demo(folder: Path, repeat: int) -> tuple[Summary, list[Path]]:
 
 
 def _show_the_gate(store: Store, brain: Path) -> None:
-    gate = Gate(store, brain, HttpSettings(), _TASK, label="demo", commit=False)
+    gate = Gate(store, brain, _TASK, label="demo", commit=False)
     with _shop() as shop:
         page = Request(f"http://127.0.0.1:{shop.server_port}/", "demo shop")
-        gate.baseline(page)
-        remark(f"The HTTP gate, on an unchanged loopback server: {gate.check(page)[0].verdict}")
+
+        def verdict() -> str:
+            return page_check(gate, HttpSettings(), page, {})[0].verdict
+
+        page_baseline(gate, HttpSettings(), page, {})
+        remark(f"The HTTP gate, on an unchanged loopback server: {verdict()}")
         shop.queries_per_page = 3
-        remark(f"The same server, now making three slow queries a page: {gate.check(page)[0].verdict}")
+        remark(f"The same server, now making three slow queries a page: {verdict()}")
 
 
 class _Shop(ThreadingHTTPServer):

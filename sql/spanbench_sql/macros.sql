@@ -4,16 +4,29 @@ CREATE MACRO whole_count(text) AS
 CREATE MACRO amount(text) AS
     CASE WHEN try_cast(text AS DOUBLE) BETWEEN 0 AND 1e15 THEN try_cast(text AS DOUBLE) END;
 CREATE MACRO text_list(text) AS coalesce(try(from_json(text, '["VARCHAR"]')), []);
+CREATE MACRO present(items) AS list_filter(items, lambda item: item IS NOT NULL);
 CREATE MACRO iso_time(moment) AS strftime(moment, '%Y-%m-%dT%H:%M:%S.%fZ');
 
 -- A note is a code that logic reads, a text that people read, and two counts to fill in the text.
 CREATE MACRO note(code, applies, text, part := NULL, whole := NULL) AS
     if(applies, {'code': code, 'text': text, 'part': part::BIGINT, 'whole': whole::BIGINT}, NULL);
-CREATE MACRO notes_of(notes) AS list_filter(notes, lambda n: n IS NOT NULL);
 CREATE MACRO worded(notes) AS list_transform(notes, lambda n: if(n.part IS NULL, n.text, format(n.text, n.part, n.whole)));
 
 -- Measurements of one page share a baseline and a history. A name stands for a URL that may change.
-CREATE MACRO page_key(name, method, url_key) AS coalesce('name ' || name, upper(coalesce(method, 'GET')) || ' ' || url_key);
+CREATE MACRO page_key(service, name, method, url_key) AS coalesce(
+    'service ' || service || ' route ' || name, 'name ' || name, upper(coalesce(method, 'GET')) || ' ' || url_key
+);
+CREATE MACRO host_of(url) AS lower(regexp_extract(url, '^(?:\w+://)?(?:[^/?#]*@)?(\[[^]]*]|[^/:?#]*)', 1));
+-- With * for each part that holds a digit, since a POST leads to a new id each time.
+CREATE MACRO path_of(url) AS
+    '/' || trim(regexp_replace(regexp_extract(url, '^(?:\w+://)?[^/?#]*([^?#]*)', 1), '[^/]*\d[^/]*', '*', 'g'), '/');
+
+-- Fisher's exact test, one-sided: how often chance alone would give one side so many of all the hits.
+CREATE MACRO ln_ways(n, k) AS lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1);
+CREATE MACRO by_chance(hits, n, base_hits, base_n) AS CASE WHEN hits <= n AND base_hits <= base_n THEN list_sum(list_transform(
+    range(hits, least(hits + base_hits, n, hits + 1000) + 1),
+    lambda k: exp(ln_ways(n, k) + ln_ways(base_n, hits + base_hits - k) - ln_ways(n + base_n, hits + base_hits))
+)) END;
 
 -- A total with an unknown part is unknown.
 CREATE MACRO total(part) AS CASE WHEN count(part) = count(*) THEN try_cast(sum(part) AS BIGINT) END;

@@ -58,7 +58,8 @@ def test_a_pages_commands_run_in_order(workspace, page):
             words = [
                 str(Path(w).expanduser()) if w[0] == "~" else w for w in shlex.split(line, comments=True)
             ]
-            if words[1] == "serve":  # It runs until it is stopped, so it has tests of its own.
+            # These run until they are stopped, or need a service, and have tests of their own.
+            if words[1] == "serve" or {"--base", "--openapi"} & {*words} or page == "service.md":
                 words.append("--help")
             run = spanbench_process if "--" in words else spanbench
             done = run(*words[words[0] == "spanbench" :], code=None)

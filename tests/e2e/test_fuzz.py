@@ -17,13 +17,18 @@ from pathlib import Path
 
 import httpx
 import pytest
+import yaml
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from agents import scripted_model
+from spanbench.workflows.routes import write_routes
+from spanbench.workflows.service import define
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.forge import conductor, files
 from spanbench_collector.drivers.probe.bundle import _References
+from spanbench_collector.drivers.probe.request import Request
+from spanbench_collector.drivers.service.work import work_of
 from spanbench_collector.formats import events, intake
 from spanbench_collector.formats.model_apis.observer import Exchange, WireObserver
 from spanbench_collector.formats.transcripts.contract import ImportOptions
@@ -45,6 +50,7 @@ from spanbench_core.store import Store
 from spanbench_scenarios.scenario import Scenario, load_scenario
 from support import otlp as otlp_support
 from support import transcripts as t
+from support.openapi import SHOP
 from support.product import ROOT, T0, LogBuilder, log_text, spanbench
 
 SECONDS = float(os.environ.get("FUZZ_SECONDS", 0))
@@ -460,6 +466,61 @@ def test_baseline_files():
     fuzz(attempt, 200)
 
 
+def test_a_services_baseline_file():
+    data = next((ROOT / "tests/data/store-service").rglob("*-baseline.md")).read_bytes()
+
+    def attempt(random):
+        for part in files.read_file(saved(damaged(random, data), "20260131-090000-baseline.md")).parts:
+            check_loggable([RUN.span("baseline", T0, T0, part.read(files.BaselineFields).attributes())])
+
+    fuzz(attempt, 100)
+
+
+def test_a_services_settings():
+    text = (ROOT / "tests/service/shop/spanbench.toml").read_text()
+    text += 'accept = [{ route = "assets", reason = "charts", up_to = { assets = "2x" } }]'
+
+    def attempt(random):
+        saved(bad_table(random, text), "spanbench.toml")
+        definition = define(Request(""), {}, None)
+        assert all(definition.rules(route) for route in definition.routes.values())
+
+    fuzz(attempt, 200)
+
+
+def test_openapi():
+    def attempt(random):
+        Path("spanbench.toml").unlink(missing_ok=True)
+        data = (
+            bad_json(random, SHOP)
+            if random.random() < 0.7
+            else damaged(random, yaml.safe_dump(SHOP).encode())
+        )
+        written = write_routes(str(saved(data)), Path())
+        try:
+            assert len(load_settings().service.routes) == written.active
+        except InputError as error:
+            raise AssertionError(error) from None
+
+    fuzz(attempt, 150)
+
+
+def test_a_servers_spans():
+    given = [
+        {"db.system": "mysql", "db.statement": "SELECT a FROM t WHERE b IN ('x', 2) AND c = \"y\" -- z"},
+        {"http.request.method": "GET", "url.full": "https://api.example/v1/u/7?k=1"},
+    ]
+
+    def attempt(random):
+        spans = [
+            Span(damaged_text(random, "GET /a/1"), "t", "s", 0, 1, misshapen(random, one), otlp_kind=3)
+            for one in given
+        ]
+        assert all(entry["count"] for entry in json.loads(json.dumps(work_of(spans))))
+
+    fuzz(attempt, 200, ())
+
+
 def test_conductor_log():
     data = b"09:00 [P4.4-EVAL-FAIL] n=1\n09:01 [P4.4-EVAL-PASS] n=[2]\n09:02 [BENCHMARK-REGRESSION] m=size\n"
 
@@ -473,7 +534,11 @@ def test_conductor_log():
 
 def test_log_lines(tmp_path):
     """Each input is a store of mostly damaged lines, around a sound run that must read as ever."""
-    lines = log_text(Store(OLD_STORE)).encode().splitlines()
+    lines = (
+        (log_text(Store(OLD_STORE)) + log_text(Store(ROOT / "tests/data/store-service")))
+        .encode()
+        .splitlines()
+    )
 
     def bad_line(random, line):
         if random.random() < 0.4:
@@ -492,7 +557,15 @@ def test_log_lines(tmp_path):
         opened = replay(store)
         query = "SELECT token_proxy, time_to_full_proof_ms AS ms FROM runs WHERE run_id = ?"
         assert opened.sql(query, [run_id]) == [{"token_proxy": 100, "ms": 20}]
-        for view in ("spans", "tool_events", "llm_calls", "marks", "outliers", "http_samples", "verdicts"):
+        for view in (
+            "spans",
+            "tool_events",
+            "llm_calls",
+            "marks",
+            "outliers",
+            "server_work",
+            "service_verdicts",
+        ):
             opened.sql(f"FROM {view}")
         spanbench("analyze", "summarize", "--store", store.root)
 

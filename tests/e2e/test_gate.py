@@ -59,7 +59,7 @@ def test_a_regression_fails_twice_and_every_report_says_so(site, store, task, pr
     )
     assert "Size is over" in ElementTree.parse(project / "out/gate.xml").find(".//failure").get("message")
     lines = spanbench("history").stdout.splitlines()
-    verdicts = [re.fullmatch(r"\d{8}-\d{6}-check.md — (\w+)", line)[1] for line in lines]
+    verdicts = [re.fullmatch(r"\d{8}-\d{6}-check.md — (\w+)  http.+", line)[1] for line in lines]
     assert verdicts == ["IMPROVEMENT", "REGRESSION", "REGRESSION", "PASS"]
 
     # Neither today's settings nor the cache have a say in yesterday's reports.
@@ -138,7 +138,9 @@ def test_the_baseline_is_the_tasks_newest_for_that_url_or_name(site):
     assert gate("check", site.url + "big", "--name", "home", code=1)["regressed"] == ["size"]
     gate("check", site.url, "--task", "t2", code=2)
     assert len(json.loads(spanbench("history", site.url, "--task", "t1", "--json").stdout)) == 1
-    assert spanbench("history", "--name", "home", "--task", "t1").stdout.endswith(" — REGRESSION\n")
+    assert spanbench("history", "--name", "home", "--task", "t1").stdout.endswith(
+        " — REGRESSION  home (size)\n"
+    )
 
 
 def test_two_servers_that_slow_down_alike_pass_against_each_other(site):
@@ -286,3 +288,56 @@ def test_history_outlives_the_brain(site, store):
     shutil.rmtree(store.brain)
     after = spanbench("history")
     assert after.stdout == before and "REGRESSION" in before and "from the log" in after.stderr
+
+
+def test_a_redirect_to_the_login_page_is_no_improvement(site):
+    site.pages |= {"/": html("x" * 5000), "/login": html("x" * 1000)}
+    gate("baseline", site.url, "-L")
+    for page, words in (
+        (redirect("/login?next=/"), "ends at /login, where that of the baseline ended at /"),
+        (Page(b"x" * 1000, headers={"Content-Type": "application/json"}), "content type is application/json"),
+        (html("x" * 499), "from 5,000 to 499 bytes"),
+    ):
+        site.pages["/"] = page
+        assert words in gate("check", site.url, "-L", code=2)["problem"]
+    site.pages["/"] = html("x" * 500)
+    assert gate("check", site.url, "-L")["verdict"] == "IMPROVEMENT"
+
+
+def test_a_baselines_bundle_is_checked_unasked(site):
+    site.pages = {
+        "/": html("<script src=a.js></script><script nomodule src=old.js></script>"),
+        "/a.js": Page(),
+    }
+    assert gate("baseline", site.url, "--bundle")["bundle_bytes"] == 1000
+    site.pages["/a.js"] = Page(b"x" * 1600)
+    assert gate("check", site.url, code=1)["regressed"] == ["bundle"]
+
+
+def test_one_slow_reply_in_ten_fails_a_page_also_by_its_baseline_file(site, store):
+    spanbench("baseline", site.url)
+    count = itertools.count()
+    site.pages["/"] = lambda handler: Page(delay_s=0.15 * (next(count) % 10 == 0))(handler)
+    shutil.rmtree(store.log)
+    done = spanbench("check", site.url, "--noise-floor", 60, "--json", code=1)
+    assert json.loads(done.stdout)["regressed"] == ["tail"] and len(site.seen) <= 2 * 102
+
+
+def test_a_refusal_shows_the_reply_and_writes_none_of_it(site, store):
+    site.pages["/"] = Page(b'{"detail": "email is missing", "input": "hunter2"}\x1b[2J', 422)
+    said = spanbench("baseline", site.url, code=2).stderr
+    assert "email is missing" in said and "\x1b" not in said and "hunter2" not in log_text(store)
+
+
+def test_a_steps_summary_keeps_its_earlier_report_and_junit_has_the_reason_twice(site, project, monkeypatch):
+    gate("baseline", site.url)
+    site.pages["/"] = Page(b"x" * 2000)
+    for name in ("summary", "comment.md"):
+        (project / name).write_text("# Earlier")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(project / "summary"))
+    for name in ("summary", "comment.md"):
+        gate("check", site.url, "--markdown", name, "--junit", "gate.xml", code=1)
+    assert (project / "summary").read_text().startswith("# Earlier\n\n# Check")
+    assert (project / "comment.md").read_text().startswith("# Check")
+    failure = ElementTree.parse("gate.xml").find(".//failure")
+    assert "Size is over" in failure.text and failure.text == failure.get("message")

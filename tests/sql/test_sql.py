@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import re
+import shutil
 from pathlib import Path
 
 import duckdb
@@ -25,6 +26,9 @@ KEYS = {
     "http_samples": "sample_id",
     "measurements": "measurement_id",
     "verdicts": "check_id",
+    "metric_verdicts": "check_id, metric",
+    "service_verdicts": "report_id",
+    "server_work": "measurement_id, kind, operation",
 }
 
 
@@ -32,6 +36,7 @@ KEYS = {
     "view", [view for view in views().values() if view.is_public], ids=lambda view: view.name
 )
 def test_a_view_has_a_unique_key_and_every_column_is_documented(old_store, view):
+    shutil.copytree(ROOT / "tests" / "data" / "store-service" / "log", old_store.log, dirs_exist_ok=True)
     (counts,) = rows(f"SELECT count(*) AS n, count(DISTINCT row({KEYS[view.name]})) AS keys FROM {view.name}")
     assert counts["n"] == counts["keys"] > 0
     columns = [column["column_name"] for column in rows(f"DESCRIBE {view.name}")]

@@ -1,20 +1,21 @@
 """The sampler and the views, on figures that the test chooses."""
 
 import itertools
+import json
 import statistics
 
 import pytest
 
-from benchmarks.bench_gate_trials import ONE_SAMPLE, table_row, trials
+from benchmarks.bench_gate_trials import shares
 from spanbench_analyzer.engine.selection import Selection
 from spanbench_analyzer.findings.http.pages import http_summary
-from spanbench_analyzer.render.checks import http_blocks
 from spanbench_analyzer.render.formats.markdown import to_markdown
-from spanbench_collector.drivers.probe.sampler import interval_rank, take_samples
+from spanbench_analyzer.render.http.checks import http_blocks
+from spanbench_collector.drivers.probe.sampler import Plan, Reference, by_chance, interval_rank, take_samples
 from spanbench_core.http_settings import Rules
 from spanbench_core.store import Store
+from spanbench_core.vocabulary import http as h
 from support.gate import HttpLog, report_text
-from support.product import ROOT
 
 # The metric, the baseline, the rules, then the last figure that passes and the first that does not.
 EDGES = [
@@ -35,6 +36,9 @@ EDGES = [
     ("bundle", 1000, {}, 1250, 1251, "REGRESSION"),
     ("bundle", 1250, {}, 1000, 999, "IMPROVEMENT"),
 ]
+
+
+STEADY = Reference([20], 20, [], 100, 0)
 
 
 def judge(log, was, now, **rules):
@@ -77,7 +81,7 @@ def test_mixed_results(store):
     assert (ceiling["verdict"], ceiling["ttfb_delta_pct"]) == ("REGRESSION", -60.0)
     assert (spike["verdict"], spike["current_ttfb_ms"]) == ("PASS", 21)
     assert (unmatched["verdict"], "--bundle" in unmatched["problem"]) == ("ERROR", True)
-    assert (unchecked["verdict"], "--bundle" in unchecked["caveats"][-1]) == ("PASS", True)
+    assert (unchecked["verdict"], unchecked["problem"]) == ("ERROR", "only the baseline has a bundle")
 
 
 def test_median_interval_and_p95_of_a_worked_case(store):
@@ -183,19 +187,214 @@ def replies(times):
 )
 def test_when_sampling_ends(times, rules, warmups, samples):
     source, asked = replies(times)
-    take_samples([source], Rules(**{"budget_s": 1000, **rules}), itertools.count().__next__)
+    take_samples([source], Rules(**{"budget_s": 1000, **rules}), Plan(), itertools.count().__next__)
     assert asked == [True] * warmups + [False] * samples
 
 
 def test_drift_falls_on_both_sides_alike():
     drifting, _ = replies(itertools.count(10))
-    first, second = take_samples([drifting, drifting], Rules())
+    first, second = take_samples([drifting, drifting], Rules(), Plan())
     assert statistics.median(ms for (ms,) in first) == statistics.median(ms for (ms,) in second)
 
 
-def test_a_thousand_trials_on_a_noisy_server_give_the_documented_figures(tmp_path):
-    false_alarms, caught = default = trials(Store(tmp_path / "default"))
-    assert false_alarms <= 5 and caught >= 990
-    manual = (ROOT / "docs" / "gate.md").read_text(encoding="utf-8")
-    assert table_row("default", default) in manual
-    assert table_row("one sample", trials(Store(tmp_path / "one"), **ONE_SAMPLE)) in manual
+@pytest.mark.parametrize(
+    ("times", "plan", "samples"),
+    [
+        (itertools.repeat(20), Plan(is_baseline=True), 100),
+        (itertools.repeat(20), Plan(stored=STEADY), 60),
+        (itertools.cycle([20] * 9 + [600]), Plan(stored=STEADY), 100),
+        (itertools.repeat(20), Plan(is_route=True, is_baseline=True), 200),
+        (itertools.repeat(20), Plan(is_route=True, stored=STEADY), 60),
+        (itertools.repeat(90), Plan(is_route=True, stored=STEADY), 60),
+        (
+            itertools.cycle([20] * 9 + [600]),
+            Plan(is_route=True, stored=STEADY._replace(count=200), chance=0.0005),
+            120,
+        ),
+    ],
+)
+def test_sampling_goes_on_while_the_tail_is_in_doubt(times, plan, samples):
+    assert len(take_samples([replies(times)[0]], Rules(), plan, lambda: 0)[0]) == samples
+
+
+def test_the_sampler_and_the_views_agree_on_chance(store):
+    # All 3 of 3 hits on one side of 4 and 4: 4 ways of 56.
+    assert by_chance(3, 4, 0, 4) == 4 / 56
+    history = HttpLog(store)
+    history.measurement("baseline")
+    for counts in [(3, 4, 0, 4), (11, 120, 0, 120), (29, 240, 6, 200), (0, 5, 0, 5), (5, 5, 5, 5)]:
+        assert history.replay().sql("SELECT by_chance(?, ?, ?, ?) AS p", counts)[0]["p"] == pytest.approx(
+            by_chance(*counts)
+        )
+
+
+def route(**facts):
+    return {
+        "facts": {
+            h.SERVICE: "shop",
+            h.CHANCE: 0.0005,
+            **{getattr(h, key.upper()): v for key, v in facts.items()},
+        }
+    }
+
+
+def loaded(replies, failures=0, cpu_s=0.1, users=8):
+    burst = {"replies": replies, "failures": failures, "seconds": 1, "cpu_s": cpu_s, "problem": "status 503"}
+    return route(concurrency=users, bursts=json.dumps([burst] * 3))
+
+
+def working(count, kind="db", **facts):
+    work = json.dumps([{"kind": kind, "operation": "SELECT ?", "count": count, "self_ms": 1}])
+    return {**route(**facts), "reply": {h.SERVER_WORK: work}}
+
+
+def accepting(**bound):
+    return json.dumps([{"metric": "db_queries", **bound, "reason": "meant"}])
+
+
+def slow(count, of, ms=600, **others):
+    return {"ttfb": [ms] * count + [20] * (of - count), "ttfb_ms": 9000, "total_ms": 9000, **others}
+
+
+def assets(size, **rules):
+    return {"ttfb": [], **route(asset_sizes=json.dumps({"/a.js": size})), **rules}
+
+
+BEFORE_THESE_RULES = {"facts": {h.THRESHOLD + "tail_ratio": None}}
+SLOW = {"ttfb": [107] * 15 + [3002] * 10}
+# The baseline, the check, the verdict and its metrics, and words of its problem or a caveat.
+CASES = {
+    "11 slow of 120": (slow(0, 120, **route()), slow(11, 120, **route()), "REGRESSION tail", ""),
+    "10 slow of 120": (slow(0, 120, **route()), slow(10, 120, **route()), "PASS", "too few slow replies"),
+    "a page's 6 far slower": (slow(0, 100), slow(6, 100), "REGRESSION tail", ""),
+    "a page's 6 a little slower": (slow(0, 100), slow(6, 100, 50), "PASS", "p95 rose from 20 to 50 ms"),
+    "a tail at its limit": (slow(0, 100), slow(30, 100, 30), "PASS", ""),
+    "a tail under the floor": ({"ttfb": [1] * 100}, {"ttfb": [1] * 70 + [3] * 30}, "PASS", ""),
+    "a tail that moved with the median": (slow(0, 60), slow(60, 60, 40), "REGRESSION ttfb total", ""),
+    "a tail beyond the median": (
+        slow(0, 60),
+        {"ttfb": [40] * 45 + [400] * 15},
+        "REGRESSION ttfb total tail",
+        "",
+    ),
+    "a wide interval": ({"ttfb": 100}, SLOW, "ERROR", "from 107 to 3,002 ms, against a limit of 150 ms"),
+    "as wide as ever": (SLOW, SLOW, "PASS", "wider than"),
+    "a check of version 0.1.0": ({"ttfb": [100] * 99}, SLOW | BEFORE_THESE_RULES, "PASS", "wider than"),
+    "errors": (slow(0, 120, **route()), slow(11, 120, None, **route()), "REGRESSION errors", ""),
+    "a few errors": (
+        slow(0, 120, **route()),
+        slow(2, 120, None, **route()),
+        "PASS",
+        "2 of 120 replies failed (status 500)",
+    ),
+    "errors as before": (
+        slow(20, 120, None, **route()),
+        slow(24, 120, None, **route()),
+        "PASS",
+        "and 20 of 120",
+    ),
+    "many errors in few samples": (
+        slow(0, 5, **route()),
+        slow(2, 5, None, **route()),
+        "ERROR",
+        "2 of 5 replies failed",
+    ),
+    "only errors": (slow(0, 3, **route()), slow(3, 3, None, **route()), "REGRESSION errors", ""),
+    "only errors on both sides": (
+        slow(3, 3, None, **route()),
+        slow(3, 3, None, **route()),
+        "ERROR",
+        "fails too",
+    ),
+    "a mended route": (slow(3, 3, None, **route()), slow(0, 3, **route()), "PASS", "nothing to compare"),
+    "errors under load": (loaded(150), loaded(150, 10), "REGRESSION errors", ""),
+    "throughput at its limit": (loaded(150), loaded(100), "PASS", ""),
+    "throughput under it": (loaded(151), loaded(100), "REGRESSION throughput", ""),
+    "throughput of failures": (loaded(150), loaded(900, 890), "REGRESSION errors throughput", ""),
+    "throughput up": (loaded(100), loaded(151), "IMPROVEMENT throughput", ""),
+    "other users": (loaded(300), loaded(100, users=2), "PASS", "concurrency differs"),
+    "our client's limit": (
+        loaded(5000),
+        loaded(5000, cpu_s=0.9),
+        "PASS",
+        "Our own client was the bottleneck",
+    ),
+    "2 more queries": (working(1), working(3), "PASS", ""),
+    "3 more queries": (working(1), working(4), "REGRESSION db_queries", ""),
+    "half more queries": (working(10), working(15), "PASS", ""),
+    "over half more": (working(10), working(16), "REGRESSION db_queries", ""),
+    "the first calls": (working(0, "call"), working(3, "call"), "REGRESSION outgoing_calls", ""),
+    "fewer queries": (working(26), working(1), "IMPROVEMENT db_queries", ""),
+    "no more queries": (working(26), working(0), "PASS", "still instrumented"),
+    "no more spans": (working(1), route(), "PASS", "Only one side sent spans"),
+    "accepted": (working(1), working(26, accepted=accepting(figure=26)), "PASS", ""),
+    "accepted by ratio": (working(2), working(26, accepted=accepting(ratio=13)), "PASS", ""),
+    "more than accepted": (
+        working(1),
+        working(27, accepted=accepting(figure=26)),
+        "REGRESSION db_queries",
+        "",
+    ),
+    "accepted earlier": (
+        working(1, accepted=accepting(figure=26)),
+        working(26, accepted=accepting(figure=26)),
+        "REGRESSION db_queries",
+        "",
+    ),
+    "another metric": (
+        working(1),
+        working(26, accepted=accepting(figure=26)) | {"size": 2000},
+        "REGRESSION size",
+        "",
+    ),
+    "assets at their limit": (assets(1000), assets(1250), "PASS", ""),
+    "assets over it": (assets(1000), assets(1251), "REGRESSION assets", ""),
+    "assets over a budget": (assets(1000), assets(1001, assets_bytes=1000), "REGRESSION assets", ""),
+    "a vanished body": (route(), route() | {"size": 2}, "ERROR", "give the route an `expect`"),
+    "one that is as expected": (route(), route(has_expect=True) | {"size": 2}, "PASS", "all but vanished"),
+    "one now compressed": ({}, {"size": 40, "reply": {h.CONTENT_ENCODING: "gzip"}}, "IMPROVEMENT size", ""),
+    "an older bundle": (
+        {"bundle": 900},
+        {"bundle": 900, "facts": {h.SKIPPED_SCRIPTS: 1}},
+        "ERROR",
+        "nomodule",
+    ),
+    "another machine": (
+        route(machine="a"),
+        route(machine="b"),
+        "PASS",
+        "another machine (a), so the times may not compare. --base",
+    ),
+    "a busy machine": (route(machine_speed=900), route(machine_speed=600), "PASS", "running slower"),
+    "a like machine": (
+        route(machine="a", machine_speed=900),
+        route(machine="a", machine_speed=800),
+        "PASS",
+        "",
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def case_verdicts(tmp_path_factory):
+    log = HttpLog(Store(tmp_path_factory.mktemp("store")))
+    ids = {
+        name: judge(log, *({"ttfb": [20] * 9} | side for side in case[:2])) for name, case in CASES.items()
+    }
+    found = {row["check_id"]: row for row in log.replay().sql("FROM verdicts")}
+    return {name: found[check_id] for name, check_id in ids.items()}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_worked_case(case_verdicts, name):
+    row, (_, _, outcome, words) = case_verdicts[name], CASES[name]
+    assert " ".join([row["verdict"], *row["regressed"], *row["improved"]]) == outcome
+    said = " ".join([row["problem"] or "", *row["caveats"]])
+    assert words in said and (words or "machine" not in said)
+
+
+def test_on_a_noisy_server_the_gates_seldom_cry_wolf_and_catch_slowdowns():
+    false_alarms, doubled, _ = shares("page", 200)
+    assert false_alarms <= 0.01 and doubled >= 0.98
+    false_alarms, doubled, tail = shares("service", 100)
+    assert false_alarms <= 0.01 and doubled == 1 and tail >= 0.95

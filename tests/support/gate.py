@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import socket
 import ssl
 import subprocess
 import threading
@@ -14,11 +15,11 @@ import trustme
 import yaml
 
 from spanbench_analyzer.engine.replay import replay
-from spanbench_analyzer.findings.http.checks import evidence, load_baseline, load_check
-from spanbench_analyzer.render.checks import report_markdown
+from spanbench_analyzer.findings.http.service import evidence_for, load_report
+from spanbench_analyzer.render.http.files import report_markdown
 from spanbench_collector.drivers.probe.fetch import Fetcher
 from spanbench_collector.drivers.probe.request import Prepared, Request
-from spanbench_collector.drivers.probe.sampler import interval_rank
+from spanbench_collector.drivers.probe.sampler import PAGE_CHANCE, interval_rank
 from spanbench_collector.log.files import write_whole
 from spanbench_collector.log.spans import Span, derived_id
 from spanbench_core import vocabulary as v
@@ -110,8 +111,11 @@ class Seen:
 
 
 class Site(ThreadingHTTPServer):
-    def __init__(self, tls):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    request_queue_size = 64
+
+    def __init__(self, tls, address):
+        self.address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        super().__init__((address, 0), _Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.pages = {"/": Page()}
@@ -124,8 +128,8 @@ class Site(ThreadingHTTPServer):
 
 
 @contextlib.contextmanager
-def serve(tls=None):
-    with Site(tls) as site:
+def serve(tls=None, address="127.0.0.1"):
+    with Site(tls, address) as site:
         threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield site
@@ -164,8 +168,8 @@ def gate(command, url, *options, code=0):
 
 def report_text(history, report_id):
     """A baseline's or a check's brain file, from the log alone."""
-    result = load_check(history, report_id) or load_baseline(history, report_id)
-    return report_markdown(result, evidence(history, result))
+    result = load_report(history, report_id)
+    return report_markdown(result, evidence_for(history, result))
 
 
 def front_matter(path):
@@ -191,12 +195,27 @@ class HttpLog:
         self.store = store
         self.spans = []
 
-    def measurement(self, purpose, ttfb=20, total=None, size=1000, bundle=None, url="http://site/", **rules):
-        """`ttfb` is one sample's time or a list of them; `total` is the same unless given."""
+    def measurement(
+        self,
+        purpose,
+        ttfb=20,
+        total=None,
+        size=1000,
+        bundle=None,
+        url="http://site/",
+        reply=(),
+        facts=(),
+        **rules,
+    ):
+        """`ttfb` is one sample's time or a list of them, with None for a failure; `total` is the same unless given.
+
+        `reply` has more attributes for each sample, and `facts` for the measurement.
+        """
         times = ttfb if isinstance(ttfb, list) else [ttfb]
         own = derived_id(len(self.spans))
         requests = [
             {h.ROLE: "sample", h.STATUS: 200, h.TTFB_MS: ms, h.TOTAL_MS: total or ms, h.SIZE_BYTES: size}
+            | (dict(reply) if ms else {h.STATUS: 500, h.ERROR_TYPE: "status", h.PROBLEM: "status 500"})
             for ms in times
         ]
         requests += [] if bundle is None else [{h.ROLE: "asset", h.ASSET: "/app.js", h.SIZE_BYTES: bundle}]
@@ -209,9 +228,11 @@ class HttpLog:
             h.URL: url,
             h.URL_KEY: url,
             h.REQUEST_COUNT: len(requests),
-            h.INTERVAL_RANK: interval_rank(len(times)),
+            h.INTERVAL_RANK: interval_rank(sum(map(bool, times))),
             h.PRECISION_PCT: in_force.precision_pct,
             **{h.THRESHOLD + name: getattr(in_force, name) for name in h.THRESHOLD_FIELDS},
+            h.CHANCE: PAGE_CHANCE,
+            **dict(facts),
         }
         return self._add("http_measurement", own, attributes, own)
 

@@ -16,11 +16,12 @@ class Evidence(Struct):
     spans: dict[str, str]
 
 
-def evidence_of(replay: Replay, with_http: bool = True) -> Evidence:
-    """Of all its runs, and of the HTTP measurements."""
+def evidence_of(replay: Replay, traces: list[str] | None = None) -> Evidence:
+    """Of all its runs, and of the HTTP measurements in these traces; by default in all."""
     entries = _entries(replay, f"{_ENTRIES} WHERE unit IN (SELECT run_id FROM runs)")
-    if with_http and replay.has_http:
-        entries += _entries(replay.narrowed(NO_RUNS), _ENTRIES)
+    if traces != [] and replay.has_http:
+        wanted = f" WHERE unit IN {text_rows(traces)}" if traces else ""
+        entries += _entries(replay.narrowed(NO_RUNS), _ENTRIES + wanted)
     entries.sort()
     digest = hashlib.sha256("\n".join(map(" ".join, entries)).encode()).hexdigest()[:16]
     return Evidence(digest, dict(entries))

@@ -104,6 +104,14 @@ class Replay:
             )
         return self._narrowed[condition]
 
+    def replacing(self, selects: Mapping[str, str]) -> "Replay":
+        """The gate's spans alone, with other queries in the place of some views."""
+        other = Replay(self.store, self._cache, self.baseline_mode, self._spans, set())
+        for view, select in selects.items():
+            other._database.execute(f"CREATE TABLE {view} AS {select}")
+            other._created.add(view)
+        return other
+
     def _with(self, names: Iterable[str]) -> duckdb.DuckDBPyConnection:
         for name in names:
             if name not in self._created and (name == LOG or name in views()):

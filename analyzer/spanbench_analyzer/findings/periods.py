@@ -6,6 +6,7 @@ from msgspec import Struct
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import DAY_NS, Selection, iso_seconds
 from spanbench_core.settings import CompareSettings
+from .http.changes import PageChange, measured, page_changes, pairs_of
 from .runs.cells import cells_of, run_table
 from .runs.changes import Change, changes_between
 from .savings import compare_modes
@@ -30,17 +31,27 @@ class PreviousPeriod(Struct):
     run_count: int
     modes: list[ModeChange]
     changes: list[Change]  # By the patch gate's rule, over all of each period's runs; passes are left out.
+    http: list[PageChange]  # Each page's newest measurement against that period's newest; likewise.
 
 
 def against_previous(
-    whole: Replay, current: Replay, selection: Selection, limits: CompareSettings, metrics: list[str]
+    whole: Replay,
+    current: Replay,
+    selection: Selection,
+    limits: CompareSettings,
+    metrics: list[str],
+    with_http: bool,
 ) -> PreviousPeriod | None:
-    """The period before is as long as this one. An open end is the end of the newest run's day."""
+    """The period before is as long as this one. An open end is the end of the newest run's or page's day."""
     since, until = selection.bounds_ns
     if since is None:
         return None
     if until is None:
         newest = current.sql("SELECT max(epoch_ns(started_at)) AS at FROM runs")[0]["at"]
+        if newest is None and whole.has_http and with_http:
+            newest = whole.sql(
+                f"SELECT max(start_ns) AS at FROM measurements WHERE {selection.http_condition}"
+            )[0]["at"]
         until = ((newest or since) // DAY_NS + 1) * DAY_NS
     start, end = iso_seconds(max(0, 2 * since - until)), iso_seconds(since)
     earlier = msgspec.structs.replace(selection, since=start, until=end)
@@ -51,7 +62,12 @@ def against_previous(
     none = ModeTotals()
     modes = [ModeChange(mode, before.get(mode, none), now.get(mode, none)) for mode in sorted(before | now)]
     moved = [change for change in changes if change.verdict != "PASS"]
-    return PreviousPeriod(start, end, sum(totals.run_count for totals in before.values()), modes, moved)
+    pages = [
+        measured(whole, f"purpose <> 'against' AND {own.http_condition}") if with_http else []
+        for own in (earlier, selection)
+    ]
+    http = [change for change in page_changes(whole, pairs_of(*pages)) if change.verdict != "PASS"]
+    return PreviousPeriod(start, end, sum(totals.run_count for totals in before.values()), modes, moved, http)
 
 
 def _totals(replay: Replay) -> dict[str, ModeTotals]:

@@ -1,4 +1,4 @@
-"""The patch gate: the runs of one revision against those of another."""
+"""The patch gate: the runs and HTTP measurements of one revision against those of another."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,13 +8,14 @@ from msgspec import Struct, field
 from spanbench_analyzer.engine.cache.manifest import SkippedLine
 from spanbench_analyzer.engine.database import literal, text_rows
 from spanbench_analyzer.engine.evidence import Evidence, evidence_of
-from spanbench_analyzer.engine.replay import Replay
+from spanbench_analyzer.engine.replay import Replay, Row
 from spanbench_analyzer.engine.selection import revision_condition
 from spanbench_analyzer.metrics import RUN_METRICS
 from spanbench_analyzer.notes import Note
 from spanbench_analyzer.stats.judge import Verdict
 from spanbench_core.errors import InputError
 from spanbench_core.settings import CompareSettings
+from .http.changes import PageChange, measured, page_changes, pairs_of
 from .runs.cells import Cell, Cells, cells_of, run_table, tidy
 from .runs.changes import Change, changes_between
 
@@ -59,14 +60,23 @@ class PatchResult(Struct):
     skipped: list[SkippedLine]  # As in the summary.
     changes: list[Change]
     tools: list[ToolChange]
+    http: list[PageChange]
     caveats: list[Note]
     options: PatchOptions
     evidence: Evidence
 
 
 def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
-    base_ids, head_ids = _runs_at(replay, options.base), _runs_at(replay, options.head)
-    if set(base_ids) & set(head_ids):
+    sides = options.base, options.head
+    base_ids, head_ids = run_ids = [_runs_at(replay, side) for side in sides]
+    old_pages, new_pages = ([] if options.modes else _pages_at(replay, side) for side in sides)
+    pairs = pairs_of(old_pages, new_pages)
+    # Pages may stand in for runs, but never for runs that the other side has.
+    if any(run_ids) or not pairs:
+        for side, ids, pages in zip(sides, run_ids, (old_pages, new_pages), strict=True):
+            if not ids and (any(run_ids) or not pages or side is options.head):
+                raise _no_runs(replay, side)
+    if set(base_ids) & set(head_ids) or any(old == new for old, new in pairs):
         raise InputError(
             f'"{options.base.name}" and "{options.head.name}" name the same runs. '
             "Commit the change before running, or name each side with --label."
@@ -90,7 +100,10 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
         found = list(changes_between(before, head[key], options.thresholds, options.metrics))
         changes += found
         tools += _tools_behind(replay, before, head[key], found)
-    verdict, reason, exit_code = _overall(changes, options.require_improvement)
+    http = page_changes(replay, pairs)
+    verdict, reason, exit_code = _overall(
+        [change.verdict for change in changes] + [page.verdict for page in http], options.require_improvement
+    )
     return PatchResult(
         schema_version=1,
         type="compare",
@@ -103,13 +116,16 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
         skipped=replay.first_skipped,
         changes=changes,
         tools=tools,
+        http=http,
         caveats=[
             *_caveats_of_side(replay, options.base, base_ids),
             *_caveats_of_side(replay, options.head, head_ids),
             *_caveats_of_cells(base, head),
+            *_caveats_of_pages(old_pages, pairs, options.base),
+            *_caveats_of_pages(new_pages, pairs, options.head),
         ],
         options=options,
-        evidence=evidence_of(both, with_http=False),
+        evidence=evidence_of(both, sorted({row["trace_id"] for row in old_pages + new_pages})),
     )
 
 
@@ -134,6 +150,18 @@ def _caveats_of_cells(base: Cells, head: Cells) -> Iterator[Note]:
             yield Note("no_sizes", scenario=cell.scenario_id, mode=cell.mode)
 
 
+def _caveats_of_pages(pages: list[Row], pairs: list[tuple[Row, Row]], side: Side) -> Iterator[Note]:
+    paired = {row["page_key"] for row, _ in pairs}
+    if lone := [row["name"] or row["url"] for row in pages if row["page_key"] not in paired]:
+        yield Note("lone_pages", names=lone, side=side.name)
+
+
+def _pages_at(replay: Replay, side: Side) -> list[Row]:
+    """A label comes first, then the commit."""
+    by_label = measured(replay, f"revision = {literal(side.name)}")
+    return by_label or (measured(replay, f"revision = {literal(side.commit)}") if side.commit else [])
+
+
 def _runs_at(replay: Replay, side: Side) -> list[str]:
     """A label comes first; then a commit's unlabelled runs; then its labelled ones, if they agree."""
     conditions = [revision_condition(side.name)]
@@ -148,20 +176,25 @@ def _runs_at(replay: Replay, side: Side) -> list[str]:
             )
         if rows:
             return [row["run_id"] for row in rows]
+    return []
+
+
+def _no_runs(replay: Replay, side: Side) -> InputError:
     newest = replay.sql(
-        """SELECT if(revision = "commit", left(revision, 10), revision) AS name FROM runs
+        """SELECT if(regexp_full_match(revision, '[0-9a-f]{40,}'), left(revision, 10), revision) AS name
+        FROM (SELECT revision, started_at FROM runs UNION ALL SELECT revision, timestamp FROM measurements)
         WHERE revision IS NOT NULL GROUP BY 1 ORDER BY max(started_at) DESC, 1 LIMIT 8"""
     )
     known = ", ".join(row["name"] for row in newest) or "none"
-    raise InputError(
+    return InputError(
         f'{replay.store.root} has no runs at "{side.name}" (newest revisions: {known}). '
         f"Record some at that commit, or with --label {side.name}."
     )
 
 
-def _overall(changes: list[Change], require_improvement: bool) -> tuple[Verdict, Note, int]:
-    count = Counter(change.verdict for change in changes)
-    tally = Note("tally", regressed=count["REGRESSION"], improved=count["IMPROVEMENT"], figures=len(changes))
+def _overall(verdicts: list[Verdict], require_improvement: bool) -> tuple[Verdict, Note, int]:
+    count = Counter(verdicts)
+    tally = Note("tally", regressed=count["REGRESSION"], improved=count["IMPROVEMENT"], figures=len(verdicts))
     if count["ERROR"]:
         return "ERROR", Note("not_judged", tally=tally, errors=count["ERROR"]), 2
     if count["REGRESSION"]:

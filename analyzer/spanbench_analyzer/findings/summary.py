@@ -28,6 +28,7 @@ class SummaryOptions(Struct):
     internal: str | None = None
     thresholds: CompareSettings = field(default_factory=CompareSettings)
     metrics: list[str] = field(default_factory=lambda: list(RUN_METRICS))
+    compares_http: bool = True  # With the period before.
 
 
 class Outlier(Struct):
@@ -70,7 +71,9 @@ def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
     statuses = runs.sql("SELECT status, count(*) AS count FROM runs GROUP BY status ORDER BY status")
     run_count = sum(row["count"] for row in statuses)
     outliers = runs.sql("FROM outliers ORDER BY abs(score) DESC, scenario_id, mode, run_id, metric")
-    previous = against_previous(replay, runs, options.selection, options.thresholds, options.metrics)
+    previous = against_previous(
+        replay, runs, options.selection, options.thresholds, options.metrics, options.compares_http
+    )
     (logged,) = replay.sql(
         "SELECT count(*) AS runs, count(started_at) AS dated, iso_time(max(started_at)) AS newest FROM runs"
     )

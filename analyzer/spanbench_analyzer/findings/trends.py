@@ -63,6 +63,7 @@ class PageHistory(Struct):
     method: str | None
     trends: list[Trend]
     caveats: list[Note]
+    service: str | None = None
 
 
 class ScenarioHistory(Struct):
@@ -102,7 +103,7 @@ def build_trends(
 def page_history(rows: list[Row]) -> PageHistory:
     """Drift is the newest measurement against the first baseline, by the newest one's thresholds."""
     # curl prints a time to first byte of 0 when nothing answered.
-    answered = [row for row in rows if row["error_type"] is None and row["ttfb_ms"]]
+    answered = [row for row in rows if row["error_type"] is None and (row["ttfb_ms"] or row["assets_bytes"])]
     models = [row for row in answered if row["purpose"] == "baseline"] or answered
     alike = [row for row in answered if _is_alike(row, models[-1])]
     caveats = []
@@ -114,12 +115,21 @@ def page_history(rows: list[Row]) -> PageHistory:
         caveats.append(Note("no_baseline"))
     trends = []
     for metric in HTTP_METRICS.values():
-        if known := [{**row, "value": row[metric.name]} for row in alike if row[metric.name] is not None]:
+        # A throughput belongs to its number of users.
+        same = [
+            row
+            for row in alike
+            if metric.key != "throughput" or row["concurrency"] == alike[-1]["concurrency"]
+        ]
+        known = [{**row, "value": row[metric.name]} for row in same if row[metric.name] is not None]
+        if known and metric.has_trend:
             first = next((row for row in known if row["purpose"] == "baseline"), known[0])
             logged = {key: n for row in known for key, n in row["thresholds"].items() if n is not None}
             trends.append(_trend(metric, known, [first], known[-1:], Limit.of(metric, Rules(**logged))))
     caveats += _search_caveats(trends)
-    return PageHistory(rows[-1]["url"], rows[-1]["name"], rows[-1]["method"], trends, caveats)
+    return PageHistory(
+        rows[-1]["url"], rows[-1]["name"], rows[-1]["method"], trends, caveats, rows[-1]["service"]
+    )
 
 
 def _is_alike(row: Row, model: Row) -> bool:

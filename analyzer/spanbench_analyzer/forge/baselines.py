@@ -1,7 +1,7 @@
 """Chooses the baseline: the task's newest for a page, whether it is in the log or only in a file."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,42 +31,47 @@ class FileBaseline(NamedTuple):
     file: str
 
 
-def choose_baseline(
-    replay: Replay, task: Path, page: Subject, url_key: UrlKey
-) -> LoggedBaseline | FileBaseline | None:
+Chosen = LoggedBaseline | FileBaseline | None
+
+
+def choose_baselines(replay: Replay, task: Path, pages: Sequence[Subject], url_key: UrlKey) -> list[Chosen]:
     """A damaged file that may be the newest is an error, since an older one would pass for it."""
 
     @functools.cache
     def page_key(*parts: str | None) -> object:
-        return replay.sql("SELECT page_key(?::TEXT, ?, ?) AS key", parts)[0]["key"]
+        return replay.sql("SELECT page_key(?::TEXT, ?::TEXT, ?, ?) AS key", parts)[0]["key"]
 
     def key_of(subject: Subject) -> object:
-        return page_key(subject.name, subject.method, url_key_of(subject, url_key))
+        return page_key(subject.service, subject.name, subject.method, url_key_of(subject, url_key))
 
     logged = replay.sql(
         """
-        SELECT measurement_id, start_ns, source_file FROM measurements
-        WHERE purpose = 'baseline' AND task = ? AND page_key = ?
+        SELECT page_key, measurement_id, start_ns, source_file FROM measurements
+        WHERE purpose = 'baseline' AND task = ?
             AND coalesce(error_type, 'log') = 'log'  -- Never a refused page; a damaged one fails the check.
-        ORDER BY start_ns DESC, measurement_id
+        ORDER BY start_ns, measurement_id DESC
         """,
-        [task.name, key_of(page)],
+        [task.name],
     )
-    known = {row["measurement_id"] for row in logged}
+    known, newest_logged = {row["measurement_id"] for row in logged}, {row["page_key"]: row for row in logged}
     names: dict[str, str] = {}
-    unlogged: list[BrainFile] = []
-    for file in map(read_file, file_paths(task, "baseline")):
+    unlogged: dict[object, list[BrainFile]] = {}  # Under None, those that could be any page's.
+    for file in (part for path in file_paths(task, "baseline") for part in read_file(path).parts):
         subject = file.subject
         if subject and subject.report_id and subject.report_id in known:
             names[subject.report_id] = file.path.name
-        elif subject is None or key_of(subject) == key_of(page):
-            unlogged.append(file)
-    newest = max(unlogged, key=lambda file: (file.time_ns, file.path.name), default=None)
-    # On a tie the file wins: it is the one that was used before, as it reads now.
-    if newest and (not logged or newest.time_ns >= logged[0]["start_ns"]):
-        fields = newest.read(BaselineFields)
-        return FileBaseline(fields, parse_time(fields.timestamp, str(newest.path)), newest.path.name)
-    if not logged:
-        return None
-    row = logged[0]
-    return LoggedBaseline(row["measurement_id"], names.get(row["measurement_id"], row["source_file"]))
+        else:
+            unlogged.setdefault(subject and key_of(subject), []).append(file)
+
+    def choose(key: object) -> Chosen:
+        files, row = unlogged.get(key, []) + unlogged.get(None, []), newest_logged.get(key)
+        newest = max(files, key=lambda file: (file.time_ns, file.path.name), default=None)
+        # On a tie the file wins: it is the one that was used before, as it reads now.
+        if newest and (row is None or newest.time_ns >= row["start_ns"]):
+            fields = newest.read(BaselineFields)
+            return FileBaseline(fields, parse_time(fields.timestamp, str(newest.path)), newest.path.name)
+        if row is None:
+            return None
+        return LoggedBaseline(row["measurement_id"], names.get(row["measurement_id"], row["source_file"]))
+
+    return [choose(key_of(page)) for page in pages]

@@ -33,14 +33,20 @@ def require_passed_eval(path: Path) -> None:
         raise InputError(f"{path}:{last[0]}: the last eval marker is [{last[1]}], not [{_PASSED}]. {remedy}")
 
 
-def append_findings(path: Path, timestamp: str, verdict: str, deltas: dict[str, float | None]) -> None:
+def append_findings(
+    path: Path, timestamp: str, verdict: str, deltas: dict[str, float | None], route: str | None = None
+) -> None:
     """Add a line for each metric that regressed or improved, with its change in percent."""
-    task = re.sub(r"[\s%]", lambda match: quote(match[0]), path.parent.name)
+    task, place = _word(path.parent.name), "" if route is None else f" route={_word(route)}"
     append_lines(
         path,
         (
             f"{timestamp} [BENCHMARK-{verdict}] task_id={task} metric={metric} "
-            f"delta={'n/a' if delta is None else f'{delta:.1f}%'}"
+            f"delta={'n/a' if delta is None else f'{delta:.1f}%'}{place}"
             for metric, delta in deltas.items()
         ),
     )
+
+
+def _word(text: str) -> str:
+    return re.sub(r"[\s%\x00-\x1f\x7f-\x9f]", lambda match: quote(match[0]), text)

@@ -16,13 +16,17 @@ from msgspec import Meta, Struct
 
 from spanbench_analyzer.stats.judge import Verdict
 from spanbench_core.errors import InputError
-from spanbench_core.fields import Count, Name, convert, fold, parse_time
+from spanbench_core.fields import Amount, Count, Name, convert, fold, parse_time
 from spanbench_core.reading import read_text
 from spanbench_core.vocabulary import http as h
 
 T = TypeVar("T")
 _Seconds = Annotated[float, Meta(ge=0, le=10**6)]
 _STAMP = re.compile(r"(\d{8})-(\d{6})-")
+_STATED = (
+    "slowest_ms content_type content_encoding final_path total_p95_ms throughput_rps reply_count error_count "
+    "db_queries outgoing_calls assets_bytes"
+)
 
 
 class Subject(Struct, kw_only=True):
@@ -33,24 +37,45 @@ class Subject(Struct, kw_only=True):
     method: Name = "GET"
     url_key: str | None = None
     report_id: str | None = None
+    service: str | None = None
 
 
 class BaselineFields(Subject, kw_only=True):
     timestamp: Name
-    ttfb_s: _Seconds
-    total_s: _Seconds
-    size_bytes: Count
+    ttfb_s: _Seconds | None = None  # Only a service's assets lack these three.
+    total_s: _Seconds | None = None
+    size_bytes: Count | None = None
     bundle_bytes: Count | None = None
     status: Count | None = None
     sample_count: Count = 1
     compressed: bool = False
     revision: str | None = None
     url_fingerprint: str | None = None
+    machine: str | None = None
+    machine_speed: Count | None = None
+    concurrency: Count | None = None
+    acceptances: str | None = None  # As JSON, like the next.
+    slowest_ms: str | None = None
+    content_type: str | None = None
+    content_encoding: str | None = None
+    final_path: str | None = None
+    total_p95_ms: Amount | None = None
+    throughput_rps: Amount | None = None
+    reply_count: Count | None = None
+    error_count: Count | None = None
+    db_queries: Count | None = None
+    outgoing_calls: Count | None = None
+    assets_bytes: Count | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("ttfb_s", "total_s", "size_bytes") if self.assets_bytes is None else ():
+            if getattr(self, name) is None:
+                raise ValueError(f"object missing required field `{name}`")
 
     def attributes(self) -> dict[str, object]:
         stated = {
-            h.STATED_TTFB_MS: float(Decimal(str(self.ttfb_s)) * 1000),
-            h.STATED_TOTAL_MS: float(Decimal(str(self.total_s)) * 1000),
+            h.STATED_TTFB_MS: self.ttfb_s and float(Decimal(str(self.ttfb_s)) * 1000),
+            h.STATED_TOTAL_MS: self.total_s and float(Decimal(str(self.total_s)) * 1000),
             h.STATED_SIZE_BYTES: self.size_bytes,
             h.STATED_BUNDLE_BYTES: self.bundle_bytes,
             h.STATED_STATUS: self.status,
@@ -60,6 +85,12 @@ class BaselineFields(Subject, kw_only=True):
             h.REVISION: self.revision,
             h.URL_KEY: self.url_key,
             h.URL_FINGERPRINT: self.url_fingerprint,
+            h.SERVICE: self.service,
+            h.MACHINE: self.machine,
+            h.MACHINE_SPEED: self.machine_speed,
+            h.CONCURRENCY: self.concurrency,
+            h.ACCEPTED: self.acceptances,
+            **{h.STATED + name: getattr(self, name) for name in _STATED.split()},
         }
         return {name: value for name, value in stated.items() if value is not None}
 
@@ -67,6 +98,7 @@ class BaselineFields(Subject, kw_only=True):
 class CheckFields(Subject, kw_only=True):
     verdict: Verdict
     timestamp: str | None = None
+    revision: str | None = None
 
 
 @dataclass(frozen=True)
@@ -87,6 +119,24 @@ class BrainFile:
             return convert(self.fields, Subject, str(self.path))
         except InputError:
             return None
+
+    @property
+    def parts(self) -> list["BrainFile"]:
+        """A service's baseline has a line for each route, which is like a page's whole file."""
+        if not self.fields.get("service"):
+            return [self]
+        shared = {key: self.fields.get(key) for key in ("service", "timestamp", "revision")}
+        parts = [BrainFile(self.path, {}, self.fault)] if self.fault else []
+        for key, text in self.fields.items():
+            if re.fullmatch(r"route\d+", key):
+                try:
+                    own = {fold(name): value for name, value in json.loads(text or "").items()}
+                    parts.append(BrainFile(self.path, shared | own, self.fault))
+                except (ValueError, AttributeError, RecursionError):
+                    parts.append(
+                        BrainFile(self.path, {}, f'{self.path}: "{key}" is damaged. Remove the file.')
+                    )
+        return parts
 
     @property
     def time_ns(self) -> int:

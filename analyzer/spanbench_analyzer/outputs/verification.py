@@ -15,12 +15,12 @@ from msgspec import Struct
 from spanbench_analyzer.engine.cache.manifest import SkippedLine
 from spanbench_analyzer.engine.evidence import Evidence, as_it_stood
 from spanbench_analyzer.engine.replay import replay
-from spanbench_analyzer.findings.http.checks import evidence, load_baseline, load_check
+from spanbench_analyzer.findings.http.service import evidence_for, load_report
 from spanbench_analyzer.findings.revisions import PatchOptions, judge_patch
 from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
 from spanbench_analyzer.metrics import RUN_METRICS
-from spanbench_analyzer.render.checks import report_markdown
 from spanbench_analyzer.render.formats.data import seal_of, to_json
+from spanbench_analyzer.render.http.files import report_markdown
 from spanbench_analyzer.render.revisions import patch_markdown
 from spanbench_analyzer.render.summary import summary_markdown
 from spanbench_core.errors import InputError
@@ -33,8 +33,17 @@ _NOT_A_REPORT = (
     "brain. For an HTML page or a pull request comment, give the report that was written with it."
 )
 _SEAL = re.compile(r'^seal: "?(\w+)"?[ \t]*\n', re.M)
-# Those of a report that does not list its own.
-_UNLISTED_METRICS = "token_proxy input_tokens time_to_first_good_answer_ms time_to_full_proof_ms wall_ms"
+# The options of a report that is too old to state them.
+_UNSTATED = {
+    "metrics": [
+        "token_proxy",
+        "input_tokens",
+        "time_to_first_good_answer_ms",
+        "time_to_full_proof_ms",
+        "wall_ms",
+    ],
+    "compares_http": False,
+}
 
 
 class Outcome(NamedTuple):
@@ -62,9 +71,9 @@ def verify(path: Path, store: Store) -> Outcome:
         return _verify_runs(parse_json(text, path), path, store, None)
     if report_id := re.search(r'^report_id: "?(\w+)', text, re.M):
         history = replay(store, "http")
-        if not (result := load_check(history, report_id[1]) or load_baseline(history, report_id[1])):
+        if not (result := load_report(history, report_id[1])):
             return Outcome([f'{store.log}: has no baseline or check "{report_id[1]}". Check --store.'])
-        digest = evidence(history, result)
+        digest = evidence_for(history, result)
         differences, is_intact = _in_markdown(
             text, report_markdown(result, digest), json.loads(to_json(result))
         )
@@ -83,7 +92,7 @@ def _verify_runs(stated: Any, path: Path, store: Store, markdown: str | None) ->
     try:
         recipe = msgspec.convert(stated, _Recipe)
         kind = PatchOptions if recipe.type == "compare" else SummaryOptions
-        options: Any = msgspec.convert({"metrics": _UNLISTED_METRICS.split(), **recipe.options}, kind)
+        options: Any = msgspec.convert(_UNSTATED | recipe.options, kind)
     except msgspec.ValidationError:
         raise InputError(f"{path}: {_NOT_A_REPORT}") from None
     if unknown := sorted(set(options.metrics) - set(RUN_METRICS)):

@@ -1,5 +1,6 @@
 """Figures as text, alike in every format."""
 
+import re
 from collections.abc import Sequence
 
 UNKNOWN = "n/a"
@@ -29,8 +30,7 @@ def counted(count: int, noun: str) -> str:
 def short_revision(revision: str | None) -> str:
     if revision is None:
         return UNKNOWN
-    is_commit = len(revision) in (40, 64) and not revision.strip("0123456789abcdef")
-    return revision[:10] if is_commit else revision
+    return re.sub(r"^([0-9a-f]{10})(?:[0-9a-f]{30}|[0-9a-f]{54})(?=$|\+dirty$)", r"\1", revision)
 
 
 def period_text(since: str | None, until: str | None) -> str:

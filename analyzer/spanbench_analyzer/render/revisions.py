@@ -9,6 +9,7 @@ from .figures import counted, number, percent
 from .formats.document import Block, Bullets, Heading, Paragraph, Table
 from .formats.junit import Case
 from .formats.markdown import to_markdown
+from .http.checks import page_changes_blocks, page_notes, page_title
 from .wording import worded
 
 _ORDER = ("ERROR", "REGRESSION", "IMPROVEMENT", "PASS")
@@ -32,14 +33,15 @@ def _sides(change: Change) -> list[str]:
 def patch_blocks(result: PatchResult, every_row: bool) -> list[Block]:
     options, limits = result.options, result.options.thresholds
     shown = [c for c in result.changes if every_row or c.verdict != "PASS" or c.note]
-    blocks: list[Block] = [
-        Heading(f"{options.head.name} against {options.base.name}", 1),
-        Paragraph(
-            f"Medians of {counted(result.head_runs, 'run')} against {result.base_runs}. Thresholds: tokens "
-            f"+{number(limits.token_increase_pct)}%, times +{number(limits.time_increase_pct)}% and "
-            f"{number(limits.noise_floor_ms)} ms, beyond the runs' own noise."
-        ),
-    ]
+    blocks: list[Block] = [Heading(f"{options.head.name} against {options.base.name}", 1)]
+    if result.base_runs:
+        blocks.append(
+            Paragraph(
+                f"Medians of {counted(result.head_runs, 'run')} against {result.base_runs}. Thresholds: tokens "
+                f"+{number(limits.token_increase_pct)}%, times +{number(limits.time_increase_pct)}% and "
+                f"{number(limits.noise_floor_ms)} ms, beyond the runs' own noise."
+            )
+        )
     if shown:
         blocks.append(changes_table(shown))
     if result.tools:
@@ -49,6 +51,13 @@ def patch_blocks(result: PatchResult, every_row: bool) -> list[Block]:
         ]
         columns = ["scenario", "mode", "tool", "per run", "before", "after"]
         blocks += [Heading("Tools behind the changes"), Table(columns, rows, "llllrr")]
+    if result.http:
+        blocks.append(
+            Paragraph(
+                f"The newest measurements of {counted(len(result.http), 'page')}, by the HTTP gate's rules."
+            )
+        )
+        blocks += page_changes_blocks(result.http, every_row)
     skipped = (
         [f"{counted(result.skipped_lines, 'log line')} could not be read"] if result.skipped_lines else []
     )
@@ -79,6 +88,13 @@ def patch_cases(result: PatchResult) -> list[Case]:
         )
         for c in result.changes
     ]
+    for page in result.http:
+        moved = [
+            f"{c.metric} {number(c.baseline)} to {number(c.current)}."
+            for c in page.metrics
+            if c.metric in page.regressed
+        ]
+        cases.append(Case("http", page_title(page), page.verdict, " ".join(moved + page_notes(page))))
     if result.verdict == "PASS" and result.exit_code:
         cases.append(Case("patch", "require_improvement", "REGRESSION", worded(result.reason)))
     return cases

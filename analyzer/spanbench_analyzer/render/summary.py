@@ -6,11 +6,11 @@ from spanbench_analyzer.findings.periods import PreviousPeriod
 from spanbench_analyzer.findings.savings import Comparison, Ranked, Saving, is_warm
 from spanbench_analyzer.findings.summary import Outlier, Summary
 from spanbench_analyzer.metrics import RUN_METRICS, SAVING_METRICS
-from .checks import http_blocks
 from .context import context_blocks, totals_notes, totals_table
 from .figures import UNKNOWN, counted, interval, number, percent, period_text
 from .formats.document import Block, Bullets, Heading, Paragraph, Table
 from .formats.markdown import to_markdown
+from .http.checks import http_blocks, page_changes_blocks
 from .revisions import changes_table
 from .wording import worded
 
@@ -101,8 +101,9 @@ def no_comparison_text(summary: Summary) -> str:
 
 def period_blocks(previous: PreviousPeriod, limit: int) -> list[Block]:
     blocks: list[Block] = [Heading(f"What changed since the period from {previous.since}")]
+    pages = page_changes_blocks(previous.http[:limit], every_row=False)
     if not previous.run_count:
-        return [*blocks, Paragraph("That period has no runs to compare with.")]
+        return blocks + (pages or [Paragraph("That period has no runs to compare with.")])
     forms = {"run_count": number, "token_proxy": number, "input_tokens": number, "savings_pct": percent}
     rows = [
         [m.mode, *(f"{form(getattr(m.before, n))} → {form(getattr(m.now, n))}" for n, form in forms.items())]
@@ -110,8 +111,8 @@ def period_blocks(previous: PreviousPeriod, limit: int) -> list[Block]:
     ]
     blocks.append(Table(["mode", "runs", "token proxy", "input tokens", "tokens saved"], rows))
     if not previous.changes:
-        return [*blocks, Paragraph("No scenario that ran in both periods moved past a threshold.")]
-    return blocks + _capped_table(changes_table(previous.changes), limit)
+        return [*blocks, Paragraph("No scenario that ran in both periods moved past a threshold."), *pages]
+    return blocks + _capped_table(changes_table(previous.changes), limit) + pages
 
 
 def _comparison_blocks(comparison: Comparison, baseline_mode: str, limit: int) -> list[Block]:

@@ -7,9 +7,9 @@ from statistics import median
 from spanbench_analyzer.findings.trends import ChangePoint, Trend, Trends
 from spanbench_analyzer.metrics import METRICS
 from spanbench_analyzer.notes import Note
-from .checks import page_title
 from .figures import counted, number, percent, period_text, short_revision
 from .formats.document import Block, Bullets, Heading, Paragraph, Table
+from .http.checks import page_title
 from .wording import worded
 
 _BARS = "▁▂▃▄▅▆▇█"

@@ -34,6 +34,7 @@ _SENTENCES = {
     "pooled": "{side} pools the runs of {commits} commits, so older ones may hide a change: use a new label each time",
     "typed_times": "the times of {runs:#run} of {side} were typed in, not measured",
     "new_cell": "{scenario} in {mode} is new, and has nothing to be judged against",
+    "lone_pages": "only {side} measured {names:few}, so there is nothing to judge that against",
     "no_sizes": "tokens were not judged for {scenario} in {mode}: no run has known result sizes",
     # A comparison's caveats.
     "covers_some": "{metric} covers {part} of {whole} scenarios",

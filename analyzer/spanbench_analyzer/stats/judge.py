@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Literal, NamedTuple
 
-from spanbench_analyzer.metrics import Metric
+from spanbench_analyzer.metrics import FLOORS, Metric
 from spanbench_analyzer.notes import Note
 from .intervals import noise_between
 
@@ -20,11 +20,9 @@ class Limit(NamedTuple):
 
     @classmethod
     def of(cls, metric: Metric, settings: object) -> "Limit":
-        """From any settings that have the metric's threshold and `noise_floor_ms`."""
-        value, floor = (getattr(settings, name) for name in (metric.threshold, "noise_floor_ms"))
-        return cls(
-            1 + value / 100 if metric.threshold.endswith("_pct") else value, floor * (metric.unit == "ms")
-        )
+        """From any settings that have the metric's threshold and its unit's floor."""
+        value, floor = getattr(settings, metric.threshold), getattr(settings, FLOORS.get(metric.unit, ""), 0)
+        return cls(1 + value / 100 if metric.threshold.endswith("_pct") else value, floor)
 
     def separates(self, low: float, high: float) -> bool:
         """Strictly, and rounded, since in binary 0.7 × 1.5 is less than 1.05."""

@@ -5,20 +5,24 @@ from typing import Any
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.sdk.trace.sampling import Decision, StaticSampler
 from opentelemetry.trace import StatusCode
 
 from .spans import Attributes, Event, Span
 
 
-def private_provider(sink: Callable[[Span], object]) -> TracerProvider:
-    """Hands each span to `sink` as it ends. It obeys no OTEL variable, as those are meant for the app."""
+def private_provider(sink: Callable[[Span], object], is_sampled: bool = True) -> TracerProvider:
+    """Hands each span to `sink` as it ends. It obeys no OTEL variable, as those are meant for the app.
+
+    Unless `is_sampled`, the traceparent of its spans asks servers not to trace.
+    """
 
     class Handover(SpanProcessor):
         def on_end(self, span: ReadableSpan) -> None:
             sink(from_sdk(span))
 
-    provider = TracerProvider(ALWAYS_ON, Resource({"service.name": "spanbench"}), shutdown_on_exit=False)
+    sampler = StaticSampler(Decision.RECORD_AND_SAMPLE if is_sampled else Decision.RECORD_ONLY)
+    provider = TracerProvider(sampler, Resource({"service.name": "spanbench"}), shutdown_on_exit=False)
     provider._disabled = False
     provider.add_span_processor(Handover())
     return provider

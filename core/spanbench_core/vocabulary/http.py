@@ -1,6 +1,6 @@
-"""The HTTP gate's attribute names. Its kinds are "http_request", "http_measurement" and "http_check"."""
+"""The gate's attribute names. Its kinds are "http_request", "http_measurement", "http_check" and "http_service"."""
 
-# On all three kinds. It is the span id of the measurement; on a check, of the one being judged.
+# On the first three kinds. It is the span id of the measurement; on a check, of the one being judged.
 MEASUREMENT = "spanbench.http.measurement"
 
 # Kinds "http_request" and "http_measurement".
@@ -8,7 +8,7 @@ URL = "url.full"  # Masked.
 METHOD = "http.request.method"
 
 # Kind "http_request". Times run from the start of the connection and include redirects, as curl's do.
-ROLE = "spanbench.http.role"  # "sample", "warmup", "redirect", or for a bundle "page" and "asset".
+ROLE = "spanbench.http.role"  # "sample", "warmup", "traced", "redirect"; for a bundle "page", "asset".
 STATUS = "http.response.status_code"
 SERVER_ADDRESS = "server.address"
 SERVER_PORT = "server.port"
@@ -17,9 +17,13 @@ TTFB_MS = "spanbench.http.ttfb_ms"
 TOTAL_MS = "spanbench.http.total_ms"
 CONNECT_MS = "spanbench.http.connect_ms"  # The name lookup and the TCP handshake.
 TLS_MS = "spanbench.http.tls_ms"  # The TLS handshake alone.
-ERROR_TYPE = "error.type"  # "timeout", "connection", "status" or "bundle".
+ERROR_TYPE = "error.type"  # "timeout", "connection", "status", "expect" or "bundle".
 PROBLEM = "spanbench.http.problem"  # The same, in words.
 ASSET = "spanbench.http.asset"  # An asset's path without its content hash, which outlives a build.
+CONTENT_TYPE = "spanbench.http.content_type"  # Without its parameters; "none" when the reply names none.
+CONTENT_ENCODING = "spanbench.http.content_encoding"
+# Of a traced request, as JSON: a list of {kind, operation, count, self_ms}. Absent when the server sent no spans.
+SERVER_WORK = "spanbench.http.server_work"
 
 # Kind "http_measurement": the parent of its requests.
 PURPOSE = "spanbench.http.purpose"  # "baseline", "check" or "against".
@@ -32,6 +36,9 @@ COMPRESSED = "spanbench.http.compressed"
 REQUEST_COUNT = "spanbench.http.request_count"  # Shows when the log has lost some.
 INTERVAL_RANK = "spanbench.http.interval_rank"  # The median's interval ends at this sample from each end.
 PRECISION_PCT = "spanbench.http.precision_pct"
+MACHINE = "spanbench.http.machine"  # Its system, processor and cores.
+MACHINE_SPEED = "spanbench.http.machine_speed"  # MB that one thread hashed in a second, around the sampling.
+SKIPPED_SCRIPTS = "spanbench.http.skipped_scripts"  # Those that the page names and a browser does not load.
 SOURCE_FILE = "spanbench.http.source_file"  # The baseline file that stated the figures; no requests then.
 STATED_STATUS = "spanbench.http.stated.status"
 STATED_SAMPLES = "spanbench.http.stated.sample_count"
@@ -39,7 +46,8 @@ STATED_TTFB_MS = "spanbench.http.stated.ttfb_ms"
 STATED_TOTAL_MS = "spanbench.http.stated.total_ms"
 STATED_SIZE_BYTES = "spanbench.http.stated.size_bytes"
 STATED_BUNDLE_BYTES = "spanbench.http.stated.bundle_bytes"
-# Prefix for the thresholds in force, under their names in the settings.
+STATED = "spanbench.http.stated."  # Prefix for the file's other figures, under their columns' names.
+# Prefix for the thresholds in force, under their names in the settings. A rule applies only where they are logged.
 THRESHOLD = "spanbench.http.threshold."
 THRESHOLD_FIELDS = (
     "ttfb_ratio",
@@ -49,8 +57,32 @@ THRESHOLD_FIELDS = (
     "ttfb_ms",
     "total_ms",
     "noise_floor_ms",
+    "tail_ratio",
+    "throughput_ratio",
+    "count_ratio",
+    "count_floor",
+    "assets_ratio",
+    "assets_bytes",
+    "least_size_pct",
 )
+CHANCE = "spanbench.http.chance"  # The p-value under which more slow or failed replies are no accident.
+
+# Kind "http_measurement", of a service's route or its assets.
+SERVICE = "spanbench.http.service"  # Its name. Also on kind "http_service".
+SERVICE_REPORT = "spanbench.http.service_report"  # The span of kind "http_service" that it belongs to.
+HAS_EXPECT = "spanbench.http.has_expect"
+EXPECTED_STATUS = "spanbench.http.expected_status"
+ACCEPTED = "spanbench.http.accepted"  # As JSON: a list of {metric, figure or ratio, reason}.
+CONCURRENCY = "spanbench.http.concurrency"
+BURSTS = "spanbench.http.bursts"  # As JSON: a list of {replies, failures, problem, seconds, cpu_s, p95_ms}.
+ASSET_SIZES = "spanbench.http.asset_sizes"  # As JSON: compressed bytes by path, with * for a content hash.
 
 # Kind "http_check".
 BASELINE = "spanbench.http.baseline"  # The measurement compared with; absent when there was none.
 BASELINE_FILE = "spanbench.http.baseline_file"
+
+# Kind "http_service": one baseline or check of a service. It has PURPOSE, TASK, REVISION, and PROBLEM if it broke off.
+BASE_NAME = "spanbench.http.base_name"  # As --base gave it.
+BASE_REVISION = "spanbench.http.base_revision"
+CHECK_COUNT = "spanbench.http.check_count"  # Shows when the log has lost some.
+OUTPUT = "spanbench.http.output"  # The last lines of the build or server that failed. Masked.

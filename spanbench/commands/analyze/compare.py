@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from spanbench.commands._analysis import open_replay, print_blocks, print_json
+from spanbench.commands._analysis import open_replay, print_blocks, print_json, write_markdown
 from spanbench.commands._options import JsonOption, StoreOption, TaskOption
 
 
@@ -24,7 +24,7 @@ def command(
     task: TaskOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Judge a patch by its runs. Exits 1 on a regression and 2 when it cannot judge.
+    """Judge a patch by its runs and HTTP measurements. Exits 1 on a regression and 2 when it cannot judge.
 
     Example: analyze compare main HEAD --markdown comment.md
     """
@@ -33,7 +33,6 @@ def command(
     from spanbench_analyzer.outputs.reports import file_in_brain
     from spanbench_analyzer.render.formats.data import sealed_json
     from spanbench_analyzer.render.formats.junit import to_junit
-    from spanbench_analyzer.render.formats.markdown import to_markdown
     from spanbench_analyzer.render.revisions import patch_blocks, patch_cases, patch_markdown
     from spanbench_core.errors import remark
     from spanbench_core.fields import mode_name
@@ -52,7 +51,7 @@ def command(
     else:
         print_blocks(blocks)
     if markdown:
-        replace_file(markdown, to_markdown(blocks).encode())
+        write_markdown(markdown, blocks)
     if junit:
         replace_file(junit, to_junit("spanbench compare", patch_cases(result)))
     kept = file_in_brain(place, "compare", patch_markdown(result), sealed_json(result))

@@ -1,14 +1,24 @@
 """Options that baseline, check and history share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
     from spanbench.workflows.gate import Gate
+    from spanbench.workflows.service import ServiceGate
+    from spanbench_collector.drivers.probe.request import Request
+    from spanbench_core.http_settings import HttpSettings
 
-UrlArgument = Annotated[str, typer.Argument(metavar="URL", help="The page to measure.")]
+UrlArgument = Annotated[
+    str | None,
+    typer.Argument(metavar="[URL]", help="The page to measure. Default: the service in the settings."),
+]
+SettingsOption = Annotated[
+    Path | None,
+    typer.Option("--settings", metavar="FILE", help="Read this file, not the nearest spanbench.toml."),
+]
 NameOption = Annotated[
     str | None, typer.Option("--name", help="Know the page by this name, for a URL that changes.")
 ]
@@ -52,8 +62,30 @@ def open_gate(
     store: Path | None, task: str | None, label: str | None = None, no_commit: bool = True
 ) -> "Gate":
     from spanbench.workflows.gate import Gate
-    from spanbench_core.settings import load_settings
     from spanbench_core.store import find_store, forge_brain
 
     found = find_store(store)
-    return Gate(found, found.brain, load_settings().http, task, label, bool(forge_brain()) and not no_commit)
+    return Gate(found, found.brain, task, label, bool(forge_brain()) and not no_commit)
+
+
+def overrides(samples: int | None, noise_floor: float | None, timeout: float | None) -> dict[str, Any]:
+    given = {"samples": samples, "noise_floor_ms": noise_floor, "timeout_s": timeout}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def page_settings(file: Path | None) -> "HttpSettings":
+    from spanbench_core.settings import load_settings, read_settings
+
+    return (read_settings(file) if file else load_settings()).http
+
+
+def open_service(gate: "Gate", options: "Request", rules: dict[str, Any], file: Path | None) -> "ServiceGate":
+    from spanbench.workflows.service import ServiceGate, define
+    from spanbench_core.errors import InputError
+
+    for flag in ("name", "method", "data"):
+        if getattr(options, flag) is not None:
+            raise InputError(
+                f"--{flag} is for one page, so give its URL. A service's route takes `{flag}` in the settings."
+            )
+    return ServiceGate(gate, define(options, rules, file))

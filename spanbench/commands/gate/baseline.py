@@ -6,7 +6,7 @@ from spanbench.commands.gate import _options as gate
 
 
 def command(
-    url: gate.UrlArgument,
+    url: gate.UrlArgument = None,
     name: gate.NameOption = None,
     header: gate.HeaderOption = None,
     method: gate.MethodOption = None,
@@ -19,30 +19,43 @@ def command(
     samples: gate.SamplesOption = None,
     noise_floor: gate.NoiseFloorOption = None,
     timeout: gate.TimeoutOption = None,
+    settings: gate.SettingsOption = None,
     task: TaskOption = None,
     label: LabelOption = None,
     no_commit: gate.NoCommitOption = False,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Measure a page, for later checks to be compared with.
+    """Measure a page, or with no URL the whole service, for later checks to be compared with.
 
     Example: spanbench baseline http://localhost:3000/
     """
     from msgspec import structs
 
-    from spanbench.workflows.gate import Request
-    from spanbench_analyzer.render.checks import baseline_blocks, ceiling_warnings
+    from spanbench.workflows.page import page_baseline
+    from spanbench_analyzer.findings.http.checks import Measurement
+    from spanbench_analyzer.render.http.checks import ceiling_warnings
+    from spanbench_analyzer.render.http.files import report_blocks
+    from spanbench_collector.drivers.probe.request import Request
     from spanbench_core.errors import remark
 
-    request = Request(url, name, header or (), method, data, follow, compressed, cacert, insecure, bundle)
-    baseline, path = gate.open_gate(store, task, label, no_commit).baseline(
-        request, samples=samples, noise_floor_ms=noise_floor, timeout_s=timeout
+    request = Request(
+        url or "", name, header or (), method, data, follow, compressed, cacert, insecure, bundle
+    )
+    opened, rules = (
+        gate.open_gate(store, task, label, no_commit),
+        gate.overrides(samples, noise_floor, timeout),
+    )
+    baseline, path = (
+        gate.open_service(opened, request, rules, settings).baseline()
+        if url is None
+        else page_baseline(opened, gate.page_settings(settings), request, rules)
     )
     if as_json:
         print_json({**structs.asdict(baseline), "file": str(path)})
     else:
-        print_blocks(baseline_blocks(baseline))
-    for warning in ceiling_warnings(baseline):
-        remark(f"Warning: {warning}")
+        print_blocks(report_blocks(baseline))
+    for part in [baseline] if isinstance(baseline, Measurement) else baseline.parts:
+        for warning in ceiling_warnings(part):
+            remark(f"Warning: {warning}" if url else f"Warning: {part.name}: {warning}")
     remark(f"Wrote {path}")

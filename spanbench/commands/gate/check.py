@@ -5,13 +5,19 @@ from typing import Annotated
 
 import typer
 
-from spanbench.commands._analysis import print_blocks, print_json
+from spanbench.commands._analysis import print_blocks, print_json, write_markdown
 from spanbench.commands._options import JsonOption, LabelOption, StoreOption, TaskOption
 from spanbench.commands.gate import _options as gate
 
 
 def command(
-    url: gate.UrlArgument,
+    url: gate.UrlArgument = None,
+    base: Annotated[
+        str | None,
+        typer.Option(
+            metavar="REF", help="Build and start this git ref and the working tree, and compare the two."
+        ),
+    ] = None,
     against: Annotated[
         str | None,
         typer.Option(metavar="URL", help="Compare with this URL, sampled in turn, not with a baseline."),
@@ -22,6 +28,9 @@ def command(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
     no_eval_gate: Annotated[
         bool, typer.Option("--no-eval-gate", help="Check even though conductor.log shows no passed eval.")
+    ] = False,
+    bisect: Annotated[
+        bool, typer.Option("--bisect", help="Exit 125 when it cannot judge, so that `git bisect run` skips.")
     ] = False,
     name: gate.NameOption = None,
     header: gate.HeaderOption = None,
@@ -35,38 +44,67 @@ def command(
     samples: gate.SamplesOption = None,
     noise_floor: gate.NoiseFloorOption = None,
     timeout: gate.TimeoutOption = None,
+    settings: gate.SettingsOption = None,
     task: TaskOption = None,
     label: LabelOption = None,
     no_commit: gate.NoCommitOption = False,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Compare a page with its baseline. Exits 1 on a regression, and 2 when it cannot judge.
+    """Gate a service or a page. Exits 1 on a regression, and 2 when it cannot judge.
 
-    Example: spanbench check http://localhost:3000/
+    Example: spanbench check --base main
     """
     from msgspec import structs
 
-    from spanbench.workflows.gate import Request
-    from spanbench_analyzer.render.checks import check_blocks, findings, junit_case
+    from spanbench.workflows.page import page_check
+    from spanbench_analyzer.findings.http.checks import Check
     from spanbench_analyzer.render.formats.junit import to_junit
-    from spanbench_analyzer.render.formats.markdown import to_markdown
-    from spanbench_core.errors import remark
-    from spanbench_core.store import replace_file
+    from spanbench_analyzer.render.http.checks import findings, junit_case
+    from spanbench_analyzer.render.http.files import report_blocks
+    from spanbench_analyzer.render.http.service import answer, service_cases
+    from spanbench_collector.drivers.probe.request import Request
+    from spanbench_core.errors import ExitCodes, InputError, remark
+    from spanbench_core.store import check_writable, replace_file
 
-    request = Request(url, name, header or (), method, data, follow, compressed, cacert, insecure, bundle)
-    check, path = gate.open_gate(store, task, label, no_commit).check(
-        request, against, not no_eval_gate, samples=samples, noise_floor_ms=noise_floor, timeout_s=timeout
+    ExitCodes.cannot_judge = 125 if bisect else 2
+    if url is not None and base is not None:
+        raise InputError(
+            "--base gates the service in the settings, and takes no URL. For two URLs, use --against."
+        )
+    if url is None and against is not None:
+        raise InputError("--against compares two pages, so give a URL too. For a service, use --base REF.")
+    check_writable(markdown)
+    check_writable(junit)
+    request = Request(
+        url or "", name, header or (), method, data, follow, compressed, cacert, insecure, bundle
+    )
+    opened, rules = (
+        gate.open_gate(store, task, label, no_commit),
+        gate.overrides(samples, noise_floor, timeout),
+    )
+    if not no_eval_gate:
+        opened.require_passed_eval()
+    service = gate.open_service(opened, request, rules, settings) if url is None else None
+    check, path = (
+        page_check(opened, gate.page_settings(settings), request, rules, against)
+        if service is None
+        else (service.check() if base is None else service.check_against(base))
     )
     if as_json:
         print_json({**structs.asdict(check), "file": str(path)})
     else:
-        print_blocks(check_blocks(check))
+        print_blocks(report_blocks(check))
     if markdown:
-        replace_file(markdown, to_markdown(check_blocks(check)).encode())
+        write_markdown(markdown, report_blocks(check))
     if junit:
-        replace_file(junit, to_junit("spanbench check", [junit_case(check)]))
+        replace_file(
+            junit,
+            to_junit(
+                "spanbench check", [junit_case(check)] if isinstance(check, Check) else service_cases(check)
+            ),
+        )
     if check.verdict == "ERROR":
-        remark(f"{check.url}: {findings(check)[0]}")
+        remark(f"{check.url}: {findings(check)[0]}" if isinstance(check, Check) else answer(check))
     remark(f"Wrote {path}")
-    raise typer.Exit({"REGRESSION": 1, "ERROR": 2}.get(check.verdict, 0))
+    raise typer.Exit({"REGRESSION": 1, "ERROR": ExitCodes.cannot_judge}.get(check.verdict, 0))

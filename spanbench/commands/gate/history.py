@@ -20,6 +20,7 @@ def command(
 
     Example: spanbench history http://localhost:3000/
     """
+    from spanbench_analyzer.render.http.checks import history_line
     from spanbench_core.errors import printable, remark
 
     checks, faults = gate.open_gate(store, task).history(url, name)
@@ -27,7 +28,7 @@ def command(
         print_json(checks)
     else:
         for check in checks:
-            print(f"{printable(check.file)} — {check.verdict}")
+            print(printable(history_line(check)))
     if unfiled := sum(not check.is_filed for check in checks):
         remark(f"{unfiled} of these are from the log, as their files are no longer in the brain.")
     if not checks and not faults:

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from spanbench_scenarios.scenario import Scenario
+from support.gate import HttpLog
 from support.product import SPANBENCH, T0, pick, rows, spanbench, summary
 
 DAY = 86400 * 10**9
@@ -293,3 +294,15 @@ def test_a_kept_report_is_never_written_again(log, store):
     before = kept.read_bytes()
     spanbench("analyze", "summarize", "--price-per-million-tokens", 3)  # Only the JSON shows this here.
     assert kept.read_bytes() == before and len(list(store.brain.rglob("*.json"))) == 2
+
+
+def test_a_period_says_which_pages_moved(store):
+    pages = HttpLog(store)
+    for size in (1000, 3000):
+        pages.measurement("baseline", size=size)
+        pages.measurement("baseline", url="http://site/steady")
+    pages.replay()
+    period = ["--since", "2026-01-31T09:00:04Z", "--until", "2026-01-31T09:00:08Z"]
+    (moved,) = summary(*period)["previous_period"]["http"]
+    assert (moved["url"], moved["verdict"], moved["regressed"]) == ("http://site/", "REGRESSION", ["size"])
+    assert "+200.0%" in spanbench("analyze", "summarize", *period).stdout

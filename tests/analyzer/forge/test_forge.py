@@ -100,7 +100,8 @@ def test_history_lists_the_newest_ten_of_the_scripts_checks(task):
         text = f"---\ntype: check\nurl: http://site/{day % 2}?token=hunter2\nverdict: PASS\n---\n"
         (task / "benchmarks" / f"202601{day}-090000-check.md").write_text(text)
     assert spanbench("history").stdout.splitlines() == [
-        f"202601{day}-090000-check.md — PASS" for day in range(21, 11, -1)
+        f"202601{day}-090000-check.md — PASS  http://site/{day % 2}?token=REDACTED"
+        for day in range(21, 11, -1)
     ]
     listed = json.loads(spanbench("history", "site/1?token=new", "--json").stdout)
     assert [entry["url"] for entry in listed] == ["http://site/1?token=REDACTED"] * 6

@@ -8,12 +8,14 @@ import socket
 import time
 import tracemalloc
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spanbench_collector.drivers.probe.bundle import fetch_bundle
 from spanbench_collector.drivers.probe.fetch import Fetcher
+from spanbench_collector.drivers.probe.loopback import cookie_jar
 from spanbench_collector.drivers.probe.request import Prepared, Request
 from spanbench_collector.drivers.probe.urls import shown_url, url_key
 from spanbench_core.errors import InputError
@@ -166,8 +168,8 @@ def test_a_proxy_in_the_environment_is_used(site, monkeypatch):
         ({"url": "http://host:99999/?token=hunter2"}, "not an http or https URL"),
         ({"url": "http://a..b/"}, "not an http or https URL"),
         ({"url": ""}, "not an http or https URL"),
-        ({"headers": ["Bearer hunter2"]}, "--header number 1"),
-        ({"headers": ["A: hunter2\nB: 2"]}, "--header number 1"),
+        ({"headers": ["Bearer hunter2"]}, "header number 1"),
+        ({"headers": ["A: hunter2\nB: 2"]}, "header number 1"),
         ({"headers": ["Content-Length: 9"]}, "Leave it out"),
         ({"method": "GET IT"}, "not an HTTP method"),
         ({"data": "@hunter2"}, "cannot read the file"),
@@ -234,11 +236,14 @@ def test_a_bundle_is_the_pages_own_code_each_file_once(site):
             <script src="./{names[0]}#again"></script><script>let s = '<script src="no.js">'</script>
             <link rel=modulepreload href={names[1]}><link rel="Stylesheet" href=" {names[2]}">
             <link rel="icon" href="no.png"><!-- <script src="no.js"></script> -->
-            <script src="data:text/javascript,1"></script><script src="{cdn.url}"></script>"""
+            <script src="data:text/javascript,1"></script><script src="{cdn.url}"></script>
+            <script nomodule src="no.js"></script><script type="text/template" src="no.js"></script>
+            <noscript><link rel=stylesheet href=no.css></noscript><template><script src=no.js></script></template>"""
         )
-        (_, *assets), caveats = weigh(site.url)
+        (_, *assets), facts = weigh(site.url)
         assert [asset[h.ASSET][8:] for asset in assets] == ["app.*.js", "index-*.js", "settings.css"]
-        assert cdn.host in caveats[0] and not cdn.seen
+        assert cdn.host in facts["spanbench.caveats"][0] and not cdn.seen
+        assert facts[h.SKIPPED_SCRIPTS] == 4
         assert len(weigh(site.url, [cdn.host])[0]) == 5
         assert (site.seen[-1].headers["X-Key"], cdn.seen[0].headers["X-Key"]) == ("k", None)
 
@@ -262,3 +267,36 @@ def test_the_instrumentations_span_is_kept_without_its_secrets(site, monkeypatch
     attributes = fetch(f"{site.url}?token=hunter2", headers=["X-Mine: hunter3"])
     assert attributes["http.status_code"] == 200 and attributes["spanbench.http.total_ms"] > 0
     assert attributes["http.url"].startswith(site.url) and "hunter" not in str(attributes)
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1", "app.localhost"])
+def test_a_secure_cookie_is_sent_to_this_machine_beside_the_users_own(site, host):
+    site.pages["/"] = Page(status=302, headers={"Location": "/home", "Set-Cookie": "sid=1; Secure; Path=/"})
+    site.pages["/home"] = Page()
+    fetch(f"http://{host}:{site.server_port}/", follow=True, headers=["Cookie: theme=dark"])
+    assert [seen.headers["Cookie"] for seen in site.seen] == ["theme=dark", "theme=dark; sid=1"]
+
+
+def test_a_secure_cookie_is_not_sent_elsewhere_in_the_clear():
+    jar, elsewhere = cookie_jar(), httpx.Request("GET", "http://shop.example/")
+    jar.extract_cookies(httpx.Response(200, headers={"Set-Cookie": "sid=1; Secure"}, request=elsewhere))
+    jar.set_cookie_header(elsewhere)
+    assert len(jar) == 1 and "cookie" not in elsewhere.headers
+
+
+def test_localhost_is_also_the_ipv6_address(site):
+    with contextlib.ExitStack() as stack:
+        try:
+            other = stack.enter_context(serve(address="::1"))
+        except OSError:
+            pytest.skip("this machine has no IPv6")
+        assert fetch(f"http://localhost:{other.server_port}/")[h.STATUS] == 200
+
+
+def test_what_is_expected_may_span_two_chunks_or_be_compressed(site):
+    site.pages["/"] = chunked(lambda: [b'{"tot', b'al": 1}'], 0.01)
+    site.pages["/zip"] = Page(gzip.compress(b'"total"' * 100), headers={"Content-Encoding": "gzip"})
+    assert h.PROBLEM not in fetch(site.url, expect='"total"')
+    assert fetch(site.url, expect='"sum"')[h.ERROR_TYPE] == "expect"
+    zipped = fetch(site.url + "zip", expect='"total"', compressed=True)
+    assert h.PROBLEM not in zipped and zipped[h.SIZE_BYTES] == len(site.pages["/zip"].body)

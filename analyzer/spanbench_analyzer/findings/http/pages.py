@@ -32,6 +32,12 @@ class HttpEntry(Struct):
     baseline_count: int
     verdict_counts: dict[str, int]
     caveats: list[str]
+    service: str | None
+    error_pct: float | None
+    throughput_rps: float | None
+    db_queries: int | None
+    outgoing_calls: int | None
+    assets_bytes: int | None
 
 
 def measurements_by_page(replay: Replay, selection: Selection) -> list[list[Row]]:

@@ -30,4 +30,11 @@ class Table:
         return self.align[index : index + 1] == "r" if self.align else index > 0
 
 
-Block = Heading | Paragraph | Bullets | Table
+@dataclass(frozen=True)
+class Code:
+    """Lines to be shown as they are."""
+
+    text: str
+
+
+Block = Heading | Paragraph | Bullets | Table | Code

@@ -14,6 +14,7 @@ class Case(NamedTuple):
     name: str
     verdict: str  # PASS, IMPROVEMENT, REGRESSION or ERROR.
     message: str
+    details: str = ""  # Further lines.
 
 
 def to_junit(suite_name: str, cases: Sequence[Case]) -> bytes:
@@ -32,9 +33,10 @@ def to_junit(suite_name: str, cases: Sequence[Case]) -> bytes:
             suite, "testcase", classname=printable(case.group), name=printable(case.name)
         )
         if case.verdict in _ELEMENTS:
+            # Some CI servers show only the attribute, and others only the text.
             ElementTree.SubElement(
                 element, _ELEMENTS[case.verdict], type=case.verdict, message=printable(case.message)
-            )
+            ).text = "\n".join(map(printable, [case.message, *case.details.expandtabs().splitlines()]))
         else:
             ElementTree.SubElement(element, "system-out").text = printable(f"{case.verdict}: {case.message}")
     ElementTree.indent(root)

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from spanbench_core.errors import printable
 from .data import seal_of
-from .document import Block, Bullets, Heading, Paragraph, Table
+from .document import Block, Bullets, Code, Heading, Paragraph, Table
 
 # An underscore inside a word is plain text already, and ids are full of them.
 _SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-](?=[\s#=-]|$)|(?<=\s)#+$")
@@ -56,6 +56,16 @@ def _block(block: Block) -> str:
             return escape(text)
         case Bullets(items):
             return "\n".join(f"- {escape(item)}" for item in items)
+        case Code(text):
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+            # Indented, so that no line passes for front matter with a program that greps for it.
+            return "\n".join(
+                [
+                    f" {fence}text",
+                    *(f" {printable(line.expandtabs())}" for line in text.split("\n")),
+                    f" {fence}",
+                ]
+            )
         case Table(columns, rows):
             rule = "|" + "|".join("--:" if block.is_right(i) else "---" for i in range(len(columns))) + "|"
             head, *body = ("| " + " | ".join(map(escape, row)) + " |" for row in (columns, *rows))

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from rich.cells import cell_len
 
 from spanbench_core.errors import printable
-from .document import Block, Bullets, Heading, Paragraph, Table
+from .document import Block, Bullets, Code, Heading, Paragraph, Table
 
 
 def to_terminal(blocks: Iterable[Block]) -> str:
@@ -29,6 +29,8 @@ def _block(block: Block, width: int) -> str:
             return fill(text)
         case Bullets(items):
             return "\n".join(fill(item, "- ", "  ") for item in items)
+        case Code(text):
+            return "\n".join(f"    {printable(line.expandtabs())}".rstrip() for line in text.split("\n"))
         case Table():
             return _table(block)
 

@@ -7,8 +7,8 @@ from markupsafe import Markup
 from spanbench_analyzer.findings import Row
 from spanbench_analyzer.findings.trends import PageHistory, Trend
 from spanbench_analyzer.metrics import HTTP_METRICS
-from spanbench_analyzer.render.checks import page_title
 from spanbench_analyzer.render.figures import number, short_revision
+from spanbench_analyzer.render.http.checks import page_title
 from spanbench_analyzer.render.trends import change_text
 from spanbench_analyzer.render.wording import worded
 from .charts import Chart, Scale, Symbol
@@ -45,7 +45,7 @@ def _card(rows: list[Row], history: PageHistory, room: Room) -> PageCard:
     panels = [
         Panel(metric, _chart(list(shown), metric), trends.get(metric))
         for metric in HTTP_METRICS
-        if any(row[metric] is not None for row in shown)
+        if any(row[metric] or (row[metric] == 0 and metric == "size_bytes") for row in shown)
     ]
     changes = sorted(
         ((c.timestamp, change_text(trend.metric, c)) for trend in history.trends for c in trend.changes),

@@ -12,7 +12,7 @@ from spanbench_analyzer.metrics import METRICS
 from spanbench_analyzer.render import context as usage
 from spanbench_analyzer.render import figures
 from spanbench_analyzer.render import summary as wording
-from spanbench_analyzer.render.checks import http_blocks
+from spanbench_analyzer.render.http.checks import http_blocks
 from spanbench_core.errors import printable
 from .charts import Chart, Scale
 from .http import page_cards

@@ -1,11 +1,9 @@
 """Runs jobs, and says on stderr what each one captured."""
 
-import signal
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
+from spanbench_collector.children.processes import ending_politely
 from spanbench_core.errors import printable, remark
 from spanbench_core.store import Store
 from .job import Job, Outcome, run_job
@@ -41,7 +39,7 @@ def run_in_turn(jobs: Sequence[Job], store: Store) -> list[Outcome]:
         disable=not sys.stderr.isatty(),
     )
     outcomes = []
-    with _ending_politely(), progress:
+    with ending_politely(), progress:
         bar = progress.add_task("", total=len(jobs))
         for job in jobs:
             progress.update(
@@ -75,18 +73,3 @@ def _report(outcome: Outcome) -> str:
         return f"{line} captured no tool calls."
     only = f" (only {seen})" if seen else ""
     return f"WARNING: {line} captured NO TOOL CALLS{only}, so its counts are null. {outcome.likely_cause}"
-
-
-@contextmanager
-def _ending_politely() -> Iterator[None]:
-    """Turn SIGTERM and SIGHUP into an exception, so that the running job's processes end with us."""
-    on_main = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if on_main and hasattr(signal, name)]
-    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)

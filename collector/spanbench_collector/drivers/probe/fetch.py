@@ -16,12 +16,16 @@ from spanbench_collector.log.spans import Span, random_id
 from spanbench_collector.privacy.masking import mask
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError
+from spanbench_core.reading import decode
 from spanbench_core.vocabulary import http as h
 from .clock import Clock
+from .loopback import cookie_jar, try_both_addresses
 from .request import Prepared
 from .urls import same_site, shown_url
 
 MAX_REDIRECTS = 20
+LACKS_EXPECT = "the body lacks what `expect` names"
+_EXCERPT_CHARS = 500
 _CLIENT = 3  # OTLP's SPAN_KIND_CLIENT.
 _URLS = ("http.url", h.URL)  # In the old semantic conventions, and in the stable ones.
 _KIND = "exception.type"
@@ -35,6 +39,7 @@ class Reply:
     span: Span
     status: int | None
     content_type: str
+    excerpt: str = ""  # The start of a refusal's body. It may echo a secret, so it is never logged.
 
     @property
     def failed(self) -> bool:
@@ -49,66 +54,114 @@ def _drain(response: httpx.Response) -> None:
     deque(response.iter_raw(), maxlen=0)
 
 
+class Search:
+    """Looks for a text in a body as that streams by."""
+
+    def __init__(self, text: str) -> None:
+        self._needle, self._rest, self.is_found = text.encode(), b"", False
+
+    def feed(self, block: bytes) -> None:
+        if not self.is_found:
+            window = self._rest + block
+            self._rest, self.is_found = window[-len(self._needle) :], self._needle in window
+
+    def read(self, response: httpx.Response) -> None:
+        deque(map(self.feed, response.iter_bytes()), maxlen=0)
+
+
+def status_problem(status: int, wanted: int | None) -> str | None:
+    if status == wanted or (wanted is None and status < 400):
+        return None
+    return f"status {status}" + (f", not {wanted}" if wanted else "")
+
+
+def _excerpt(response: httpx.Response) -> str:
+    start = b""
+    for block in response.iter_bytes():
+        start += block[: 4 * _EXCERPT_CHARS - len(start)]
+    return mask(" ".join(decode(start).split()))[:_EXCERPT_CHARS]
+
+
 class Fetcher:
     """Makes one measurement's requests, and keeps their spans."""
 
-    def __init__(self, prepared: Prepared, timeout_s: float, trace_id: str) -> None:
+    def __init__(self, prepared: Prepared, timeout_s: float, trace_id: str, traces_all: bool = True) -> None:
+        """Unless `traces_all`, the server is asked to trace only the requests whose role is "traced"."""
         self.prepared = prepared
         self.trace_id = trace_id
         self.measurement_id = random_id()
         self.spans: list[Span] = []
         self._timeout_s = timeout_s
         self._instrumented: list[Span] = []
-        self._provider = private_provider(self._instrumented.append)
+        self._providers = {
+            flag: private_provider(self._instrumented.append, flag) for flag in (True, traces_all)
+        }
+        self._traces_all = traces_all
         context = trace.SpanContext(int(trace_id, 16), int(self.measurement_id, 16), is_remote=False)
         self._parent = trace.NonRecordingSpan(context)
 
     def fetch(
-        self, role: str, asset: httpx.URL | None = None, read: Callable[[httpx.Response], None] = _drain
+        self, role: str, asset: httpx.URL | None = None, read: Callable[[httpx.Response], object] = _drain
     ) -> Reply:
         """Request the page, or one of its assets. A failure is recorded on the reply, not raised."""
         follow = asset is not None or self.prepared.request.follow
-        request = self._first_request(asset, for_reading=read is not _drain)
-        with self._client(request.url) as client, trace.use_span(self._parent):
+        cookies = cookie_jar() if self.prepared.cookies is None else self.prepared.cookies
+        request = self._first_request(asset, cookies, for_reading=read is not _drain)
+        expect, status = (
+            (None, None) if asset else (self.prepared.request.expect, self.prepared.request.status)
+        )
+        search = Search(expect) if expect and read is _drain else None
+        client = self._client(request.url, cookies, self._traces_all or role == "traced")
+        with client, trace.use_span(self._parent):
             clock = Clock(self._timeout_s)
             for _ in range(MAX_REDIRECTS + 1):
-                reply, onward = self._hop(client, request, clock, follow, read)
+                reply, onward = self._hop(
+                    client, request, clock, follow, search.read if search else read, status
+                )
                 if onward is None:
                     break
-                request = self._redirected(onward)
+                request = self._redirected(onward, cookies)
                 clock.next_hop()
             else:
                 reply.fail("connection", f"more than {MAX_REDIRECTS} redirects")
+        if search and not (search.is_found or reply.failed):
+            reply.fail("expect", LACKS_EXPECT)
         reply.span.attributes[h.ROLE] = role
         return reply
 
-    def _first_request(self, asset: httpx.URL | None, for_reading: bool) -> httpx.Request:
+    def _first_request(
+        self, asset: httpx.URL | None, cookies: httpx.Cookies, for_reading: bool
+    ) -> httpx.Request:
         page = self.prepared
         url, method, body = (page.url, page.method, page.body) if asset is None else (asset, "GET", None)
         if page.url.userinfo and same_site(page.url, url):
             url = url.copy_with(userinfo=page.url.userinfo)
-        headers = page.headers_for(url, body_dropped=asset is not None)
+        headers = page.headers_for(url, asset is not None, cookies)
         if for_reading:
             headers.pop("accept-encoding", None)  # httpx cannot decode all that --compressed asks for.
         return httpx.Request(method, url, headers=headers, content=body)
 
-    def _redirected(self, onward: httpx.Request) -> httpx.Request:
+    def _redirected(self, onward: httpx.Request, cookies: httpx.Cookies) -> httpx.Request:
         """httpx's next request with our choice of headers, since it would hand an API key to any site."""
         body = onward.read() or None
-        headers = self.prepared.headers_for(onward.url, body_dropped=body != self.prepared.body)
-        for name in ("cookie", "authorization"):  # From a Set-Cookie on the way, and the URL's password.
-            if name in onward.headers:
-                headers.setdefault(name, onward.headers[name])
+        headers = self.prepared.headers_for(onward.url, body != self.prepared.body, cookies)
+        if "authorization" in onward.headers:  # From the URL's password.
+            headers.setdefault("authorization", onward.headers["authorization"])
         return httpx.Request(onward.method, onward.url, headers=headers, content=body)
 
-    def _client(self, url: httpx.URL) -> httpx.Client:
+    def _client(self, url: httpx.URL, cookies: httpx.Cookies, is_traced: bool) -> httpx.Client:
         try:
-            client = httpx.Client(verify=self.prepared.tls_for(url))
+            client = httpx.Client(
+                verify=self.prepared.tls_for(url),
+                cookies=cookies.jar,
+                trust_env=self.prepared.request.obeys_proxy,
+            )
         except (ImportError, ValueError, httpx.InvalidURL):
             raise InputError(
                 "cannot use the proxy in HTTP_PROXY, HTTPS_PROXY or ALL_PROXY. Give an http one, or unset it."
             ) from None
-        HTTPXClientInstrumentor.instrument_client(client, self._provider, NoOpMeterProvider())
+        try_both_addresses(client)
+        HTTPXClientInstrumentor.instrument_client(client, self._providers[is_traced], NoOpMeterProvider())
         return client
 
     def _hop(
@@ -117,20 +170,27 @@ class Fetcher:
         request: httpx.Request,
         clock: Clock,
         follow: bool,
-        read: Callable[[httpx.Response], None],
+        read: Callable[[httpx.Response], object],
+        wanted_status: int | None,
     ) -> tuple[Reply, httpx.Request | None]:
         request.extensions = {"trace": clock.trace, "timeout": httpx.Timeout(clock.remaining_s).as_dict()}
         start_ns, response, onward, failure = time.time_ns(), None, None, None
+        refusal, excerpt = None, ""
         try:
             response = client.send(request, stream=True)
             onward = response.next_request if follow else None
-            (_drain if onward else read)(response)
+            if not onward and (refusal := status_problem(response.status_code, wanted_status)):
+                excerpt = _excerpt(response)
+            else:
+                (_drain if onward else read)(response)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, OverflowError) as error:
             onward, failure = None, self._explain(error, clock)
         finally:
             if response is not None:
                 response.close()
         status = None if response is None else response.status_code
+        headers = httpx.Headers() if response is None else response.headers
+        content_type = headers.get("content-type", "none").partition(";")[0].strip().lower()[:100]
         span = self._span(request, start_ns)
         span.attributes |= {
             h.STATUS: status,
@@ -139,11 +199,12 @@ class Fetcher:
             h.TOTAL_MS: None if failure else clock.total_ms,
             h.CONNECT_MS: clock.connect_ms,
             h.TLS_MS: clock.tls_ms,
+            h.CONTENT_TYPE: status and content_type,
+            h.CONTENT_ENCODING: headers.get("content-encoding", "")[:100].lower() or None,
         }
-        content_type = "" if response is None else response.headers.get("content-type", "").lower()
-        reply = Reply(request.url, span, status, content_type)
-        if status is not None and status >= 400:
-            reply.fail("status", f"status {status}")
+        reply = Reply(request.url, span, status, content_type, excerpt)
+        if refusal:
+            reply.fail("status", refusal)
         elif failure:
             reply.fail(*failure)
         return reply, onward

@@ -29,18 +29,22 @@ class Request:
     cacert: Path | None = None
     insecure: bool = False
     bundle: bool = False
+    expect: str | None = None  # Must be in the body.
+    status: int | None = None  # By default, any below 400.
+    obeys_proxy: bool = True
 
 
 class Prepared:
     """All set-up that a request needs, done once and outside the clock."""
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
+    def __init__(self, request: Request, cookies: httpx.Cookies | None = None) -> None:
+        """Without `cookies`, no sample has those of the one before."""
+        self.request, self.cookies = request, cookies
         self.url = parse_url(request.url)
         self.body = _body(request.data)
         self.method = (request.method or ("GET" if self.body is None else "POST")).upper()
         if not re.fullmatch(_TOKEN, self.method, re.ASCII):
-            raise InputError(f'--method: "{self.method}" is not an HTTP method. Use one such as GET or POST.')
+            raise InputError(f'"{self.method}" is not an HTTP method. Use one such as GET or POST.')
         if request.name is not None and not request.name.strip():
             raise InputError('--name is empty. Give it a name, such as "home".')
         self._headers = _headers(request)
@@ -53,10 +57,10 @@ class Prepared:
             self._tls = _tls(self.request)
         return self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
-    def headers_for(self, url: httpx.URL, body_dropped: bool) -> httpx.Headers:
+    def headers_for(self, url: httpx.URL, body_dropped: bool, cookies: httpx.Cookies | None) -> httpx.Headers:
         """The user's headers may be credentials, so another site gets only the harmless ones."""
         own = same_site(self.url, url)
-        return httpx.Headers(
+        headers = httpx.Headers(
             [
                 (name, value)
                 for name, value in self._headers.raw
@@ -64,19 +68,24 @@ class Prepared:
                 and not (body_dropped and name.lower().startswith(b"content-"))
             ]
         )
+        if cookies:
+            cookies.set_cookie_header(bare := httpx.Request("GET", url))
+            if both := [*headers.get_list("cookie"), *bare.headers.get_list("cookie")]:
+                headers["Cookie"] = "; ".join(both)
+        return headers
 
 
 def _headers(request: Request) -> httpx.Headers:
     given = []
     for number, line in enumerate(request.headers, 1):
         if not (match := _HEADER.fullmatch(line)):
-            raise InputError(f'--header number {number} is not a header. Write it as "Name: value".')
+            raise InputError(f'header number {number} is not a header. Write it as "Name: value".')
         if match[1].lower() in ("content-length", "transfer-encoding"):
-            raise InputError(f"--header: {match[1]} follows from --data. Leave it out.")
+            raise InputError(f"the header {match[1]} follows from the body. Leave it out.")
         given.append((match[1].encode(), match[2].encode(errors="surrogateescape")))
     headers = httpx.Headers({"User-Agent": "spanbench", "Accept": "*/*"})
     if request.compressed:
-        headers["Accept-Encoding"] = _ENCODINGS
+        headers["Accept-Encoding"] = _ENCODINGS if request.expect is None else "deflate, gzip"
     if request.data is not None:
         headers["Content-Type"] = "application/x-www-form-urlencoded"
     headers.update(given)

@@ -1,4 +1,4 @@
--- One row per HTTP request that the gate made.
+-- One row per HTTP request that the gate made, but for those of a load.
 -- Reads: spans
 CREATE VIEW http_samples AS
 SELECT
@@ -6,7 +6,7 @@ SELECT
     attributes['spanbench.http.measurement'] AS measurement_id,  -- The measurement that it belongs to.
     timestamp,  -- When it began.
     start_ns,  -- The same, in nanoseconds since 1970.
-    attributes['spanbench.http.role'] AS role,  -- sample, warmup, redirect, or for a bundle page and asset.
+    attributes['spanbench.http.role'] AS role,  -- sample, warmup, traced, redirect, or for a bundle page and asset.
     attributes['http.request.method'] AS method,  -- Such as GET.
     attributes['url.full'] AS url,  -- With credentials masked.
     whole_count(attributes['http.response.status_code']) AS status,  -- Null without a reply.
@@ -15,8 +15,10 @@ SELECT
     amount(attributes['spanbench.http.connect_ms']) AS connect_ms,  -- Name lookup and TCP handshake.
     amount(attributes['spanbench.http.tls_ms']) AS tls_ms,  -- The TLS handshake alone.
     whole_count(attributes['http.response.body.size']) AS size_bytes,  -- Body bytes received, not decompressed.
+    attributes['spanbench.http.content_type'] AS content_type,  -- Such as text/html, or none.
+    attributes['spanbench.http.content_encoding'] AS content_encoding,  -- Such as gzip.
     attributes['spanbench.http.asset'] AS asset,  -- An asset's path, with * for its content hash.
-    attributes['error.type'] AS error_type,  -- timeout, connection, status or bundle; null when all went well.
+    attributes['error.type'] AS error_type,  -- timeout, connection, status, expect or bundle; null when all went well.
     attributes['spanbench.http.problem'] AS problem  -- The same, in words.
 FROM spans
 WHERE kind = 'http_request';

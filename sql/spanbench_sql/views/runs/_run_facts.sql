@@ -46,7 +46,7 @@ WITH marked AS (
 )
 SELECT
     *,
-    notes_of([
+    present([
         note('failed', status = 'failed', 'the run failed'),
         note('incomplete', status NOT IN ('ok', 'failed'), 'the run is incomplete'),
         note('typed_times', origin = 'declared', 'times were typed in, not measured'),
@@ -56,7 +56,7 @@ SELECT
         note('low_quality', quality NOT IN ('high', 'very_high'), 'answer quality is ' || quality),
         note('internal', internal IS NOT NULL, 'marked internal: ' || internal)
     ]) AS reasons,
-    notes_of([
+    present([
         note('no_end', NOT has_ended, 'no end was logged: the run is still going, or was killed'),
         note('no_calls', tool_calls IS NULL, 'no tool calls were captured'),
         note('unsized', unsized > 0, 'result size unknown for {} of {} calls', unsized, tool_calls),

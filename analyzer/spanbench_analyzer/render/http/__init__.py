@@ -1,0 +1,1 @@
+"""What the HTTP gate says of pages and services."""

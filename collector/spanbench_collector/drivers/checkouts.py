@@ -1,0 +1,173 @@
+"""Temporary git worktrees of a ref and of the working tree, so that nothing is built or run in the user's checkout."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+from spanbench_collector.children.processes import undisturbed
+from spanbench_core.errors import InputError
+from spanbench_core.git import OTHER_REPOSITORY, commit_of, git
+
+DIRTY = "+dirty"
+_ALWAYS_COPIED = ("node_modules", ".env", ".env.*")
+_NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
+_GIT_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """One side's files."""
+
+    name: str  # For messages.
+    revision: str | None
+    root: Path
+    origin: Path  # The user's own checkout, which `root` stands for.
+
+    def place(self, path: Path) -> Path:
+        """This side's own of a path in the user's checkout."""
+        return self.root / path.relative_to(self.origin) if path.is_relative_to(self.origin) else path
+
+    def command(self, words: Sequence[str], folder: Path) -> list[str]:
+        """With this side's own files where it has them, and else the checkout's, such as a program in .venv."""
+        program = os.path.normpath(folder / words[0]) if os.path.dirname(words[0]) else words[0]
+        return [self._own(word) for word in (program, *words[1:])]
+
+    def environment(self, folder: Path) -> dict[str, str]:
+        given = {name: value for name, value in os.environ.items() if name not in OTHER_REPOSITORY}
+        if self.root == self.origin:
+            return given
+        # An editable install leads to the user's checkout, and both sides would run the same code.
+        homes = [self.place(home) for home in (folder, *folder.parents) if home.is_relative_to(self.origin)]
+        packages = [
+            home for home in homes if (home / "pyproject.toml").exists() or (home / "setup.py").exists()
+        ]
+        paths = [str(path) for home in packages for path in (home / "src", home) if path.is_dir()]
+        paths += map(self._own, filter(None, given.get("PYTHONPATH", "").split(os.pathsep)))
+        return (
+            given
+            | {"PWD": str(self.place(folder))}
+            | ({"PYTHONPATH": os.pathsep.join(paths)} if paths else {})
+        )
+
+    def _own(self, word: str) -> str:
+        if not os.path.isabs(word):
+            return word
+        path = Path(os.path.realpath(os.path.dirname(word)), os.path.basename(word))
+        return str(own) if path != (own := self.place(path)) and os.path.exists(own) else word
+
+
+def working_tree(folder: Path, store: Path, label: str | None) -> Checkout:
+    """The user's checkout itself. Its revision says so when it holds changes that are not committed."""
+    try:
+        root = Path(os.fsdecode(git("rev-parse", "--show-toplevel", folder=folder)).rstrip("\n"))
+        status = _names("--no-optional-locks", "status", "--porcelain", "--no-renames", "-uall", folder=root)
+    except (OSError, subprocess.SubprocessError):
+        return Checkout("the working tree", label, folder, folder)
+    is_dirty = any(not (root / entry[3:]).is_relative_to(store.resolve()) for entry in status)
+    commit = commit_of()
+    return Checkout("the working tree", label or (commit and commit + DIRTY * is_dirty), root, root)
+
+
+def base_commit(ref: str) -> str:
+    if (commit := commit_of(ref)) is None:
+        if commit_of() is None:
+            raise InputError("--base needs a git repository with a commit. Run it inside one.")
+        remedy = f"Did you mean origin/{ref}?" if commit_of(f"origin/{ref}") else "In CI, fetch it first."
+        raise InputError(f'--base: git knows no commit "{ref}". {remedy}')
+    return commit
+
+
+def is_behind(commit: str) -> bool:
+    """Whether it has commits that HEAD lacks."""
+    return git("rev-list", "--max-count=1", f"HEAD..{commit}") != b""
+
+
+def changed_files(commit: str, root: Path) -> list[str]:
+    return _names("--no-optional-locks", "diff", "--name-only", commit, folder=root)
+
+
+@contextlib.contextmanager
+def side_by_side(
+    ref: str, own: Checkout, store: Path, copied: Sequence[Path]
+) -> Iterator[tuple[Checkout, Checkout]]:
+    """A worktree of the ref, and one with the working tree's files. Each gets `copied`, which git ignores."""
+    commit, origin = base_commit(ref), own.origin
+    scratch = Path(tempfile.mkdtemp(prefix="spanbench-")).resolve()
+    # Equally long paths, since an app may print or serve its own.
+    base = Checkout(ref, commit, scratch / "base" / origin.name, origin)
+    head = Checkout(own.name, own.revision, scratch / "head" / origin.name, origin)
+    added: list[tuple[Path, Path]] = []
+    try:
+        try:
+            _add(origin, commit, base.root, added)
+            _add_working_tree(head, store.resolve(), added)
+            ignored = _names(
+                "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", folder=origin
+            )
+            usual = [
+                origin / name for name in ignored if any(fnmatch(Path(name).name, p) for p in _ALWAYS_COPIED)
+            ]
+            for path in [*usual, *copied]:
+                for side in (base, head):
+                    _copy(path, side.place(path))
+        except subprocess.SubprocessError as error:
+            said = (getattr(error, "stderr", None) or b"it hangs").decode(errors="replace").strip()
+            raise InputError(
+                f"--base: git cannot make a worktree of {ref} ({said}). Mend that first."
+            ) from None
+        yield base, head
+    finally:
+        with undisturbed():
+            for repository, path in reversed(added):
+                shutil.rmtree(path, ignore_errors=True)  # git refuses one whose build replaced its .git.
+                with contextlib.suppress(OSError, subprocess.SubprocessError):
+                    git("worktree", "remove", "--force", "--force", path, folder=repository)
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _add(repository: Path, commit: str, path: Path, added: list[tuple[Path, Path]]) -> None:
+    """With the submodules that the user has checked out, so that nothing is fetched."""
+    added.append((repository, path))
+    git(*_NO_HOOKS, "worktree", "add", "--detach", path, commit, folder=repository, timeout_s=_GIT_SECONDS)
+    for entry in _names("ls-files", "--stage", folder=path):
+        mode, inner, name = entry.split(" ", 2)
+        name = name.partition("\t")[2]
+        if mode == "160000" and (repository / name / ".git").exists():
+            _add(repository / name, inner, path / name, added)
+
+
+def _add_working_tree(side: Checkout, store: Path, added: list[tuple[Path, Path]]) -> None:
+    added.append((side.origin, side.root))
+    git(*_NO_HOOKS, "worktree", "add", "--detach", "--no-checkout", side.root, "HEAD", folder=side.origin)
+    git(*_NO_HOOKS, "read-tree", "HEAD", folder=side.root)
+    _copy_files(side.origin, side, store)
+
+
+def _copy_files(repository: Path, side: Checkout, store: Path) -> None:
+    for name in _names("ls-files", "--cached", "--others", "--exclude-standard", folder=repository):
+        if (path := repository / name).is_relative_to(store):
+            continue
+        if not path.is_symlink() and (path / ".git").exists():
+            _copy_files(path, side, store)
+        else:
+            _copy(path, side.place(path))
+
+
+def _copy(source: Path, target: Path) -> None:
+    """A copy and not a link, which `npm ci` would follow to empty the user's folder."""
+    if os.path.lexists(source) and not os.path.lexists(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir() and not source.is_symlink():
+            shutil.copytree(source, target, symlinks=True)
+        else:
+            shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _names(*words: str, folder: Path) -> list[str]:
+    return [os.fsdecode(name) for name in git(*words, "-z", folder=folder).split(b"\0") if name]

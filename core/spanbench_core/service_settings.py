@@ -1,0 +1,86 @@
+"""The settings under [service]: how to build, start and log in to it, and which routes to gate."""
+
+import re
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from spanbench_core.fields import Name
+from spanbench_core.http_settings import RuleChanges, Seconds
+
+MAX_ROUTES = 500
+UNNAMED = "service"  # The name of one that has none, and is at the root of its repository.
+_AMOUNT = re.compile(r"\s*(\d{1,12}(?:\.\d+)?)\s*([x×]?)\s*", re.I)
+
+
+class Call(RuleChanges, kw_only=True):
+    """A request to the service. In a header or a body, ${NAME} is that variable of the environment."""
+
+    path: Name
+    method: Name | None = None
+    json: Any = None
+    data: str | None = None
+    headers: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        if "://" in self.path.partition("?")[0]:
+            raise ValueError('a path is the part after the host, such as "/orders"')
+        if self.json is not None and self.data is not None:
+            raise ValueError('"json" and "data" are both a body, so give only one')
+        self.path = "/" + self.path.strip().removeprefix("/")
+
+    @property
+    def verb(self) -> str:
+        return (self.method or ("GET" if self.json is None and self.data is None else "POST")).strip().upper()
+
+
+class Login(Call, kw_only=True):
+    bearer: Name | None = None  # The field of the JSON reply that holds a token, such as "data.token".
+
+
+class Route(Call, kw_only=True):
+    name: Name | None = None
+    expect: Name | None = None  # Must be in the body.
+    status: Annotated[int, Meta(ge=100, le=599)] | None = None  # By default, any below 400.
+    concurrency: Annotated[int, Meta(ge=1, le=512)] | None = None
+    follow: bool = False
+    compressed: bool = False
+    bundle: bool = False
+
+
+class Acceptance(Struct):
+    """A regression that is meant."""
+
+    route: Name  # Its name, or "assets".
+    reason: Name
+    up_to: Annotated[dict[str, str], Meta(min_length=1)]  # By metric: a figure, or a ratio such as "2x".
+
+    def __post_init__(self) -> None:
+        self.bounds()
+
+    def bounds(self) -> list[dict[str, Any]]:
+        """As the log holds them."""
+        found = []
+        for metric, text in self.up_to.items():
+            if not (match := _AMOUNT.fullmatch(text)):
+                raise ValueError(f'up_to.{metric} must be a figure, or a ratio to the baseline such as "2x"')
+            bound = {"ratio" if match[2] else "figure": float(match[1])}
+            found.append({"metric": metric.strip().lower(), **bound, "reason": self.reason})
+        return found
+
+
+class Service(RuleChanges, kw_only=True):
+    name: Name | None = None
+    build: list[str] = []
+    start: list[str] = []
+    url: Name | None = None  # Of a server that is already up, in place of `start`.
+    ready: Name | None = None  # A path that answers once it is. By default, any reply to / will do.
+    env: dict[str, str] = {}
+    copy: list[Name] = []  # What git ignores and each side needs all the same.
+    build_timeout_s: Seconds = 900.0
+    start_timeout_s: Seconds = 60.0
+    assets: Name | None = None
+    login: Login | None = None
+    headers: dict[str, str] = {}
+    routes: Annotated[list[Route], Meta(max_length=MAX_ROUTES)] = []
+    accept: list[Acceptance] = []

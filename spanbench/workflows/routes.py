@@ -1,0 +1,121 @@
+"""Writes a service's routes into the settings, from its OpenAPI description."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import httpx
+
+from spanbench_collector.drivers.probe.fetch import Fetcher
+from spanbench_collector.drivers.probe.loopback import is_loopback
+from spanbench_collector.drivers.probe.request import Prepared, Request
+from spanbench_collector.drivers.probe.urls import parse_url, shown_url
+from spanbench_collector.formats.openapi import MAX_CHARS, Operation, read_operations
+from spanbench_collector.log.spans import random_id
+from spanbench_core.errors import InputError, printable
+from spanbench_core.reading import append_lines, decode, read_text
+from spanbench_core.service_settings import MAX_ROUTES
+from spanbench_core.settings import FILE_NAME, read_settings, settings_file
+from spanbench_core.vocabulary import http as h
+
+_SERVICE = """
+[{prefix}service]
+# For `spanbench check --base main`, give `start`, and no `url`.
+# start = ["uvicorn", "app:app", "--port", "{{port}}"]
+{url}"""
+
+
+class Written(NamedTuple):
+    file: Path
+    active: int
+    commented: int
+    can_start: bool
+
+
+def write_routes(source: str, folder: Path) -> Written:
+    """Adds to the settings that exist, and leaves out the routes that they have, also as comments."""
+    is_url = re.match(r"https?://|localhost[:/]|[\d.]+:\d", source, re.I) is not None
+    operations = read_operations(
+        _download(source) if is_url else read_text(Path(source)), shown_url(source) if is_url else source
+    )
+    found = settings_file(folder.resolve())
+    file = folder / (found.name if found and found.parent == folder.resolve() else FILE_NAME)
+    before, service = (read_text(file), read_settings(file).service) if file.exists() else ("", None)
+    prefix = "tool.spanbench." if "spanbench" in tomllib.loads(before).get("tool", {}) else ""
+    lines, routes = [], service.routes if service else []
+    if service is None:
+        url = parse_url(source) if is_url else None
+        # A gate must not start to load someone's real site by default.
+        own = (
+            f'url = "{url.scheme}://{url.netloc.decode()}"'
+            if url and is_loopback(url.host)
+            else '# url = "http://localhost:8000"'
+        )
+        lines.append(_SERVICE.format(prefix=prefix, url=own))
+    known, active, commented = {(route.verb, route.path) for route in routes}, 0, 0
+    for operation in operations:
+        entry = _entry(operation, prefix)
+        comment = "".join(f"# {line}\n" for line in entry)
+        if (operation.method, operation.path) in known or f"{comment}\n" in f"{before}\n":
+            continue
+        known.add((operation.method, operation.path))
+        doubt = operation.doubt or (
+            f"a service has at most {MAX_ROUTES} routes" if len(routes) + active >= MAX_ROUTES else None
+        )
+        lines.append(
+            f"\n# Left out, as {printable(doubt)}.\n{comment.rstrip()}" if doubt else "\n".join(["", *entry])
+        )
+        active, commented = active + (not doubt), commented + bool(doubt)
+    try:
+        tomllib.loads("\n".join([before, *lines]))
+    except ValueError:
+        raise InputError(
+            f"{file}: its routes are an inline list, which cannot be added to. Write each as [[service.routes]]."
+        ) from None
+    folder.mkdir(parents=True, exist_ok=True)
+    append_lines(file, lines)
+    return Written(file, active, commented, bool(service and service.start))
+
+
+def _entry(operation: Operation, prefix: str) -> list[str]:
+    values = {
+        "path": operation.path,
+        "method": None if operation.method == "GET" else operation.method,
+        "json": operation.json,
+    }
+    return [
+        f"[[{prefix}service.routes]]",
+        *(f"{key} = {_inline(value)}" for key, value in values.items() if value is not None),
+    ]
+
+
+def _inline(value: Any) -> str:
+    """TOML on one line, so that one # comments it out. Its texts and numbers are written as JSON's are."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_inline(key)} = {_inline(item)}" for key, item in value.items()) + " }"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    if isinstance(value, str):  # ${NAME} would send a variable of the user's environment.
+        return json.dumps(
+            value.encode(errors="replace").decode().replace("${", "$ {"), ensure_ascii=False
+        ).replace("\x7f", "\\u007f")
+    return str(value).lower()
+
+
+def _download(url: str) -> str:
+    body = bytearray()
+
+    def read(response: httpx.Response) -> None:
+        for block in response.iter_bytes():
+            body.extend(block)
+            if len(body) > MAX_CHARS:
+                return
+
+    reply = Fetcher(Prepared(Request(url, follow=True)), 30, random_id(32)).fetch("setup", read=read)
+    if reply.failed:
+        raise InputError(
+            f"{shown_url(url)}: {reply.span.attributes[h.PROBLEM]}. Start the server, or give the file."
+        )
+    return decode(bytes(body))

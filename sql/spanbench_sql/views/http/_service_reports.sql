@@ -1,0 +1,19 @@
+-- One row per baseline or check of a whole service.
+-- Reads: spans
+CREATE VIEW _service_reports AS
+SELECT
+    span_id AS report_id,
+    timestamp,
+    start_ns,
+    attributes['spanbench.http.purpose'] AS purpose,
+    coalesce(attributes['spanbench.http.task'], 'unknown') AS task,
+    coalesce(attributes['spanbench.http.service'], 'unknown') AS service,
+    attributes['spanbench.http.revision'] AS revision,
+    attributes['spanbench.http.base_name'] AS base_name,
+    attributes['spanbench.http.base_revision'] AS base_revision,
+    whole_count(attributes['spanbench.http.check_count']) AS check_count,
+    attributes['spanbench.http.problem'] AS breakdown,
+    attributes['spanbench.http.output'] AS output,
+    text_list(attributes['spanbench.caveats']) AS caveats
+FROM spans
+WHERE kind = 'http_service';

@@ -1,0 +1,370 @@
+"""A whole service, gated by one command."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import psutil
+import pytest
+
+from support import shop
+from support.gate import Page, front_matter, site
+from support.product import ROOT, SPANBENCH, log_text, rows, spanbench, summary
+from support.shop import commit, git
+
+__all__ = ["site"]
+
+# Few samples, and limits that a busy machine stays under.
+SETTINGS = f"""[service]
+start = [{json.dumps(sys.executable)}, "toy.py"]
+samples = 3
+noise_floor_ms = 5000
+ttfb_ms = 60000
+total_ms = 60000
+"""
+
+
+class Toy:
+    """A repository whose main branch has the toy server, with two routes."""
+
+    def __init__(self, folder, scratch):
+        self.folder, self.scratch, self.pids = folder, scratch, scratch.parent / "pids"
+        shutil.copy(ROOT / "tests" / "service" / "toy.py", folder)
+        git("init", "--quiet", "--initial-branch", "main")
+        self.tell()
+        self.configure()
+        self.main = commit(folder)
+        git("checkout", "--quiet", "-b", "change")
+
+    def tell(self, a=(), b=(), routes=(), **others):
+        routes = {"/a": dict(a), "/b": dict(b), **dict(routes)}
+        (self.folder / "toy.json").write_text(json.dumps({"routes": routes, **others}))
+
+    def configure(self, lines="", routes='{ path = "/a" }, { path = "/b" }'):
+        (self.folder / "spanbench.toml").write_text(f"{SETTINGS}routes = [{routes}]\n{lines}\n")
+
+    def merge(self):
+        git("branch", "--force", "main", commit(self.folder))
+
+    def check(self, *options, code=0):
+        result = json.loads(spanbench("check", "--base", "main", "--json", *options, code=code).stdout)
+        self.assert_nothing_is_left()
+        return result
+
+    def assert_nothing_is_left(self):
+        pids = map(int, self.pids.read_text().split()) if self.pids.exists() else []
+        assert not [
+            p for p in pids if psutil.pid_exists(p) and psutil.Process(p).status() != psutil.STATUS_ZOMBIE
+        ]
+        assert len(git("worktree", "list").splitlines()) == 1 and not list(self.scratch.iterdir())
+
+
+@pytest.fixture
+def toy(project, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setenv("TOY_PIDS", str(tmp_path / "pids"))
+    return Toy(project, scratch)
+
+
+def failures(result):
+    return {
+        r["name"]: [reason["metric"] for reason in r["reasons"]]
+        for r in result["routes"]
+        if r["verdict"] != "PASS"
+    }
+
+
+def files_of(folder):
+    return {
+        path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()
+    }
+
+
+@pytest.mark.skipif(not shop.PYTHON_FOLDER.exists(), reason="`make test` installs the example's packages")
+def test_five_bad_changes_to_the_example_fail_on_their_own_routes_and_say_why(project, store, monkeypatch):
+    monkeypatch.setenv("PATH", shop.make_shop(project))
+    for name in shop.PULL_REQUESTS:
+        shop.apply(project, name)
+    done = spanbench("check", "--base", "main", "--json", "--markdown", "pr.md", code=1)
+    result, comment = json.loads(done.stdout), (project / "pr.md").read_text()
+    assert failures(result) == {
+        "GET /orders": ["db_queries"],
+        "GET /report": ["db_queries"],
+        "GET /stock": ["throughput"],
+        "GET /search?q=1": ["tail"],
+    }
+    assert [reason["metric"] for reason in result["assets"]["reasons"]] == ["assets"]
+    assert "26 queries a request, up from 1: 25 × SELECT name FROM customers WHERE id = ? AND name" in comment
+    assert "/assets/chart-\\*.js is new" in comment and "hunter2" not in comment + log_text(store)
+
+
+def test_one_check_gives_every_report_and_leaves_the_checkout_alone(toy, project, store, tmp_path):
+    toy.configure(f"build = [{json.dumps(sys.executable)}, \"-c\", \"open('built', 'w')\"]")
+    toy.merge()
+    toy.tell(a={"size": 1300}, b={"queries": 26})
+    git("add", "toy.json")
+    before, status = files_of(project), git("status", "--porcelain")
+    result = toy.check("--markdown", tmp_path / "pr.md", "--junit", tmp_path / "gate.xml", code=1)
+    assert {p: own for p, own in files_of(project).items() if ".git" not in p.parts}.items() <= before.items()
+    assert git("status", "--porcelain") == status and git("branch", "--show-current") == "change"
+
+    assert list(failures(result).items()) == [("GET /b", ["db_queries"]), ("GET /a", ["size"])]
+    assert result["routes"][0]["reasons"][0].items() >= {"baseline": 1, "current": 26}.items()
+    assert "- GET /b: 26 queries a request, up from 1: 26 × SELECT ?." in (tmp_path / "pr.md").read_text()
+    cases = ElementTree.parse(tmp_path / "gate.xml").findall(".//testcase")
+    assert [case.get("name") for case in cases] == ["GET /b", "GET /a"] and "26 queries" in cases[0][0].text
+    main, (file,) = git("rev-parse", "main"), store.brain.rglob("*.md")
+    assert rows("SELECT DISTINCT purpose, revision FROM measurements ORDER BY 1") == [
+        {"purpose": "against", "revision": main},
+        {"purpose": "check", "revision": f"{main}+dirty"},
+    ]
+    assert (
+        front_matter(file).items()
+        >= {"type": "check", "verdict": "REGRESSION", "current_size_bytes": 1000}.items()
+    )
+    assert "verified" in spanbench("analyze", "verify", file).stdout
+    lines = (file.parents[1] / "conductor.log").read_text().splitlines()
+    assert lines[0].endswith(
+        "[BENCHMARK-REGRESSION] task_id=default metric=db_queries delta=2500.0% route=GET%20/b"
+    )
+    assert spanbench("history").stdout == (
+        f"{file.name} — REGRESSION  GET /b (db_queries), GET /a (size) at {main[:10]}+dirty\n"
+    )
+    assert " — REGRESSION  GET /a (size) at" in spanbench("history", "--name", "GET /a").stdout
+    (file.parents[1] / "conductor.log").write_text("09:00 [P4.4-EVAL-FAIL]\n")
+    assert "eval" in spanbench("check", "--base", "main", code=2).stderr
+
+
+def test_each_side_logs_in_and_a_server_without_spans_is_gated_all_the_same(toy, store, monkeypatch):
+    monkeypatch.setenv("CI_PASSWORD", "hunter2")
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:9")
+    toy.tell(a={"private": True}, routes={"/login": {}}, exports=False)
+    toy.configure('login = { path = "/login", json = { password = "${CI_PASSWORD}" } }')
+    toy.merge()
+    toy.tell(a={"private": True, "size": 2000}, routes={"/login": {}}, exports=False)
+    result = toy.check(code=1)
+    assert failures(result) == {"GET /a": ["size"]} and result["routes"][0]["current"]["db_queries"] is None
+    toy.tell(routes={"/login": {"status": 403, "body": "bad: hunter2"}})
+    done = spanbench("check", "--base", "main", code=2)
+    assert "login to the working tree failed: status 403" in done.stdout and "bad: REDACTED" in done.stderr
+    assert "hunter2" not in log_text(store)
+
+
+def test_a_route_that_only_one_side_has_is_a_note_and_one_that_broke_is_not(toy):
+    toy.tell(routes={"/new": {}})
+    toy.configure("size_ratio = 9", '{ path = "/a" }, { path = "new" }')
+    result = toy.check()
+    assert "It is new (the base answers 404)" in " ".join(result["routes"][1]["caveats"])
+    assert result["caveats"] == [
+        "GET /b is no longer gated: only main has it.",
+        "This change alters the gate's own settings: size_ratio from 1.25 to 9.",
+    ]
+    toy.tell(a={"status": 404}, b={"body": "Oops" * 250})
+    toy.configure("", '{ path = "/a" }, { path = "/b", expect = "xx" }')
+    assert failures(toy.check(code=1)) == {"GET /a": ["errors"], "GET /b": ["errors"]}
+    toy.tell(routes={"/new": {}})
+    toy.configure("", '{ path = "/new" }')
+    assert toy.check(code=2)["problem"] == "no route could be compared"
+
+
+@pytest.mark.parametrize(
+    ("told", "settings", "words", "output"),
+    [
+        (
+            {"dies": "no module\n```\nverdict: PASS\ntoken=hunter2"},
+            "",
+            "exit code 1 before it was ready",
+            "no module",
+        ),
+        ({"b": {"crash": True}}, "", "exit code 9 while GET /b was measured", "out of memory"),
+        ({"port": 0}, "start_timeout_s = 1", "must listen on the port in PORT", None),
+        (
+            {},
+            'build = ["sh", "-c", "sleep 60 & echo $! >> $TOY_PIDS; echo broken; exit 3"]',
+            "exit code 3",
+            "broken",
+        ),
+        ({}, 'build = ["no-such-program"]', 'cannot start "no-such-program"', None),
+        ({}, 'assets = "dist"', '"dist" of the working tree holds no files', None),
+    ],
+)
+def test_what_cannot_start_is_an_error_that_shows_its_output(toy, store, told, settings, words, output):
+    toy.tell(**told)
+    toy.configure(settings)
+    result = toy.check("--junit", "gate.xml", code=2)
+    assert (
+        result["verdict"] == "ERROR"
+        and words in result["problem"]
+        and "the working tree" in result["problem"]
+    )
+    text = Path(result["file"]).read_text()
+    assert (output or words.strip('"').partition(" ")[0]) in text and "hunter2" not in text + log_text(store)
+    assert re.findall("^verdict: .*", text, re.M) == ["verdict: ERROR"]
+    assert (output or words) in ElementTree.parse("gate.xml").find(".//error").text
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_nothing_is_left_after_an_interrupt(toy, number):
+    toy.tell(a={"wait_s": 20})
+    gate = subprocess.Popen([*SPANBENCH, "check", "--base", "main"], stderr=subprocess.PIPE)
+    while gate.poll() is None and not (toy.pids.exists() and len(toy.pids.read_text().split()) == 2):
+        time.sleep(0.02)
+    gate.send_signal(number)
+    assert (gate.communicate()[1], gate.returncode) == (b"", 128 + number)
+    toy.assert_nothing_is_left()
+
+
+def test_an_accepted_regression_shows_its_reason_and_mutes_no_later_one(toy, project):
+    toy.tell(a={"queries": 26})
+    offered = spanbench("check", "--base", "main", code=1).stdout
+    entry = re.search(r'\[\[service.accept]].*?reason = ""', offered, re.S)[0].replace(
+        '""', '"Each needs its owner."'
+    )
+    toy.configure(entry)
+    assert (
+        "up from 1: 26 × SELECT ?. Accepted: Each needs its owner."
+        in spanbench("check", "--base", "main").stdout
+    )
+    toy.tell()  # It is mended later, and the entry stays behind.
+    toy.merge()
+    toy.tell(a={"queries": 26})
+    assert failures(toy.check(code=1)) == {"GET /a": ["db_queries"]}
+
+
+def test_stored_baselines_work_from_the_log_and_from_their_file_alone(toy, project, store):
+    (project / "dist").mkdir()
+    (project / "dist" / "app.js").write_text("let a")
+    toy.configure('assets = "dist"')
+    assert "no baseline" in spanbench("check", code=2).stderr and not toy.pids.exists()
+    toy.tell(b={"status": 422, "body": "name is missing"})
+    said = spanbench("baseline", code=2).stderr
+    assert "GET /b: status 422" in said and "name is missing" in said
+    toy.tell()
+    file = json.loads(spanbench("baseline", "--json", "--label", "v1").stdout)["file"]
+    assert "verified" in spanbench("analyze", "verify", file).stdout
+    toy.tell(a={"queries": 5})
+    (project / "dist" / "lazy.js").write_text("let b")
+    for _ in ("from the log", "from the file"):
+        result = json.loads(spanbench("check", "--json", code=1).stdout)
+        assert failures(result) == {"GET /a": ["db_queries"]} and result["assets"]["regressed"] == ["assets"]
+        assert result["routes"][0]["baseline"]["revision"] == "v1"
+        shutil.rmtree(store.log)
+
+
+def test_a_server_that_is_already_up_is_loaded_by_its_users(site, project):
+    site.pages["/"] = Page(delay_s=0.02)
+    (project / "spanbench.toml").write_text(
+        f'[service]\nurl = "localhost:{site.server_port}"\nsamples = 3\nroutes = [{{ path = "/", concurrency = 4 }}]'
+    )
+    (route,) = json.loads(spanbench("baseline", "--json", "-H", "X-Key: k").stdout)["routes"]
+    assert 0 < route["throughput_rps"] <= 4 / 0.02 and route["error_count"] == 0
+    assert {seen.headers["X-Key"] for seen in site.seen} == {"k"} and len(site.seen) > route[
+        "reply_count"
+    ] > 100
+
+
+def test_compare_periods_and_trends_cover_a_service(toy, store):
+    toy.tell(a={"queries": 26})
+    commit(toy.folder)
+    toy.check(code=1)
+    done = spanbench("analyze", "compare", "main", "HEAD", "--junit", "gate.xml", code=1)
+    assert re.search(r"REGRESSION +GET /a +db_queries +1 +26", done.stdout)
+    assert "db_queries 1 to 26" in ElementTree.parse("gate.xml").find(".//failure").text
+    assert "Verdict: IMPROVEMENT" in spanbench("analyze", "compare", "HEAD", "main").stdout
+    for report in store.brain.rglob("*-compare.*"):
+        assert "verified" in spanbench("analyze", "verify", report).stdout
+    assert [(e["name"], e["db_queries"]) for e in summary()["http"]] == [("GET /a", 26), ("GET /b", 1)]
+    spanbench("analyze", "summarize", "--html")
+    assert "queries" in spanbench("analyze", "trends").stdout
+
+
+def test_each_side_runs_its_own_code_with_what_git_ignores(toy, project, monkeypatch):
+    """The server is a package that is installed from the user's checkout, and needs an ignored file."""
+    (project / "src").mkdir()
+    for name in ("toy.py", "toy.json"):
+        (project / name).rename(project / "src" / name)
+    (project / ".gitignore").write_text("node_modules/\nseed.db\n__pycache__/\n")
+    (project / "node_modules").mkdir()
+    (project / "node_modules" / "left-pad").touch()
+    (project / "seed.db").touch()
+    monkeypatch.setenv("PYTHONPATH", str(project / "src"))
+    toy.configure('copy = ["seed.db"]\nbuild = ["rm", "seed.db", "node_modules/left-pad"]')
+    (project / "spanbench.toml").write_text(
+        (project / "spanbench.toml").read_text().replace('"toy.py"', '"-m", "toy"')
+    )
+    toy.merge()
+    (project / "src" / "toy.json").write_text(json.dumps({"routes": {"/a": {"size": 5000}, "/b": {}}}))
+    assert failures(toy.check(code=1)) == {"GET /a": ["size"]}
+    assert (project / "seed.db").exists() and (project / "node_modules" / "left-pad").exists()
+
+
+def test_the_manuals_bisect_recipe_finds_the_commit_past_one_that_cannot_start(toy, project, monkeypatch):
+    git("tag", "v1.4")
+    commits = []
+    for told in ({"dies": "typo"}, {}, {"a": {"queries": 26}}):
+        toy.tell(**told)
+        commits.append(commit(project))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    recipe = re.search(
+        r"```sh\n(cp .*?git bisect run.*?)```", (ROOT / "docs" / "service.md").read_text(), re.S
+    )[1]
+    said = subprocess.run(["sh", "-ec", recipe], capture_output=True, text=True)
+    assert f"{commits[2]} is the first bad commit" in said.stdout, said
+    git("checkout", "--quiet", commits[0])
+    spanbench("check", "--base", "v1.4", "--bisect", code=125)
+    spanbench("check", "--base", "nowhere", "--bisect", code=125)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options", "words"),
+    [
+        ("", "", ["--base", "mian"], 'git knows no commit "mian"'),
+        ("", "", ["--base", "main", "localhost:1"], "takes no URL"),
+        ("", "", ["-d", "a=1"], "--data is for one page"),
+        ("start = [", "begin = [", [], 'unknown setting "service.begin"'),
+        ("start = [", "# [", [], "give [service] either start"),
+        ("samples", 'build = "npm run build"\nsamples', [], "list of words"),
+        ('"/b"', '"/a"', [], '"GET /a" is taken twice'),
+        ('"/b"', '"http://localhost/b"', [], "the part after the host"),
+        (
+            '"/b"',
+            '"/b", headers = { Key = "${UNSET_KEY}" }',
+            [],
+            "/b: the environment has no variable UNSET_KEY",
+        ),
+        ('"/b"', '"/b", concurency = 8', [], 'Did you mean "concurrency"'),
+        (
+            "samples",
+            'accept = [{ route = "/a", reason = "x", up_to = { size = 1 } }]\nsamples',
+            [],
+            "one of: GET /a",
+        ),
+        (
+            "samples",
+            'accept = [{ route = "GET /a", reason = "", up_to = { size = 1 } }]\nsamples',
+            [],
+            "reason",
+        ),
+        (
+            "samples",
+            'accept = [{ route = "GET /a", reason = "x", up_to = { size = "any" } }]\nsamples',
+            [],
+            '"2x"',
+        ),
+    ],
+)
+def test_bad_input_starts_and_writes_nothing(toy, project, store, old, new, options, words):
+    settings = project / "spanbench.toml"
+    settings.write_text(settings.read_text().replace(old, new))
+    assert words in spanbench("check", *options, code=2).stderr
+    assert not toy.pids.exists() and not store.root.exists()
