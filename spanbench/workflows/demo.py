@@ -16,10 +16,10 @@ from spanbench_analyzer.findings.summary import Summary, SummaryOptions, build_s
 from spanbench_analyzer.forge.brain import task_folder
 from spanbench_analyzer.outputs.reports import publish
 from spanbench_collector.drivers.experiments.experiment import run_in_turn
-from spanbench_collector.drivers.experiments.plan import Experiment, plan_jobs
+from spanbench_collector.drivers.experiments.schedule import Experiment, plan_jobs
 from spanbench_collector.drivers.probe.request import Request
 from spanbench_core.errors import InputError, remark
-from spanbench_core.http_settings import HttpSettings
+from spanbench_core.settings.http import HttpSettings
 from spanbench_core.store import Store, check_writable, find_store
 
 _CORPUS = Path(spanbench_scenarios.__file__).parent / "corpus"

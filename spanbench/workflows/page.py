@@ -14,7 +14,7 @@ from spanbench_collector.log.spans import random_id
 from spanbench_core.errors import InputError, remark
 from spanbench_core.fields import convert
 from spanbench_core.git import commit_of
-from spanbench_core.http_settings import HttpSettings, Rules
+from spanbench_core.settings.http import HttpSettings, Rules
 from .gate import Gate
 
 

@@ -16,8 +16,8 @@ from spanbench_collector.formats.openapi import MAX_CHARS, Operation, read_opera
 from spanbench_collector.log.spans import random_id
 from spanbench_core.errors import InputError, printable
 from spanbench_core.reading import append_lines, decode, read_text
-from spanbench_core.service_settings import MAX_ROUTES
 from spanbench_core.settings import FILE_NAME, read_settings, settings_file
+from spanbench_core.settings.service import MAX_ROUTES
 from spanbench_core.vocabulary import http as h
 
 _SERVICE = """

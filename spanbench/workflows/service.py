@@ -23,9 +23,9 @@ from spanbench_collector.drivers.service.survey import Survey
 from spanbench_collector.log.spans import Attributes, Span
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError, remark
-from spanbench_core.http_settings import Rules
-from spanbench_core.service_settings import UNNAMED
 from spanbench_core.settings import read_settings, settings_file
+from spanbench_core.settings.http import Rules
+from spanbench_core.settings.service import UNNAMED
 from spanbench_core.vocabulary import http as h
 from .gate import Gate
 

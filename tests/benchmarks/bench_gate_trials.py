@@ -20,7 +20,7 @@ from spanbench_collector.drivers.probe import sampler
 from spanbench_collector.drivers.probe.sampler import Plan, interval_rank, take_samples
 from spanbench_collector.drivers.service import load
 from spanbench_collector.drivers.service.survey import TRACED_IN_DOUBT, TRACED_REQUESTS
-from spanbench_core.http_settings import Rules
+from spanbench_core.settings.http import Rules
 from spanbench_core.store import Store
 from spanbench_core.vocabulary import http as h
 from support.gate import HttpLog

@@ -12,7 +12,7 @@ from spanbench_analyzer.findings.http.pages import http_summary
 from spanbench_analyzer.render.formats.markdown import to_markdown
 from spanbench_analyzer.render.http.checks import http_blocks
 from spanbench_collector.drivers.probe.sampler import Plan, Reference, by_chance, interval_rank, take_samples
-from spanbench_core.http_settings import Rules
+from spanbench_core.settings.http import Rules
 from spanbench_core.store import Store
 from spanbench_core.vocabulary import http as h
 from support.gate import HttpLog, report_text

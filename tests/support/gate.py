@@ -23,7 +23,7 @@ from spanbench_collector.drivers.probe.sampler import PAGE_CHANCE, interval_rank
 from spanbench_collector.log.files import write_whole
 from spanbench_collector.log.spans import Span, derived_id
 from spanbench_core import vocabulary as v
-from spanbench_core.http_settings import Rules
+from spanbench_core.settings.http import Rules
 from spanbench_core.vocabulary import http as h
 from support.product import T0, spanbench
 

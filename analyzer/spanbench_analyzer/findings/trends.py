@@ -13,8 +13,8 @@ from spanbench_analyzer.metrics import HTTP_METRICS, RUN_METRICS, Metric
 from spanbench_analyzer.notes import Note, joined
 from spanbench_analyzer.stats.change_points import change_points
 from spanbench_analyzer.stats.judge import Limit, change_pct, judge
-from spanbench_core.http_settings import Rules
 from spanbench_core.settings import CompareSettings
+from spanbench_core.settings.http import Rules
 from .http.pages import measurements_by_page
 from .runs.cells import run_table, tidy
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from spanbench.workflows.gate import Gate
     from spanbench.workflows.service import ServiceGate
     from spanbench_collector.drivers.probe.request import Request
-    from spanbench_core.http_settings import HttpSettings
+    from spanbench_core.settings.http import HttpSettings
 
 UrlArgument = Annotated[
     str | None,

@@ -59,7 +59,7 @@ def command(
              spanbench run scenarios/ --repeat 5
     """
     from spanbench_collector.drivers.experiments.experiment import run_in_foreground, run_in_turn
-    from spanbench_collector.drivers.experiments.plan import Experiment, plan_jobs
+    from spanbench_collector.drivers.experiments.schedule import Experiment, plan_jobs
     from spanbench_core.store import check_writable, find_store
 
     given = context.meta["command"]

@@ -11,7 +11,7 @@ from spanbench_analyzer.metrics import HTTP_KEYS, HTTP_METRICS
 from spanbench_analyzer.render.figures import UNKNOWN, number, short_revision
 from spanbench_analyzer.render.formats.document import Block, Bullets, Heading, Paragraph, Table
 from spanbench_analyzer.render.formats.junit import Case
-from spanbench_core.service_settings import UNNAMED
+from spanbench_core.settings.service import UNNAMED
 from .reasons import LABELS, amount, change_text, delta, over_ceiling, problem_text
 
 _MAX_ASSETS_SHOWN = 20

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from spanbench_collector.log.spans import Attributes, Span, derived_id, random_id
 from spanbench_core import vocabulary as v
-from spanbench_core.http_settings import Rules
+from spanbench_core.settings.http import Rules
 from spanbench_core.vocabulary import http as h
 from .bundle import fetch_bundle
 from .fetch import Fetcher

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from spanbench_core.http_settings import Rules
+from spanbench_core.settings.http import Rules
 
 BATCH = 10
 # With fewer, a lucky run of like replies too often passes for a narrow interval.

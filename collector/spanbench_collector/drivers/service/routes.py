@@ -14,8 +14,8 @@ from spanbench_collector.drivers.probe.request import Prepared, Request
 from spanbench_collector.drivers.probe.urls import shown_url, spellings
 from spanbench_core.errors import InputError
 from spanbench_core.fields import closest, convert
-from spanbench_core.http_settings import HttpSettings, Rules, changed_rules
-from spanbench_core.service_settings import Call, Route, Service
+from spanbench_core.settings.http import HttpSettings, Rules, changed_rules
+from spanbench_core.settings.service import Call, Route, Service
 
 ASSETS = "assets"  # In the place of a route's name.
 _VARIABLE = re.compile(r"\$\{(\w+)\}")

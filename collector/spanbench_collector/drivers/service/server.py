@@ -22,7 +22,7 @@ from spanbench_collector.drivers.probe.request import Prepared
 from spanbench_collector.log.spans import random_id
 from spanbench_collector.privacy.masking import MASK, mask
 from spanbench_core.reading import decode
-from spanbench_core.service_settings import Call
+from spanbench_core.settings.service import Call
 from spanbench_core.vocabulary import http as h
 from .routes import Definition, with_variables
 from .traces import Traces

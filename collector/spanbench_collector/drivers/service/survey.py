@@ -17,7 +17,7 @@ from spanbench_collector.drivers.probe.request import Prepared, Request
 from spanbench_collector.drivers.probe.sampler import SERVICE_CHANCE, Plan
 from spanbench_collector.log.spans import Span, random_id
 from spanbench_core import vocabulary as v
-from spanbench_core.service_settings import Route
+from spanbench_core.settings.service import Route
 from spanbench_core.vocabulary import http as h
 from .assets import weigh
 from .routes import ASSETS

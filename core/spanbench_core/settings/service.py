@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from spanbench_core.fields import Name
-from spanbench_core.http_settings import RuleChanges, Seconds
+from spanbench_core.settings.http import RuleChanges, Seconds
 
 MAX_ROUTES = 500
 UNNAMED = "service"  # The name of one that has none, and is at the root of its repository.

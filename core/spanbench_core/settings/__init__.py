@@ -7,9 +7,9 @@ from msgspec import Struct, field
 
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Amount, Name, convert, mode_name
-from spanbench_core.http_settings import HttpSettings
 from spanbench_core.reading import read_table, read_text
-from spanbench_core.service_settings import Service
+from spanbench_core.settings.http import HttpSettings
+from spanbench_core.settings.service import Service
 
 FILE_NAME = "spanbench.toml"
 
