@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test-tools test lint bench
+.PHONY: demo test-tools test lint bench study
 
 demo: $(VENV)/.installed
 	$(BIN)/spanbench demo
@@ -18,6 +18,9 @@ lint: $(VENV)/.dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+study: $(VENV)/.installed
+	PATH="$(abspath $(BIN)):$$PATH" scenarios/studies/mcp_servers/run.sh study
 
 # `make bench HUGE=--huge` adds ten million spans.
 bench: $(VENV)/.dev-installed .venv-bench/.installed

@@ -37,6 +37,7 @@ _TOKENS, _TIME, _BUSY = "token_increase_pct", "time_increase_pct", "total(round(
 # fmt: off
 RUN_METRICS = _table(
     Metric("token_proxy", "token proxy", "tokens", _TOKENS, per_tool="total(chars) / 4"),
+    Metric("context_proxy", "context proxy", "tokens", _TOKENS, has_outliers=False),
     Metric("input_tokens", "real input tokens", "tokens", _TOKENS, has_outliers=False),
     Metric("time_to_first_good_answer_ms", "first good answer", "ms", _TIME, is_milestone=True, per_tool=_BUSY),
     Metric("time_to_full_proof_ms", "full proof", "ms", _TIME, is_milestone=True, per_tool=_BUSY),
@@ -55,6 +56,12 @@ HTTP_METRICS = _table(
     Metric("outgoing_calls", "outgoing calls", "calls", "count_ratio", alias="outgoing_calls"),
     Metric("assets_bytes", "assets", "bytes", "assets_ratio"),
 )
+
+# What a comparison rests on: the first of these that both sides know.
+HEADLINES = ("input_tokens", "context_proxy", "token_proxy")
+# A report states the edition of the rules that it was made by, so that it can be made again. The first had no
+# headline but the token proxy, judged no tool's faults, and compared no pages between periods.
+EDITION = 2
 
 METRICS = RUN_METRICS | HTTP_METRICS
 HTTP_KEYS = {metric.key: metric for metric in HTTP_METRICS.values()}

@@ -1,7 +1,6 @@
 """A scenario: one question, its answer key, and the modes that try it."""
 
 import importlib.util
-import json
 import os
 import re
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from msgspec import Struct, field
 from spanbench_core.errors import InputError, warn_once
 from spanbench_core.fields import Name, convert, mode_name
 from spanbench_core.reading import read_table
+from spanbench_core.settings.modes import Mode
 
 SUFFIXES = (".toml", ".json")
 _NOT_SCENARIOS = ("spanbench.toml", "pyproject.toml", "package.json")
@@ -22,12 +22,6 @@ class Expect(Struct):
     files: list[Name] = []  # Evidence: must be surfaced.
     facts: list[Name] = []  # Evidence: must appear in a tool's result.
     answer: list[Name] = []  # Must appear in the final answer.
-    extra: dict[str, Any] = {}
-
-
-class Mode(Struct):
-    command: list[str] = []
-    setup: list[str] = []
     extra: dict[str, Any] = {}
 
 
@@ -56,6 +50,8 @@ class Scenario(Struct):
 
 def load_scenario(path: Path) -> Scenario:
     def check_spelling(key: str, likely: str | None) -> None:
+        if re.fullmatch(r"modes\..+\.calls\.[^.]+", key):  # A misspelt expect would check nothing.
+            raise InputError(f'{path}: unknown key "{key}". A call has tool, arguments and expect.')
         if likely:
             warn_once(f'{path}: kept the unknown key "{key}". Did you mean "{likely}"?')
 
@@ -69,11 +65,6 @@ def load_scenario(path: Path) -> Scenario:
     modes = {mode_name(name): mode for name, mode in scenario.modes.items()}
     if len(modes) < len(scenario.modes):
         raise InputError(f"{path}: two modes differ only in letter case. Rename one.")
-    for name, mode in modes.items():
-        for words in (mode.command, mode.setup):
-            if len(words) == 1 and " " in words[0] and not os.path.exists(words[0]):
-                listed = json.dumps(words[0].split(), ensure_ascii=False)
-                raise InputError(f'{path}: mode "{name}" runs through no shell, so list its words: {listed}')
     scenario.modes = modes
     scenario.scenario_id = scenario.scenario_id.strip()
     return scenario

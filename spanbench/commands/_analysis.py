@@ -17,7 +17,9 @@ def open_replay(store: Path | None, baseline_mode: str | None = None) -> "Replay
     from spanbench_core.settings import load_settings
     from spanbench_core.store import find_store
 
-    return replay(find_store(store), baseline_mode=mode_name(baseline_mode or load_settings().baseline_mode))
+    settings = load_settings()
+    baseline = mode_name(baseline_mode or settings.baseline_mode)
+    return replay(find_store(store), baseline_mode=baseline, tool_kinds=settings.tool_kinds)
 
 
 def print_blocks(blocks: "Iterable[Block]") -> None:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from spanbench.commands._options import StoreOption
+
 
 def command(
     folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where to write them.")] = Path(),
@@ -15,6 +17,14 @@ def command(
             help="Instead, add a service's routes to the settings, from its OpenAPI description.",
         ),
     ] = None,
+    from_run: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RUN",
+            help='Instead, write a plan of the calls of a run that kept its content: its id, or "last".',
+        ),
+    ] = None,
+    store: StoreOption = None,
 ) -> None:
     """Write a commented scenario and settings file. Files that exist are left alone.
 
@@ -22,6 +32,19 @@ def command(
     """
     from spanbench_scenarios.starter import write_starter_files
 
+    if from_run is not None:
+        from spanbench.commands._analysis import open_replay
+        from spanbench.workflows.plans import write_plan
+        from spanbench_core.errors import InputError
+
+        if openapi is not None:
+            raise InputError("give either --openapi or --from-run, not both.")
+        file, active, commented, needs_server = write_plan(open_replay(store), from_run, folder)
+        print(
+            f"Wrote {active} call{'s' * (active != 1)} to {file}, and {commented} more as comments that say why."
+        )
+        print(f"{'Give it its server, then' if needs_server else 'Read it, then'}: spanbench run {file}")
+        return
     if openapi is not None:
         from spanbench.workflows.routes import write_routes
 

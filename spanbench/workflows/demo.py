@@ -1,4 +1,4 @@
-"""The demo: the corpus in all three modes, then the HTTP gate on a server that really slows down."""
+"""The demo: a scenario of each kind in all three modes, then the HTTP gate on a server that really slows down."""
 
 import os
 import threading
@@ -23,6 +23,7 @@ from spanbench_core.settings.http import HttpSettings
 from spanbench_core.store import Store, check_writable, find_store
 
 _CORPUS = Path(spanbench_scenarios.__file__).parent / "corpus"
+_SHOWN = ("edit_prep", "httpcore_boundary", "redirect_loop", "resume_trace", "transport_layer")
 _TASK = "demo"
 
 
@@ -30,7 +31,11 @@ def run_demo(folder: Path, repeat: int) -> tuple[Summary, list[Path]]:
     store = find_store(folder)
     brain = store.root / "brain"  # Never the user's own.
     check_writable(store.log / ".probe")
-    jobs = plan_jobs(Experiment([str(_CORPUS)], repeat=repeat, timeout_s=60, label="demo"))
+    jobs = plan_jobs(
+        Experiment(
+            [str(_CORPUS / f"{name}.toml") for name in _SHOWN], repeat=repeat, timeout_s=60, label="demo"
+        )
+    )
     remark(f"A scripted agent answers five questions about httpx's source, in three modes: {len(jobs)} runs.")
     if any(outcome.problem for outcome in run_in_turn(jobs, store)):
         raise InputError("some of the demo's runs failed, as the lines above say.")

@@ -1,10 +1,9 @@
 """Writes a service's routes into the settings, from its OpenAPI description."""
 
-import json
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import httpx
 
@@ -19,6 +18,7 @@ from spanbench_core.reading import append_lines, decode, read_text
 from spanbench_core.settings import FILE_NAME, read_settings, settings_file
 from spanbench_core.settings.service import MAX_ROUTES
 from spanbench_core.vocabulary import http as h
+from .toml_text import inline
 
 _SERVICE = """
 [{prefix}service]
@@ -85,23 +85,15 @@ def _entry(operation: Operation, prefix: str) -> list[str]:
         "method": None if operation.method == "GET" else operation.method,
         "json": operation.json,
     }
+    # ${NAME} would send a variable of the user's environment.
     return [
         f"[[{prefix}service.routes]]",
-        *(f"{key} = {_inline(value)}" for key, value in values.items() if value is not None),
+        *(
+            f"{key} = {inline(value).replace('${', '$ {')}"
+            for key, value in values.items()
+            if value is not None
+        ),
     ]
-
-
-def _inline(value: Any) -> str:
-    """TOML on one line, so that one # comments it out. Its texts and numbers are written as JSON's are."""
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_inline(key)} = {_inline(item)}" for key, item in value.items()) + " }"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
-    if isinstance(value, str):  # ${NAME} would send a variable of the user's environment.
-        return json.dumps(
-            value.encode(errors="replace").decode().replace("${", "$ {"), ensure_ascii=False
-        ).replace("\x7f", "\\u007f")
-    return str(value).lower()
 
 
 def _download(url: str) -> str:

@@ -151,7 +151,6 @@ def test_a_slip_in_events_is_named(text, said):
         ('repo_path = "C:\\src"', "'single quotes'"),
         ('repo_path = "C:\\temp"', "control character"),
         ('expect.files = ["src\\new.py"]', "control character"),
-        ('modes.a.command = "agent --fast"', '["agent", "--fast"]'),
         ("modes = { a = {}, A = {} }", "differ only in letter case"),
         ('modes." " = {}', "a mode has no name"),
     ],

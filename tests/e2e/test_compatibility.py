@@ -66,7 +66,7 @@ def test_the_short_commands_and_the_api_load_no_query_engine(log):
 def test_nothing_posix_only_is_needed_to_import_any_module():
     script = """
 import importlib, os, pkgutil, signal, sys
-import duckdb, filelock, httpx, polars, psutil, typer
+import duckdb, filelock, httpx, mcp, polars, psutil, typer
 for name in ("fcntl", "termios", "pwd", "grp", "resource", "pty", "tty"):
     sys.modules[name] = None
 for name in ("killpg", "tcgetpgrp", "geteuid", "fork"):

@@ -20,6 +20,7 @@ KEYS = {
     "tool_events": "run_id, seq",
     "llm_calls": "run_id, seq",
     "tool_usage": "run_id, tool_name",
+    "tool_schemas": "run_id, source, tool_name",
     "file_reads": "run_id, file",
     "runs": "run_id",
     "outliers": "scenario_id, mode, run_id, metric",
@@ -36,7 +37,8 @@ KEYS = {
     "view", [view for view in views().values() if view.is_public], ids=lambda view: view.name
 )
 def test_a_view_has_a_unique_key_and_every_column_is_documented(old_store, view):
-    shutil.copytree(ROOT / "tests" / "data" / "store-service" / "log", old_store.log, dirs_exist_ok=True)
+    for name in ("store-service", "store-plans"):
+        shutil.copytree(ROOT / "tests" / "data" / name / "log", old_store.log, dirs_exist_ok=True)
     (counts,) = rows(f"SELECT count(*) AS n, count(DISTINCT row({KEYS[view.name]})) AS keys FROM {view.name}")
     assert counts["n"] == counts["keys"] > 0
     columns = [column["column_name"] for column in rows(f"DESCRIBE {view.name}")]

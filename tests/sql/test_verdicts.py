@@ -11,7 +11,8 @@ from spanbench_analyzer.engine.selection import Selection
 from spanbench_analyzer.findings.http.pages import http_summary
 from spanbench_analyzer.render.formats.markdown import to_markdown
 from spanbench_analyzer.render.http.checks import http_blocks
-from spanbench_collector.drivers.probe.sampler import Plan, Reference, by_chance, interval_rank, take_samples
+from spanbench_collector.drivers.probe.sampler import Plan, Reference, interval_rank, take_samples
+from spanbench_core.chance import by_chance
 from spanbench_core.settings.http import Rules
 from spanbench_core.store import Store
 from spanbench_core.vocabulary import http as h

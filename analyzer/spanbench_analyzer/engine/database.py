@@ -10,6 +10,7 @@ from pathlib import Path
 import duckdb
 import msgspec
 
+from spanbench_core.settings import ToolKinds
 from spanbench_sql import script
 
 # The parsed log's columns, for a store that has none yet.
@@ -77,3 +78,14 @@ def log_spans(segments: list[Path], condition: str = "true") -> str:
     if not segments:
         return _NO_SPANS
     return f"SELECT * EXCLUDE (line_index, problem) FROM {parquet(segments)} WHERE problem IS NULL AND ({condition})"
+
+
+def kinds_macro(tool_kinds: ToolKinds, scope: str = "") -> str:
+    """Defines ruled_kind(name): the kind in the first rule that a tool's name matches, with or without its prefix."""
+    forms = "lower(name)", r"regexp_replace(lower(name), '^.*(__|\.)', '')"
+    cases = (
+        f"WHEN {' OR '.join(f'{form} GLOB {literal(pattern.lower())}' for form in forms)} "
+        f"THEN {literal(kind) if kind else 'NULL'}"
+        for pattern, kind in tool_kinds
+    )
+    return f"CREATE {scope} MACRO ruled_kind(name) AS (CASE {' '.join(cases)} WHEN false THEN '' END)"

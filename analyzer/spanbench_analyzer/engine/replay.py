@@ -8,7 +8,7 @@ import duckdb
 
 from spanbench_analyzer.metrics import OUTLIER_METRICS
 from spanbench_core.errors import InputError, remark
-from spanbench_core.settings import load_settings
+from spanbench_core.settings import ToolKinds, load_settings
 from spanbench_core.store import Store, find_store, subject_of
 from spanbench_core.vocabulary import FORMAT_VERSION
 from spanbench_sql import LOG, views
@@ -16,7 +16,7 @@ from .cache.manifest import SkippedLine
 from .cache.parts import CACHED_VIEWS
 from .cache.refresh import Cache, Mapper, on_threads, refresh, with_parts_from
 from .cache.segments import MAX_LOCATED
-from .database import literal, log_spans, open_database, parquet, text_rows
+from .database import kinds_macro, literal, log_spans, open_database, parquet, text_rows
 
 Row = dict[str, Any]
 Parameters = Sequence[object] | Mapping[str, object] | None
@@ -38,6 +38,7 @@ class Replay:
     ) -> None:
         """Only the spans that meet the condition `spans` count, and of runs only `run_ids`, if given."""
         self.store, self.baseline_mode = store, baseline_mode
+        self.tool_kinds = cache.manifest.tool_kinds
         self._cache, self._spans, self._kept = cache, spans, "true"
         self._segments, self._parts = cache.manifest.segments, cache.manifest.parts
         self.skipped_lines = sum(segment.skipped_count for segment in self._segments)
@@ -54,6 +55,7 @@ class Replay:
         self._narrowed: dict[str, Replay] = {"true": self}
         self._database = open_database()
         self._database.execute(f"""
+            {kinds_macro(self.tool_kinds)};
             CREATE MACRO baseline_mode() AS {literal(baseline_mode)};
             CREATE MACRO outlier_metrics() AS {OUTLIER_METRICS}
         """)
@@ -136,6 +138,7 @@ def replay(
     baseline_mode: str = "manual",
     mapper: Mapper = on_threads,
     spans: str = "true",
+    tool_kinds: ToolKinds | None = None,
 ) -> Replay:
     """Bad lines are counted, named on stderr and passed over. "http" reads only the gate's lines.
 
@@ -143,14 +146,19 @@ def replay(
     """
     if store.root.is_file():
         raise InputError(f"{store.root} is a file, but a store is a folder. Check --store.")
-    cache = refresh(store, part == "http", mapper)
+    cache = refresh(store, part == "http", mapper, tool_kinds if spans == "true" else None)
     newest = max((segment.format_version for segment in cache.manifest.segments), default=0)
     if newest > FORMAT_VERSION:
         raise InputError(
             f"{store.log}: holds spans of log format {newest}, and this spanbench reads up to format "
             f"{FORMAT_VERSION}. Upgrade spanbench; nothing in the log was changed."
         )
-    opened = Replay(store, cache if spans == "true" else with_parts_from(cache, spans), baseline_mode, spans)
+    opened = Replay(
+        store,
+        cache if spans == "true" else with_parts_from(cache, spans, tool_kinds or []),
+        baseline_mode,
+        spans,
+    )
     for line in opened.first_skipped[:MAX_LOCATED]:
         remark(f"{store.log / line.file}:{line.line}: line {line.problem}; skipped it and read the rest.")
     if opened.skipped_lines > MAX_LOCATED:
@@ -160,4 +168,7 @@ def replay(
 
 def connect(store: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConnection:
     """A DuckDB connection with every view, over the log as it stands now. It cannot change the log."""
-    return replay(find_store(store), baseline_mode=load_settings().baseline_mode).connection
+    settings = load_settings()
+    return replay(
+        find_store(store), baseline_mode=settings.baseline_mode, tool_kinds=settings.tool_kinds
+    ).connection

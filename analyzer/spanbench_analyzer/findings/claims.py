@@ -3,9 +3,12 @@
 import copy
 from collections.abc import Collection, Iterator, Sequence
 
+from spanbench_analyzer.metrics import EDITION
 from spanbench_analyzer.notes import Note
+from spanbench_core.settings.modes import is_warm
+from .headline import Pair, total_of
 from .runs.cells import Cell, quality_drops
-from .savings import Comparison, Pair, is_warm
+from .savings import Comparison
 
 MIN_RUNS = 5
 _ANSWER_KEY, _FRESH_STORE = Note("answer_key"), Note("fresh_store")
@@ -21,28 +24,54 @@ def judge_claim(
     filtered_out: Sequence[str],
     damaged_runs: Collection[str],
     internal: str | None,
+    edition: int = EDITION,
 ) -> None:
     """Fill in the comparison's claim, reasons, steps and quote."""
     cells = [cell for pair in pairs for cell in pair]
     obstacles = [
         *_about_runs(cells, damaged_runs, internal),
-        *_about_scenarios(comparison, pairs, filtered_out),
+        *_about_scenarios(comparison, pairs, filtered_out, edition),
     ]
     comparison.claim_reasons = [reason for reason, _ in obstacles]
     steps = {repr(step): step for _, steps in obstacles for step in steps}.values()
     comparison.claim_steps = sorted(steps, key=lambda step: step != _ANSWER_KEY)  # No run helps without it.
     if not obstacles:
         comparison.claim = "public-claim-worthy"
+        figures = [getattr(scenario, comparison.headline) for scenario in comparison.scenarios]
         comparison.quote = Note(
             "quote",
             comparison=copy.copy(comparison),
             baseline_mode=baseline_mode,
             is_warm=is_warm(comparison.mode),
             fewest_runs=min(cell.worthy_count for cell in cells),
-            losses=sum(
-                (s.token_proxy.candidate or 0) > (s.token_proxy.baseline or 0) for s in comparison.scenarios
-            ),
+            losses=sum((own.candidate or 0) > (own.baseline or 0) for own in figures),
+            labels={
+                name: sorted({text for cell in cells for text in cell.labels[name]})
+                for name in ("driver", "servers", "models")
+            },
+            revisions=sorted({cell.revision for cell in cells if cell.revision}),
+            fixed_chars=round((total_of([cell for _, cell in pairs], "fixed_chars") or 0) / len(pairs)),
         )
+
+
+def shortcomings(pairs: list[Pair]) -> Iterator[Note]:
+    """How the candidate does less than the baseline, which makes it look cheap."""
+    if worse := [cell.scenario_id for base, cell in pairs if quality_drops(base, cell)]:
+        yield Note("quality_drops", names=worse)
+    if names := _more_of("tool_errors", pairs):
+        yield Note("more_failed_calls", names=names)
+    # An agent's search may well find nothing, but nobody plans one to.
+    if names := _more_of("empty_results", [pair for pair in pairs if pair[1].is_plan]):
+        yield Note("more_empty_results", names=names)
+
+
+def _more_of(name: str, pairs: list[Pair]) -> list[str]:
+    """The scenarios with more in a mean run, if the total is higher too; else those with more in every run."""
+    known = [(base, cell) for base, cell in pairs if base.known(name) and cell.known(name)]
+    rises = {cell.scenario_id: (cell.mean(name) or 0) - (base.mean(name) or 0) for base, cell in known}
+    if round(sum(rises.values()), 9) > 0:
+        return [scenario_id for scenario_id, rise in rises.items() if rise > 0]
+    return [cell.scenario_id for base, cell in known if min(cell.known(name)) > max(base.known(name))]
 
 
 def _more_runs(count: int, cell: Cell) -> Note:
@@ -68,9 +97,9 @@ def _about_runs(cells: list[Cell], damaged_runs: Collection[str], internal: str 
 
 
 def _about_scenarios(
-    comparison: Comparison, pairs: list[Pair], filtered_out: Sequence[str]
+    comparison: Comparison, pairs: list[Pair], filtered_out: Sequence[str], edition: int
 ) -> Iterator[Obstacle]:
-    mode, bounds = comparison.mode, comparison.token_proxy.ci95
+    mode, bounds = comparison.mode, comparison.saving.ci95
     if unpaired := comparison.unpaired:
         steps = [
             Note("first_runs", runs=MIN_RUNS, scenario=u.scenario_id, mode=u.missing_mode) for u in unpaired
@@ -80,14 +109,20 @@ def _about_scenarios(
         yield Note("filtered_out", names=filtered_out), [Note("every_scenario"), _FRESH_STORE]
     if failed := [run.scenario_id for run in comparison.failed_runs if run.mode == mode]:
         yield Note("failed_runs", runs=len(failed), mode=mode, names=failed), [Note("no_failures", mode=mode)]
-    if worse := [cell.scenario_id for base, cell in pairs if quality_drops(base, cell)]:
-        yield Note("quality_drops", names=worse), [Note("equal_answers", mode=mode)]
+    for reason in shortcomings(pairs):
+        if reason.code == "quality_drops":
+            yield reason, [Note("equal_answers", mode=mode)]
+        elif edition > 1:
+            yield reason, [Note("working_calls", mode=mode)]
+    # Whoever wrote a plan knew the answer, and a model has to find it.
+    if unlike := [cell.scenario_id for base, cell in pairs if base.is_plan != cell.is_plan]:
+        yield Note("plan_against_agent", names=unlike), [Note("like_drivers")]
     if pairs and bounds is None:
         yield Note("no_interval"), []
     elif bounds and bounds[0] <= 0 <= bounds[1]:
         yield Note("includes_zero", bounds=bounds), [Note("more_evidence")]
     real = comparison.input_tokens.savings_pct
-    if real is not None and real * (comparison.token_proxy.savings_pct or 0) < 0:
+    if real is not None and real * (comparison.saving.savings_pct or 0) < 0:
         yield (
             Note("usage_went_up" if real < 0 else "usage_went_down", pct=abs(real)),
             [Note("agreeing_usage")],

@@ -7,7 +7,7 @@ from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import DAY_NS, Selection, iso_seconds
 from spanbench_core.settings import CompareSettings
 from .http.changes import PageChange, measured, page_changes, pairs_of
-from .runs.cells import cells_of, run_table
+from .runs.cells import OWN_RUNS, cells_of, run_table
 from .runs.changes import Change, changes_between
 from .savings import compare_modes
 
@@ -57,7 +57,7 @@ def against_previous(
     earlier = msgspec.structs.replace(selection, since=start, until=end)
     previous = whole.narrowed(earlier.condition(whole.baseline_mode))
     before, now = _totals(previous), _totals(current)
-    old, new = cells_of(run_table(previous)), cells_of(run_table(current))
+    old, new = (cells_of(run_table(side, OWN_RUNS)) for side in (previous, current))
     changes = [c for key in new if key in old for c in changes_between(old[key], new[key], limits, metrics)]
     none = ModeTotals()
     modes = [ModeChange(mode, before.get(mode, none), now.get(mode, none)) for mode in sorted(before | now)]

@@ -10,22 +10,22 @@ from spanbench_analyzer.engine.database import literal, text_rows
 from spanbench_analyzer.engine.evidence import Evidence, evidence_of
 from spanbench_analyzer.engine.replay import Replay, Row
 from spanbench_analyzer.engine.selection import revision_condition
-from spanbench_analyzer.metrics import RUN_METRICS
-from spanbench_analyzer.notes import Note
+from spanbench_analyzer.metrics import EDITION, RUN_METRICS
+from spanbench_analyzer.notes import Note, joined
 from spanbench_analyzer.stats.judge import Verdict
 from spanbench_core.errors import InputError
-from spanbench_core.settings import CompareSettings
+from spanbench_core.settings import CompareSettings, ToolKinds
 from .http.changes import PageChange, measured, page_changes, pairs_of
-from .runs.cells import Cell, Cells, cells_of, run_table, tidy
+from .runs.cells import Cell, Cells, cells_of, run_table
 from .runs.changes import Change, changes_between
-
-_MAX_TOOLS = 3
-_MIN_SHARE = 0.1  # A tool is named when it moved by this much of what the tool that moved most did.
+from .runs.faults import faults_between, withhold_credit
+from .runs.tools import ToolChange, context_causes, tools_behind, usage_of
 
 
 class Side(Struct):
     name: str  # As the user gave it.
     commit: str | None  # The commit that the name stood for then, if it is a git ref.
+    runs: list[str] = []  # Just these, where one experiment made both sides.
 
 
 class PatchOptions(Struct):
@@ -35,17 +35,7 @@ class PatchOptions(Struct):
     require_improvement: bool = False
     modes: list[str] = []  # Only these; by default all.
     metrics: list[str] = field(default_factory=lambda: list(RUN_METRICS))
-
-
-class ToolChange(Struct):
-    """A tool's mean per run: tokens for token_proxy, milliseconds for a time."""
-
-    scenario_id: str
-    mode: str
-    metric: str
-    tool_name: str
-    base: float | None
-    head: float | None
+    edition: int = EDITION
 
 
 class PatchResult(Struct):
@@ -62,6 +52,7 @@ class PatchResult(Struct):
     tools: list[ToolChange]
     http: list[PageChange]
     caveats: list[Note]
+    tool_kinds: ToolKinds
     options: PatchOptions
     evidence: Evidence
 
@@ -69,7 +60,7 @@ class PatchResult(Struct):
 def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
     sides = options.base, options.head
     base_ids, head_ids = run_ids = [_runs_at(replay, side) for side in sides]
-    old_pages, new_pages = ([] if options.modes else _pages_at(replay, side) for side in sides)
+    old_pages, new_pages = ([] if options.modes or side.runs else _pages_at(replay, side) for side in sides)
     pairs = pairs_of(old_pages, new_pages)
     # Pages may stand in for runs, but never for runs that the other side has.
     if any(run_ids) or not pairs:
@@ -98,8 +89,10 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
         if lost := sorted(damaged.intersection(before.ok_run_ids + head[key].ok_run_ids)):
             changes.append(Change(*key, "runs", None, None, None, "ERROR", Note("damaged_side", run=lost[0])))
         found = list(changes_between(before, head[key], options.thresholds, options.metrics))
+        if options.edition > 1:
+            _look_closer(both, before, head[key], found)
         changes += found
-        tools += _tools_behind(replay, before, head[key], found)
+        tools += tools_behind(both, before, head[key], found)
     http = page_changes(replay, pairs)
     verdict, reason, exit_code = _overall(
         [change.verdict for change in changes] + [page.verdict for page in http], options.require_improvement
@@ -124,9 +117,20 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
             *_caveats_of_pages(old_pages, pairs, options.base),
             *_caveats_of_pages(new_pages, pairs, options.head),
         ],
+        tool_kinds=replay.tool_kinds,
         options=options,
         evidence=evidence_of(both, sorted({row["trace_id"] for row in old_pages + new_pages})),
     )
+
+
+def _look_closer(replay: Replay, base: Cell, head: Cell, changes: list[Change]) -> None:
+    """Add each tool's faults, say what moved the context, and take back the improvements that are none."""
+    usages = usage_of(replay, base), usage_of(replay, head)
+    changes += faults_between(*usages)
+    withhold_credit(changes, *usages)
+    for change in changes:
+        if change.metric == "context_proxy" and change.verdict in ("REGRESSION", "IMPROVEMENT"):
+            change.note = joined([*context_causes(replay, base, head), *filter(None, [change.note])])
 
 
 def _caveats_of_side(replay: Replay, side: Side, run_ids: list[str]) -> Iterator[Note]:
@@ -148,6 +152,13 @@ def _caveats_of_cells(base: Cells, head: Cells) -> Iterator[Note]:
             None
         }:
             yield Note("no_sizes", scenario=cell.scenario_id, mode=cell.mode)
+    both = [(base[key].labels, cell) for key, cell in head.items() if key in base]
+    if names := [cell.scenario_id for old, cell in both if old["plan_digest"] != cell.labels["plan_digest"]]:
+        yield Note("plan_differs", names=names)
+    if names := [
+        cell.scenario_id for _, cell in both if cell.is_plan and cell.ok_run_ids and not cell.qualities
+    ]:
+        yield Note("plan_unchecked", names=names)
 
 
 def _caveats_of_pages(pages: list[Row], pairs: list[tuple[Row, Row]], side: Side) -> Iterator[Note]:
@@ -164,6 +175,8 @@ def _pages_at(replay: Replay, side: Side) -> list[Row]:
 
 def _runs_at(replay: Replay, side: Side) -> list[str]:
     """A label comes first; then a commit's unlabelled runs; then its labelled ones, if they agree."""
+    if side.runs:
+        return side.runs
     conditions = [revision_condition(side.name)]
     if side.commit:
         conditions += [f"revision = {literal(side.commit)}", f'"commit" = {literal(side.commit)}']
@@ -204,32 +217,3 @@ def _overall(verdicts: list[Verdict], require_improvement: bool) -> tuple[Verdic
     if require_improvement:
         return "PASS", Note("not_improved", tally=tally), 1
     return "PASS", tally, 0
-
-
-def _tools_behind(replay: Replay, base: Cell, head: Cell, changes: list[Change]) -> list[ToolChange]:
-    moved = {c.metric for c in changes if c.verdict in ("REGRESSION", "IMPROVEMENT")}
-    # Of metrics that a tool has the same part in, the last stands for all.
-    amounts = {m.per_tool: m.name for m in RUN_METRICS.values() if m.per_tool and m.name in moved}
-    found = []
-    for amount, metric in amounts.items():
-        before, after = (_per_run(replay, cell, amount) for cell in (base, head))
-        deltas = {
-            name: abs(new - old)
-            for name in sorted(before | after)
-            if (old := before.get(name, 0)) is not None
-            and (new := after.get(name, 0)) is not None
-            and old != new
-        }
-        for name in sorted(deltas, key=lambda name: -deltas[name])[:_MAX_TOOLS]:
-            if deltas[name] >= _MIN_SHARE * max(deltas.values()):
-                figures = tidy(before.get(name, 0), 3), tidy(after.get(name, 0), 3)
-                found.append(ToolChange(head.scenario_id, head.mode, metric, name, *figures))
-    return found
-
-
-def _per_run(replay: Replay, cell: Cell, amount: str) -> dict[str, float | None]:
-    rows = replay.sql(f"""
-        SELECT tool_name, {amount} / {len(cell.ok_run_ids)} AS mean FROM tool_usage
-        WHERE run_id IN {text_rows(cell.ok_run_ids)} GROUP BY tool_name
-    """)
-    return {row["tool_name"]: row["mean"] for row in rows}

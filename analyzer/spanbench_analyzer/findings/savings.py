@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, defstruct, field
 
-from spanbench_analyzer.metrics import RUN_METRICS, SAVING_METRICS
+from spanbench_analyzer.metrics import EDITION, HEADLINES, RUN_METRICS, SAVING_METRICS
 from spanbench_analyzer.notes import Note
 from spanbench_analyzer.stats.intervals import savings_interval
+from spanbench_core.settings.modes import is_warm
+from .headline import Pair, break_even_calls, headline_of, total_of
 from .runs.cells import Cell, Cells, tidy
 
 if TYPE_CHECKING:
     from polars import DataFrame
-
-Pair = tuple[Cell, Cell]  # A scenario in the baseline mode, and in the candidate mode.
 
 _RANKED = 3
 
@@ -68,8 +68,14 @@ class FailedRun(Struct):
 class Comparison(_with_metrics(Saving)):  # type: ignore[misc]
     mode: str
     scenario_count: int
-    best: list[Ranked]
+    headline: str  # The metric that the claim rests on.
+    cached: Figures | None  # The headline, with what a provider's cache would hold at a tenth of its weight.
+    break_even_calls: int | None  # Null when the mode has no larger schemas, or never pays for them.
+    never_breaks_even: bool
+    best: list[Ranked]  # By token_proxy.
     worst: list[Ranked]
+    headline_best: list[Ranked]
+    headline_worst: list[Ranked]
     scenarios: list[ScenarioResult]
     unpaired: list[Unpaired]
     failed_runs: list[FailedRun]
@@ -83,9 +89,19 @@ class Comparison(_with_metrics(Saving)):  # type: ignore[misc]
     claim_steps: list[Note] = field(default_factory=list)  # What would make it claimable.
     quote: Note | None = None  # A sentence to publish; only a public claim has one.
 
+    @property
+    def saving(self) -> Saving:
+        saving: Saving = getattr(self, self.headline)
+        return saving
 
-def is_warm(mode: str) -> bool:
-    return mode == "warm" or mode.endswith("_warm")
+    @property
+    def dissent(self) -> dict[str, Figures]:
+        """The readings by which the other mode is the cheaper one."""
+        others = {name: getattr(self, name) for name in HEADLINES if name != self.headline} | {
+            "cached": self.cached
+        }
+        own = self.saving.savings_pct or 0
+        return {name: other for name, other in others.items() if other and own * (other.savings_pct or 0) < 0}
 
 
 def pairs_of(cells: Cells, baseline_mode: str, mode: str) -> list[Pair]:
@@ -98,7 +114,12 @@ def pairs_of(cells: Cells, baseline_mode: str, mode: str) -> list[Pair]:
 
 
 def compare_modes(
-    runs: "DataFrame", cells: Cells, baseline_mode: str, mode: str, price_per_million: float | None = None
+    runs: "DataFrame",
+    cells: Cells,
+    baseline_mode: str,
+    mode: str,
+    price_per_million: float | None = None,
+    edition: int = EDITION,
 ) -> Comparison:
     pairs, medians = pairs_of(cells, baseline_mode, mode), _paired_medians(runs, baseline_mode, mode)
     own = [cell for cell in cells.values() if cell.mode in (baseline_mode, mode)]
@@ -111,18 +132,28 @@ def compare_modes(
     setups = [cell.setup_ms for _, cell in pairs if cell.setup_ms is not None]
     setup_ms = math.fsum(setups) / len(setups) if setups and len(setups) == len(pairs) else None
     saved_ms = saved.get("time_to_full_proof_ms", saved.get("wall_ms", 0)) if is_warm(mode) else 0
-    # The proxy leaves out tool schemas and resent history, so real usage is the price wherever it is known.
-    priced = "input_tokens" if "input_tokens" in saved else "token_proxy"
+    priced = next((name for name in HEADLINES if name in saved), "token_proxy")
+    headline = headline_of([cell for pair in pairs for cell in pair]) if edition > 1 else "token_proxy"
+    before, after = (total_of([pair[side] for pair in pairs], f"cached_{headline}") for side in (0, 1))
     money = (
         saved[priced] * price_per_million / 1000
         if priced in saved and price_per_million is not None
         else None
     )
+    calls = break_even_calls(pairs)
     return Comparison(
         mode=mode,
         scenario_count=len(pairs),
-        best=_ranking(medians, best_first=True),
-        worst=_ranking(medians, best_first=False),
+        headline=headline,
+        cached=None
+        if before is None or after is None
+        else Figures(round(before), round(after), _saved_pct(before, after)),
+        break_even_calls=None if calls is None or math.isinf(calls) else int(calls),
+        never_breaks_even=calls == math.inf,
+        best=_ranking(medians, "token_proxy", best_first=True),
+        worst=_ranking(medians, "token_proxy", best_first=False),
+        headline_best=_ranking(medians, headline, best_first=True),
+        headline_worst=_ranking(medians, headline, best_first=False),
         scenarios=[_scenario_result(*pair, figures) for pair in pairs],
         unpaired=[
             Unpaired(scenario_id, wanted)
@@ -176,8 +207,8 @@ def _totals(medians: "DataFrame") -> dict[str, dict[str, Any]]:
     return {row["metric"]: row for row in totals.iter_rows(named=True)}
 
 
-def _ranking(medians: "DataFrame", best_first: bool) -> list[Ranked]:
-    known = medians.filter(metric="token_proxy").select("scenario_id", "savings_pct").drop_nulls()
+def _ranking(medians: "DataFrame", metric: str, best_first: bool) -> list[Ranked]:
+    known = medians.filter(metric=metric).select("scenario_id", "savings_pct").drop_nulls()
     ranked = known.sort("savings_pct", "scenario_id", descending=[best_first, False])
     return [Ranked(*row) for row in ranked.head(min(_RANKED, max(1, known.height // 2))).rows()]
 

@@ -1,5 +1,7 @@
 """The summary: everything that `analyze summarize` reports, as one value that renderers only format."""
 
+from typing import TYPE_CHECKING
+
 from msgspec import Struct, field
 
 from spanbench_analyzer.engine.cache.manifest import SkippedLine
@@ -7,15 +9,20 @@ from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.evidence import Evidence, evidence_of
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import Selection
-from spanbench_analyzer.metrics import RUN_METRICS
+from spanbench_analyzer.metrics import EDITION, RUN_METRICS
 from spanbench_analyzer.notes import Note
-from spanbench_core.settings import CompareSettings
+from spanbench_core.settings import CompareSettings, ToolKinds
 from .claims import judge_claim
 from .http.pages import HttpEntry, http_summary
 from .periods import PreviousPeriod, against_previous
-from .runs.cells import cells_of, run_table
+from .ranking import Ranking, rank_modes
+from .runs.cells import Cells, cells_of, run_table
 from .runs.context import Context, context_by_mode, run_caveats
 from .savings import Comparison, compare_modes, pairs_of
+from .servers import ServerCost, server_costs
+
+if TYPE_CHECKING:
+    from polars import DataFrame
 
 _MAX_CAVEATS = 5
 
@@ -28,7 +35,7 @@ class SummaryOptions(Struct):
     internal: str | None = None
     thresholds: CompareSettings = field(default_factory=CompareSettings)
     metrics: list[str] = field(default_factory=lambda: list(RUN_METRICS))
-    compares_http: bool = True  # With the period before.
+    edition: int = EDITION
 
 
 class Outlier(Struct):
@@ -46,8 +53,11 @@ class Summary(Struct):
     type: str
     run_count: int
     baseline_mode: str
+    tool_kinds: ToolKinds
     skipped_lines: int
     previous_period: PreviousPeriod | None
+    ranking: Ranking | None
+    servers: list[ServerCost]
     comparisons: list[Comparison]
     outliers: list[Outlier]
     http: list[HttpEntry]
@@ -72,19 +82,27 @@ def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
     run_count = sum(row["count"] for row in statuses)
     outliers = runs.sql("FROM outliers ORDER BY abs(score) DESC, scenario_id, mode, run_id, metric")
     previous = against_previous(
-        replay, runs, options.selection, options.thresholds, options.metrics, options.compares_http
+        replay, runs, options.selection, options.thresholds, options.metrics, options.edition > 1
     )
     (logged,) = replay.sql(
         "SELECT count(*) AS runs, count(started_at) AS dated, iso_time(max(started_at)) AS newest FROM runs"
     )
+    table = run_table(runs, "_current_runs") if run_count else None
+    cells = {} if table is None else cells_of(table)
+    comparisons = [] if table is None else _comparisons(replay, runs, table, cells, options)
     return Summary(
         schema_version=1,
         type="summary",
         run_count=run_count,
         baseline_mode=replay.baseline_mode,
+        tool_kinds=replay.tool_kinds,
         skipped_lines=replay.skipped_lines,
         previous_period=previous,
-        comparisons=_comparisons(replay, runs, options) if run_count else [],
+        ranking=rank_modes(cells, replay.baseline_mode),
+        servers=server_costs(runs, comparisons)
+        if any(cell.known("fixed_chars") for cell in cells.values())
+        else [],
+        comparisons=comparisons,
         outliers=[Outlier(**row) for row in outliers if row["metric"] in options.metrics],
         http=http_summary(replay, options.selection),
         context=context_by_mode(runs),
@@ -99,8 +117,10 @@ def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
     )
 
 
-def _comparisons(whole: Replay, runs: Replay, options: SummaryOptions) -> list[Comparison]:
-    baseline, cells = whole.baseline_mode, cells_of(table := run_table(runs, "_current_runs"))
+def _comparisons(
+    whole: Replay, runs: Replay, table: "DataFrame", cells: Cells, options: SummaryOptions
+) -> list[Comparison]:
+    baseline = whole.baseline_mode
     modes = {mode for _, mode in cells}
     if baseline not in modes:
         return []
@@ -110,12 +130,16 @@ def _comparisons(whole: Replay, runs: Replay, options: SummaryOptions) -> list[C
         shown = {scenario_id for scenario_id, own in cells if own in (baseline, mode)}
         hidden = sorted({row["scenario_id"] for row in logged if row["mode"] in (baseline, mode)} - shown)
         pairs = pairs_of(cells, baseline, mode)
-        comparison = compare_modes(table, cells, baseline, mode, options.price_per_million_tokens)
+        comparison = compare_modes(
+            table, cells, baseline, mode, options.price_per_million_tokens, options.edition
+        )
         compared = [run_id for pair in pairs for cell in pair for run_id in cell.ok_run_ids]
         noted = run_caveats(runs, f"run_id IN {text_rows(compared)}")
         comparison.caveats += [Note("in_runs", caveat=note, **note.values) for note in noted[:_MAX_CAVEATS]]
         if len(noted) > _MAX_CAVEATS:
             comparison.caveats.append(Note("more_caveats", kinds=len(noted) - _MAX_CAVEATS))
-        judge_claim(comparison, pairs, baseline, hidden, whole.damaged_runs, options.internal)
+        judge_claim(
+            comparison, pairs, baseline, hidden, whole.damaged_runs, options.internal, options.edition
+        )
         comparisons.append(comparison)
     return comparisons

@@ -16,7 +16,7 @@ from spanbench_analyzer.stats.judge import Limit, change_pct, judge
 from spanbench_core.settings import CompareSettings
 from spanbench_core.settings.http import Rules
 from .http.pages import measurements_by_page
-from .runs.cells import run_table, tidy
+from .runs.cells import OWN_RUNS, run_table, tidy
 
 MAX_SEARCHED = 500  # The search takes quadratic time on a flat history.
 
@@ -147,7 +147,7 @@ def _scenario_histories(replay: Replay, limits: CompareSettings) -> list[Scenari
         pl.struct("start_ns", "revision", id="run_id", value=name).filter(ok & dated).alias(name)
         for name in RUN_METRICS
     ]
-    table = run_table(replay).group_by("scenario_id", "mode")
+    table = run_table(replay, OWN_RUNS).group_by("scenario_id", "mode")
     gathered = table.agg(*series, failed_points=(~ok).sum(), undated_points=(ok & ~dated).sum())
     histories = []
     for cell in gathered.sort("scenario_id", "mode").iter_rows(named=True):

@@ -61,7 +61,9 @@ def sync_record_files(replay: Replay, folder: Path, digests: dict[str, str]) -> 
     except (OSError, msgspec.DecodeError):
         index = {}
     before, prefix = dict(index), os.fspath(folder) + os.sep
-    sources = {run_id: f"{code_version()} {digest}" for run_id, digest in digests.items()}
+    sources = {
+        run_id: f"{code_version()} {digest} {replay.tool_kinds or ''}" for run_id, digest in digests.items()
+    }
 
     def is_current(run_id: str) -> bool:
         name = _file_name(run_id)

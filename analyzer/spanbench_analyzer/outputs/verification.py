@@ -16,15 +16,17 @@ from spanbench_analyzer.engine.cache.manifest import SkippedLine
 from spanbench_analyzer.engine.evidence import Evidence, as_it_stood
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.findings.http.service import evidence_for, load_report
-from spanbench_analyzer.findings.revisions import PatchOptions, judge_patch
-from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
-from spanbench_analyzer.metrics import RUN_METRICS
+from spanbench_analyzer.findings.revisions import PatchOptions, PatchResult, judge_patch
+from spanbench_analyzer.findings.summary import Summary, SummaryOptions, build_summary
+from spanbench_analyzer.metrics import EDITION, RUN_METRICS
 from spanbench_analyzer.render.formats.data import seal_of, to_json
 from spanbench_analyzer.render.http.files import report_markdown
 from spanbench_analyzer.render.revisions import patch_markdown
 from spanbench_analyzer.render.summary import summary_markdown
+from spanbench_analyzer.render.wording import worded
 from spanbench_core.errors import InputError
 from spanbench_core.reading import parse_json, read_table, read_text
+from spanbench_core.settings import ToolKinds
 from spanbench_core.store import Store
 from .differences import in_fields, in_lines
 
@@ -42,7 +44,7 @@ _UNSTATED = {
         "time_to_full_proof_ms",
         "wall_ms",
     ],
-    "compares_http": False,
+    "edition": 1,
 }
 
 
@@ -58,6 +60,7 @@ class _Recipe(Struct):
     options: dict[str, Any]
     evidence: Evidence
     baseline_mode: str = "manual"
+    tool_kinds: ToolKinds = []
     # A line that could not be read is in no evidence, so these are taken on trust.
     skipped_lines: int = 0
     skipped: list[SkippedLine] = []
@@ -99,12 +102,16 @@ def _verify_runs(stated: Any, path: Path, store: Store, markdown: str | None) ->
         raise InputError(
             f'{path}: this spanbench has no metric "{unknown[0]}". Upgrade it, and verify again.'
         )
-    history = replay(store, baseline_mode=recipe.baseline_mode, spans=as_it_stood(recipe.evidence))
+    history = replay(
+        store,
+        baseline_mode=recipe.baseline_mode,
+        spans=as_it_stood(recipe.evidence),
+        tool_kinds=recipe.tool_kinds,
+    )
     history.skipped_lines, history.first_skipped = recipe.skipped_lines, recipe.skipped
+    make: Any = build_summary if kind is SummaryOptions else judge_patch
     try:
-        made: Any = (
-            build_summary(history, options) if kind is SummaryOptions else judge_patch(history, options)
-        )
+        made = make(history, options)
     except InputError:
         return Outcome(["the log no longer holds the runs of one side"])
     today, seal = json.loads(to_json(made)), stated.pop("seal", None)
@@ -125,7 +132,23 @@ def _verify_runs(stated: Any, path: Path, store: Store, markdown: str | None) ->
         rendered = summary_markdown(made) if kind is SummaryOptions else patch_markdown(made)
         differences, is_text_intact = _in_markdown(markdown, rendered, today)
         is_intact = is_intact and is_text_intact
+    if options.edition < EDITION and not differences + in_log:
+        return Outcome(
+            _overruled(made, make(history, msgspec.structs.replace(options, edition=EDITION))), True
+        )
     return Outcome(differences + in_log, bool(is_intact) and not in_log)
+
+
+def _overruled(then: Summary | PatchResult, now: Any) -> list[str]:
+    """What an earlier edition of the rules let through, and today's would not."""
+    if isinstance(then, PatchResult):
+        is_missed = now.verdict == "REGRESSION" != then.verdict
+        return [f"verdict: the report says {then.verdict}, and it is a REGRESSION"] * is_missed
+    return [
+        f"the claim for {new.mode} is internal-only: {'; '.join(map(worded, new.claim_reasons))}"
+        for old, new in zip(then.comparisons, now.comparisons, strict=True)
+        if old.quote and not new.quote
+    ]
 
 
 def _in_markdown(text: str, rendered: str, data: Any) -> tuple[list[str], bool | None]:

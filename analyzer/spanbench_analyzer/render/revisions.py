@@ -13,6 +13,7 @@ from .http.checks import page_changes_blocks, page_notes, page_title
 from .wording import worded
 
 _ORDER = ("ERROR", "REGRESSION", "IMPROVEMENT", "PASS")
+_PER_RUN = {"context_proxy": "schema tokens"}
 
 
 def changes_table(changes: Sequence[Change]) -> Table:
@@ -46,7 +47,14 @@ def patch_blocks(result: PatchResult, every_row: bool) -> list[Block]:
         blocks.append(changes_table(shown))
     if result.tools:
         rows = [
-            [t.scenario_id, t.mode, t.tool_name, RUN_METRICS[t.metric].unit, number(t.base), number(t.head)]
+            [
+                t.scenario_id,
+                t.mode,
+                t.tool_name,
+                _PER_RUN.get(t.metric, RUN_METRICS[t.metric].unit),
+                number(t.base),
+                number(t.head),
+            ]
             for t in result.tools
         ]
         columns = ["scenario", "mode", "tool", "per run", "before", "after"]
@@ -82,7 +90,7 @@ def patch_cases(result: PatchResult) -> list[Case]:
     cases = [
         Case(
             f"{c.scenario_id}.{c.mode}",
-            c.metric,
+            f"{c.metric} {c.tool_name}" if c.tool_name else c.metric,
             c.verdict,
             f"{' to '.join(_sides(c))} {worded(c.note)}".strip(),
         )

@@ -18,7 +18,7 @@ _LISTED = {
 _SHOWN = (
     "wall_ms setup_ms time_to_first_good_answer_ms time_to_full_proof_ms tool_calls tool_errors search_iterations "
     "files_opened repeat_reads files_surfaced repeat_surfaces chars_surfaced token_proxy llm_calls input_tokens "
-    "cached_tokens output_tokens tool_schema_chars"
+    "cached_tokens output_tokens tool_schema_chars instruction_chars"
 )
 _MAX_FILES = 3
 

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 
 from spanbench_analyzer.findings.periods import PreviousPeriod
-from spanbench_analyzer.findings.savings import Comparison, Ranked, Saving, is_warm
+from spanbench_analyzer.findings.savings import Comparison, Ranked, Saving
 from spanbench_analyzer.findings.summary import Outlier, Summary
 from spanbench_analyzer.metrics import RUN_METRICS, SAVING_METRICS
+from spanbench_core.settings.modes import is_warm
 from .context import context_blocks, totals_notes, totals_table
 from .figures import UNKNOWN, counted, interval, number, percent, period_text
 from .formats.document import Block, Bullets, Heading, Paragraph, Table
 from .formats.markdown import to_markdown
 from .http.checks import http_blocks, page_changes_blocks
+from .quote import dissent_text
+from .ranking import ranking_blocks, server_blocks
 from .revisions import changes_table
 from .wording import worded
 
@@ -37,6 +40,10 @@ def summary_blocks(summary: Summary, limit: int) -> list[Block]:
     blocks: list[Block] = [Heading("spanbench summary", 1), Paragraph(scope_text(summary))]
     if summary.previous_period:
         blocks += period_blocks(summary.previous_period, limit)
+    if summary.ranking:
+        blocks += ranking_blocks(summary.ranking)
+    if summary.servers:
+        blocks += server_blocks(summary.servers[:limit])
     comparisons = shown_comparisons(summary)
     for comparison in comparisons:
         blocks += _comparison_blocks(comparison, summary.baseline_mode, limit)
@@ -126,7 +133,7 @@ def _comparison_blocks(comparison: Comparison, baseline_mode: str, limit: int) -
             percent(s.savings_pct),
             interval(s.ci95),
         ]
-        for metric, s in savings.items()
+        for metric, s in sorted(savings.items(), key=lambda entry: entry[0] != comparison.headline)
         if s.scenario_count or metric == "token_proxy" or RUN_METRICS[metric].is_milestone
     ]
     blocks: list[Block] = [Heading(title)]
@@ -140,32 +147,36 @@ def _comparison_blocks(comparison: Comparison, baseline_mode: str, limit: int) -
 
 
 def scenarios_table(comparison: Comparison) -> Table:
+    headline = comparison.headline
     others = [
-        name for name in SAVING_METRICS if name != "token_proxy" and getattr(comparison, name).scenario_count
+        name for name in SAVING_METRICS if name != headline and getattr(comparison, name).scenario_count
     ]
+    figures = [(scenario, getattr(scenario, headline)) for scenario in comparison.scenarios]
     rows = [
         [
             s.scenario_id,
             f"{s.baseline_runs}/{s.candidate_runs}",
-            *(number(s.token_proxy.baseline), number(s.token_proxy.candidate), percent(s.savings_pct)),
+            *(number(own.baseline), number(own.candidate), percent(own.savings_pct)),
             *(percent(getattr(s, name).savings_pct) for name in others),
             f"{s.baseline_quality or UNKNOWN}/{s.candidate_quality or UNKNOWN}",
         ]
-        for s in sorted(comparison.scenarios, key=lambda s: s.savings_pct or 0)  # Losses first.
+        for s, own in sorted(figures, key=lambda entry: entry[1].savings_pct or 0)  # Losses first.
     ]
     saved = [f"{RUN_METRICS[name].label} saved" for name in others]
-    return Table(["scenario", "runs", "tokens before", "after", "saved", *saved, "quality"], rows)
+    before = f"{RUN_METRICS[headline].label} before"
+    return Table(["scenario", "runs", before, "after", "saved", *saved, "quality"], rows)
 
 
 def comparison_notes(comparison: Comparison, limit: int) -> list[str]:
     def ranking(entries: list[Ranked]) -> str:
         return ", ".join(f"{entry.scenario_id} ({percent(entry.savings_pct)})" for entry in entries)
 
-    notes = []
-    if len(comparison.scenarios) > 1 and comparison.best:
+    notes = [dissent] if (dissent := dissent_text(comparison)) and not comparison.quote else []
+    if len(comparison.scenarios) > 1 and comparison.headline_best:
+        label = RUN_METRICS[comparison.headline].label
         notes += [
-            f"Best by tokens: {ranking(comparison.best)}",
-            f"Worst by tokens: {ranking(comparison.worst)}",
+            f"Best by {label}: {ranking(comparison.headline_best)}",
+            f"Worst by {label}: {ranking(comparison.headline_worst)}",
         ]
     if comparison.setup_ms is None:
         known = sum(scenario.setup_ms is not None for scenario in comparison.scenarios)

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from string import Formatter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from spanbench_analyzer.notes import Note
 from .figures import counted, interval, number, percent
-
-if TYPE_CHECKING:
-    from spanbench_analyzer.findings.savings import Comparison
+from .quote import quote
 
 _MAX_NAMED = 3
 
@@ -25,6 +23,21 @@ _SENTENCES = {
     "few_runs": "too few runs to know the noise",
     "more_failures": "runs that now fail",
     "all_failed": "every run failed on both sides, so there is nothing to judge",
+    "because": "{note}: {problem}",
+    "failed_calls": "calls to {tool} fail",
+    "empty_results": "calls to {tool} return nothing",
+    "missed_expect": "results of {tool} lack what the plan expects",
+    "maybe_chance": "that may be chance, and more runs would tell",
+    "lost_evidence": "less of the expected evidence is reached",
+    "does_less": "no gain, since it does less",
+    "unchecked": "no gain until an `expect` shows that {names:few} still gives the answer",
+    "not_interleaved": "no gain by time alone, since the sides did not take turns; use run --base",
+    "moved_tool_schema_chars": "tool schemas {before:number} → {after:number} characters",
+    "moved_instruction_chars": "server instructions {before:number} → {after:number} characters",
+    "moved_tool_calls": "calls {before:number} → {after:number}",
+    "moved_chars_surfaced": "results {before:number} → {after:number} characters",
+    "plan_differs": "the patch changes the plan or answer key of {names:few}, so check that it asks for no less",
+    "plan_unchecked": "the plan of {names:few} expects nothing, so a wrong result of the right size would pass",
     "worse_worst": "the worst answer is worse",
     "missing": "missing from {side}: run it there, or choose modes with --mode",
     "damaged_side": "log lines of run {run} could not be read; record that side under a new label",
@@ -52,10 +65,13 @@ _SENTENCES = {
     "filtered_out": "filtered out: {names:few}",
     "failed_runs": "{runs:#run} of {mode} failed or did not finish ({names:few})",
     "quality_drops": "answer quality drops in {names:few}",
+    "more_failed_calls": "more tool calls fail in {names:few}",
+    "more_empty_results": "more results are empty in {names:few}",
+    "plan_against_agent": "a plan, whose author knew the answer, is compared with an agent in {names:few}",
     "no_interval": "the token saving has no interval",
     "includes_zero": "the token saving's interval ({bounds:interval}) includes zero",
-    "usage_went_up": "real input tokens went up {pct:percent}, against the token proxy",
-    "usage_went_down": "real input tokens went down {pct:percent}, against the token proxy",
+    "usage_went_up": "real input tokens went up {pct:percent}, against the proxy",
+    "usage_went_down": "real input tokens went down {pct:percent}, against the proxy",
     "unknown_setup": "the setup cost of {mode} is unknown",
     # What a claim needs.
     "answer_key": "an [expect] answer key in the scenario file, or marks",
@@ -67,8 +83,10 @@ _SENTENCES = {
     "every_scenario": "a summary of every scenario",
     "no_failures": "a new revision at which no run of {mode} fails",
     "equal_answers": "answers in {mode} as good as the baseline's",
+    "working_calls": "calls in {mode} that work as often as the baseline's",
+    "like_drivers": "plans in both modes, or in neither",
     "more_evidence": "more scenarios or runs, if the saving is real",
-    "agreeing_usage": "real usage that agrees with the proxy, which leaves out tool schemas and prompts",
+    "agreeing_usage": "real usage in every run, which then takes the place of the proxy",
     "record_setup": "runs of {mode} that record their setup: a `setup` command or a setup() block",
     # A history's caveats.
     "failed_measurements": "left out {count:#failed measurement}{is_newest:newest}",
@@ -95,7 +113,7 @@ class _Words(Formatter):
         return counted(value, form[1:]) if form.startswith("#") else _FORMS[form](value)
 
 
-def _few(names: Sequence[str]) -> str:
+def few(names: Sequence[str]) -> str:
     distinct = list(dict.fromkeys(names))
     more = f" and {len(distinct) - _MAX_NAMED} more" if len(distinct) > _MAX_NAMED else ""
     return ", ".join(distinct[:_MAX_NAMED]) + more
@@ -107,35 +125,10 @@ def _run_caveat(text: str, part: int | None, whole: int | None, runs: int, varie
     return f"{text}, or the like, in {counted(runs, 'run')}" if varies else text
 
 
-def _quote(comparison: "Comparison", baseline_mode: str, fewest_runs: int, losses: int, is_warm: bool) -> str:
-    saved, (low, high) = comparison.token_proxy.savings_pct, comparison.token_proxy.ci95
-    direction, bounds = ("fewer", (low, high)) if saved > 0 else ("more", (-high, -low))
-    lost = f"it used more in {losses or 'none'} of them"
-    if comparison.worst and (worst := comparison.worst[0]).savings_pct < 0:
-        lost += f" (at worst {percent(-worst.savings_pct)} more, in {worst.scenario_id})"
-    if comparison.setup_ms is None:
-        in_part = any(result.setup_ms is not None for result in comparison.scenarios)
-        setup = "the figures include a setup in some of them" if in_part else "no setup was recorded"
-    else:
-        setup = (
-            f"the figures {'leave out' if is_warm else 'include'} a setup of {number(comparison.setup_ms)} ms"
-        )
-    quote = (
-        f"Over {counted(comparison.scenario_count, 'scenario')} with at least {fewest_runs} runs per mode, "
-        f"{comparison.mode} used {percent(abs(saved))} {direction} tool-result tokens (characters / 4) than "
-        f"{baseline_mode} (95% interval {interval(bounds)}); {lost}, and {setup}."
-    )
-    if (real := comparison.input_tokens).savings_pct is None:
-        return quote
-    return (
-        f"{quote} Real input tokens, known in {counted(real.scenario_count, 'scenario')}, were "
-        f"{percent(abs(real.savings_pct))} {'more' if real.savings_pct < 0 else 'fewer'}."
-    )
-
-
 _FORMS: dict[str, Callable[[Any], str]] = {
     "": worded,
-    "few": _few,
+    "few": few,
+    "number": number,
     "percent": percent,
     "interval": interval,
     "newest": lambda is_newest: ", the newest among them" * is_newest,
@@ -143,5 +136,5 @@ _FORMS: dict[str, Callable[[Any], str]] = {
 _COMPOSED: dict[str, Callable[..., str]] = {
     "several": lambda notes: "; ".join(map(worded, notes)),
     "run_caveat": _run_caveat,
-    "quote": _quote,
+    "quote": quote,
 }

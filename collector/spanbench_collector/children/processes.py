@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import IO, Any
 
 from spanbench_core.errors import InputError
 
@@ -148,3 +148,12 @@ def undisturbed() -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def tail(file: IO[bytes], size: int) -> bytes:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+    return file.read()
+
+
+def last_line(file: IO[bytes]) -> str:
+    return tail(file, 2000).decode(errors="replace").strip().rpartition("\n")[2]

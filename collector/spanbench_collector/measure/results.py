@@ -1,5 +1,6 @@
 """A tool's result as the model reads it: the text inside its envelopes, and the files it names."""
 
+import functools
 import json
 import re
 from collections.abc import Iterator
@@ -8,9 +9,16 @@ from typing import Any
 from spanbench_collector.log.spans import as_text
 
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
-_OTHER_BLOCKS = ("image", "input_image", "image_url", "audio", "document", "input_file", "resource_link")
+_OTHER_BLOCKS = ("image", "input_image", "image_url", "audio", "document", "input_file")
 _MCP_KEYS = {"content", "structuredContent", "structured_content", "isError", "is_error", "_meta", "meta"}
-_PATH_KEYS = {"file", "path", "file_path", "filepath", "filePath", "filename", "files", "paths", "filenames"}
+_PATH_KEY = re.compile(
+    r"(?:(?:rel|relative|abs|absolute|source|file)_?)?(?:path|file|file_?name)s?|uri|qualified_name", re.I
+)
+# As a key, "os.path" or "Client.send" is no file, so one without a folder needs a well-known ending.
+_SOURCE_ENDING = re.compile(
+    r"\.(?:pyi?|[cm]?[jt]sx?|go|rs|java|kt|rb|php|swift|cs|[ch]|[ch]pp|cc|md|toml|ya?ml|json)$"
+)
+_NOTHING = re.compile(r"\s*(?:\[\s*\]|\{\s*(?:\"\w+\":\s*(?:\[\]|\{\}|null|\"\")\s*)?\}|null|None|\"\")?\s*")
 
 _BARE_NAMES = r"(?:Makefile|Dockerfile|LICENSE|README|Gemfile)"
 _FILE = rf"(?:[A-Za-z]:[\\/])?[\w.~@+/\\-]*(?:\.[A-Za-z]\w{{0,9}}|{_BARE_NAMES})"
@@ -23,6 +31,16 @@ _LISTED = re.compile(
 )
 _HAS_FOLDER = re.compile(r"[/\\]")
 _MAX_JSON_DEPTH = 12
+
+
+class _Blocks(str):
+    """The text of several blocks. Files are sought in each by itself."""
+
+    parts: list[str]
+
+
+def is_empty(text: str) -> bool:
+    return len(text) < 100 and _NOTHING.fullmatch(text) is not None
 
 
 def result_text(result: Any) -> str | None:
@@ -47,7 +65,28 @@ def enveloped_text(result: Any) -> str | None:
         result = result["content"]
     blocks = result if isinstance(result, list | tuple) else [result]
     texts = [_block_text(block) for block in blocks]
-    return "".join(text for text in texts if text) if texts and None not in texts else None
+    if not texts or None in texts:
+        return None
+    if len(filled := [text for text in texts if text]) < 2:
+        return "".join(filled)
+    joined = _Blocks("".join(filled))
+    joined.parts = filled
+    return joined
+
+
+def mcp_text(result: dict[str, Any]) -> tuple[str | None, str | None]:
+    """The text of a result straight from a server, and a caveat if clients would differ on its size."""
+    # A result may have any other field, and none of those is for the model.
+    handed = {key: result[key] for key in ("content", "structuredContent") if key in result}
+    text = result_text({"content": [], **handed} if handed else result)
+    structured = len(as_text(handed.get("structuredContent") or ""))
+    if text is None or structured <= 2 * len(text) + 200:
+        return text, None
+    return (
+        text,
+        f"a result's text has {len(text):,} characters, "
+        f"and some clients hand over the {structured:,} of its structuredContent",
+    )
 
 
 def is_mcp_error(result: Any) -> bool:
@@ -74,30 +113,46 @@ def _block_text(block: object) -> str | None:
         return str(block["text"])
     if kind == "resource" and isinstance(block.get("resource"), dict):
         return str(block["resource"].get("text", ""))
+    if kind == "resource_link":  # A client hands the model the link itself.
+        return as_text({key: block[key] for key in ("uri", "name", "description") if key in block})
     return "" if kind in _OTHER_BLOCKS else None
 
 
 def files_named(text: str, is_search: bool) -> list[str]:
     """The distinct files in grep lines, path lists, or the file and path fields of JSON.
 
-    Outside a search's results a bare "os.path" is more likely code than a file, so it needs a folder.
+    Outside a search's results a bare "os.path" is more likely code than a file, so it needs a folder or a
+    well-known ending.
     """
+    if isinstance(text, _Blocks):
+        return list(dict.fromkeys(name for part in text.parts for name in files_named(part, is_search)))
     if text.lstrip()[:1] in ("{", "["):
         try:
             return list(dict.fromkeys(_path_fields(json.loads(text), is_search, 0)))
         except (ValueError, RecursionError):
             pass
     names = dict.fromkeys(first or second for first, second in _LISTED.findall("\n" + text))
-    return [name for name in names if is_search or _HAS_FOLDER.search(name)]
+    return [name for name in names if is_search or _HAS_FOLDER.search(name) or _SOURCE_ENDING.search(name)]
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_path_key(key: str) -> bool:
+    return _PATH_KEY.fullmatch(key) is not None
 
 
 def _path_fields(value: object, under_path_key: bool, depth: int) -> Iterator[str]:
     if isinstance(value, str):
-        if under_path_key and len(value) < 1000 and (match := _LISTED.match("\n" + value)):
+        if (
+            under_path_key
+            and len(value) < 1000
+            and (match := _LISTED.match("\n" + value.removeprefix("file://")))
+        ):
             yield match[1] or match[2]
     elif depth < _MAX_JSON_DEPTH and isinstance(value, dict):
         for key, item in value.items():
-            yield from _path_fields(item, key in _PATH_KEYS, depth + 1)
+            if "." in key and (_HAS_FOLDER.search(key) or _SOURCE_ENDING.search(key)):
+                yield from _path_fields(key, True, depth + 1)
+            yield from _path_fields(item, _is_path_key(key), depth + 1)
     elif depth < _MAX_JSON_DEPTH and isinstance(value, list):
         for item in value:
             yield from _path_fields(item, under_path_key, depth + 1)

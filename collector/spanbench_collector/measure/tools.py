@@ -15,7 +15,7 @@ from spanbench_collector.privacy.masking import mask
 from spanbench_core import vocabulary as v
 from spanbench_core.settings import Settings, ToolRule
 from .paths import repo_path
-from .results import files_named
+from .results import files_named, is_empty
 from .shell import command_text, is_file_name, read_command
 
 _WORDS_OF_KIND = {
@@ -26,7 +26,17 @@ _WORDS_OF_KIND = {
 }
 _PATH_KEYS = ("file_path", "path", "filePath", "absolute_path", "file", "filename", "file_name")
 _PATH_KEYS_RARE = ("filepath", "target_file", "relative_path", "notebook_path", "paths", "files")
-_QUERY_KEYS = ("pattern", "query", "q", "regex", "search_term", "symbol")
+_QUERY_KEYS = (
+    "pattern",
+    "query",
+    "q",
+    "regex",
+    "search_term",
+    "symbol",
+    "name_path_pattern",
+    "name_path",
+    "substring_pattern",
+)
 _TARGET_KEYS = {
     "search": (*_QUERY_KEYS, *_PATH_KEYS, "name", "target"),
     "shell": ("command", "cmd", "script", "keystrokes"),
@@ -34,8 +44,23 @@ _TARGET_KEYS = {
 }
 # Editors that do several things take the verb as an argument: str_replace_editor(command="view").
 _EDITOR_WORDS = {"editor", "edit"}
-# These keep a plan or feed a running program: TodoWrite, TaskCreate and write_stdin touch no file.
-_NOT_FILE_WORDS = {"todo", "todos", "task", "stdin"}
+# TodoWrite, write_stdin and open_pull_request touch no file.
+_NOT_FILE_WORDS = {
+    "todo",
+    "todos",
+    "task",
+    "stdin",
+    "issue",
+    "pull",
+    "pr",
+    "ticket",
+    "branch",
+    "browser",
+    "tab",
+}
+# A dispatcher is one tool for many, called as {"action": "search_text", "args": {...}}.
+_ACTION_KEYS = ("action", "tool", "tool_name", "operation", "method", "command", "name")
+_INNER_KEYS = ("args", "arguments", "params", "parameters", "input")
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.M)
 _SHELL_COMPLAINT = re.compile(r"^\S+: line \d+: .*", re.M)
 _NUMBERED_HIT = re.compile(r"\d+[:-]")
@@ -86,10 +111,15 @@ _NO_RULE = ToolRule()
 def tool_attributes(call: ToolCall, rules: ToolRules, repo: str | None, facts: Sequence[str]) -> Attributes:
     """Measure a call. Its arguments and result are dropped unless the rules keep content."""
     rule = rules.rule_for(call.name)
-    arguments = _parsed(call.arguments)
+    given = _parsed(call.arguments)
+    name, arguments = _dispatched(call.name, given, rule)
+    if name != call.name and (inner := rules.rule_for(name)) is not _NO_RULE:
+        rule = inner
     is_asked_to_view = isinstance(arguments, dict) and arguments.get("command") == "view"
-    kind = rule.kind or call.kind or _kind(call.name, is_asked_to_view)
-    target = call.target if call.target is not None else _target(arguments, kind, rule.target)
+    kind = rule.kind or call.kind or _kind(name, is_asked_to_view)
+    target = call.target
+    if target is None:
+        target = _ruled_target(given, arguments, rule.target) if rule.target else _target(arguments, kind)
     cwd, opened, searched = call.cwd, [], []
     if kind == "shell":
         target = None if target is None else command_text(target)
@@ -102,7 +132,8 @@ def tool_attributes(call: ToolCall, rules: ToolRules, repo: str | None, facts: S
     else:
         if kind == "read" and target:
             names = target if isinstance(target, list) else [target]
-            opened = [name for name in names if isinstance(name, str) and not _is_url(name)]
+            is_named = bool(rule.kind or call.target or _has_path(arguments))
+            opened = [name for name in names if isinstance(name, str) and _may_be_file(name, is_named)]
         elif kind == "search" and isinstance(arguments, dict):
             searched = [path for path in [str(arguments.get("path"))] if is_file_name(path)]
         result_cwd = cwd
@@ -123,17 +154,19 @@ def tool_attributes(call: ToolCall, rules: ToolRules, repo: str | None, facts: S
         v.TOOL_NAME: call.name,
         v.CALL_ID: call.call_id,
         v.TOOL_KIND: kind,
+        v.ACTION: None if name == call.name else mask(name),
         v.TARGET: None if target is None else _label(target, rules.keep_content),
         v.PAYLOAD_CHARS: measured if call.payload_chars is None else call.payload_chars,
         v.OPENED_FILES: [repo_path(name, repo, cwd) for name in opened if name] or None,
         v.SURFACED_FILES: [repo_path(name, repo, result_cwd) for name in surfaced if name] or None,
         v.FILES_UNKNOWN: files_unknown or None,
+        v.IS_EMPTY: True if call.result and is_empty(call.result) else None,
         v.IS_SETUP: True if rules.is_setup(call.name) else call.is_setup,
     }
     if facts and call.result:
         attributes[v.FACTS_FOUND] = [fact for fact in facts if fact in call.result] or None
     if rules.keep_content:
-        attributes[v.ARGUMENTS] = None if arguments is None else mask(as_text(arguments))
+        attributes[v.ARGUMENTS] = None if given is None else mask(as_text(given))
         attributes[v.RESULT] = None if call.result is None else mask(call.result)
     return attributes
 
@@ -163,6 +196,8 @@ def _kind(name: str, is_asked_to_view: bool) -> str:
     if words & _EDITOR_WORDS:
         return "read" if is_asked_to_view else "edit"
     kind = next((kind for kind, known in _WORDS_OF_KIND.items() if words & known), "other")
+    if kind == "search" and "replace" in words:
+        return "edit"
     if kind in ("read", "edit") and words & _NOT_FILE_WORDS:
         return "other"
     if kind == "shell" and "." in name and not _words(name.rpartition(".")[2]) & _WORDS_OF_KIND["shell"]:
@@ -179,14 +214,41 @@ def _parsed(arguments: Any) -> Any:
     return arguments
 
 
-def _target(arguments: Any, kind: str, key: str | None) -> Any:
-    if kind == "edit" and not key:
+def _reach(arguments: Any, key: str) -> Any:
+    """An argument by its name, or by a dotted path."""
+    for step in [key] if isinstance(arguments, dict) and key in arguments else key.split("."):
+        arguments = _parsed(arguments)
+        arguments = arguments.get(step) if isinstance(arguments, dict) else None
+    return arguments
+
+
+def _dispatched(name: str, arguments: Any, rule: ToolRule) -> tuple[str, Any]:
+    """The action that a dispatcher is asked for, and its arguments. Any other tool stands for itself."""
+    if not isinstance(arguments, dict) or not (rule.action or _kind(name, False) in ("other", "shell")):
+        return name, arguments
+    inner = next((own for key in _INNER_KEYS if isinstance(own := _parsed(arguments.get(key)), dict)), None)
+    if inner is not None or rule.action:
+        for key in (rule.action,) if rule.action else _ACTION_KEYS:
+            if isinstance(action := _reach(arguments, key), str) and re.fullmatch(r"[\w.-]{1,100}", action):
+                return action, {
+                    k: value for k, value in arguments.items() if k != key
+                } if inner is None else inner
+    return name, arguments
+
+
+def _ruled_target(given: Any, arguments: Any, key: str) -> Any:
+    found = (_reach(given, key), _reach(arguments, key)) if isinstance(given, dict) else (given,)
+    return next((value for value in found if value and isinstance(value, str | list)), None)
+
+
+def _target(arguments: Any, kind: str) -> Any:
+    if kind == "edit":
         patch = arguments.get("input") or arguments.get("patch") if isinstance(arguments, dict) else arguments
         if isinstance(patch, str) and (files := _PATCHED_FILE.findall(patch)):
             return files
     if not isinstance(arguments, dict):
         return arguments if kind != "edit" and isinstance(arguments, str | list) else None
-    for known in (key,) if key else _TARGET_KEYS.get(kind, _TARGET_KEYS["other"]):
+    for known in _TARGET_KEYS.get(kind, _TARGET_KEYS["other"]):
         if arguments.get(known) and isinstance(arguments[known], str | list):
             return arguments[known]
     texts = [value for value in arguments.values() if isinstance(value, str)]
@@ -194,8 +256,15 @@ def _target(arguments: Any, kind: str, key: str | None) -> Any:
     return texts[0] if len(texts) == 1 and kind in ("read", "search", "shell") else None
 
 
-def _is_url(name: str) -> bool:
-    return "://" in name and not name.startswith("file://")
+def _has_path(arguments: Any) -> bool:
+    return isinstance(arguments, dict) and any(arguments.get(key) for key in (*_PATH_KEYS, *_PATH_KEYS_RARE))
+
+
+def _may_be_file(name: str, is_named_so: bool) -> bool:
+    """Unless its argument or a rule says that it is a path, a text with spaces needs a file's ending."""
+    if "://" in name and not name.startswith("file://"):
+        return False
+    return is_named_so or " " not in name.strip() or re.search(r"\w\.[A-Za-z]\w{0,9}$", name) is not None
 
 
 def _label(target: Any, keep_content: bool) -> str:

@@ -1,7 +1,9 @@
 """A run's identity, and the spans that every source builds from it."""
 
 import functools
-from typing import Literal
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -44,6 +46,7 @@ class Run(Struct):
     repo: str | None = None
     internal: str | None = None
     rules: ToolRules = field(default_factory=ToolRules)
+    is_base: bool = False
 
     def span(
         self,
@@ -91,6 +94,16 @@ class Run(Struct):
         measured = {v.OPERATION: "chat", **call.attributes(), **attributes}
         return self.span(f"chat {call.model or ''}".strip(), start_ns, end_ns, measured, key)
 
+    def schemas_span(
+        self, source: str, tools: Sequence[Mapping[str, Any]] | None, time_ns: int, attributes: Attributes
+    ) -> Span:
+        """What a server or a model's request offers. `source` tells the run's servers apart."""
+        own: Attributes = {v.KIND: "tool_schemas", v.SCHEMA_SOURCE: source, **attributes}
+        if tools is not None:
+            sizes = {_tool_name(tool): len(compact(tool)) for tool in tools}
+            own |= {v.SCHEMA_CHARS: len(compact(tools)), v.SCHEMA_TOOLS: compact(sizes)}
+        return self.span("tool schemas", time_ns, time_ns, own)
+
     def mark_span(self, name: str, time_ns: int, answer_quality: str | None, notes: str | None) -> Span:
         attributes = {v.KIND: "mark", v.MARK: name, v.ANSWER_QUALITY: answer_quality}
         return self.span(f"mark {name}", time_ns, time_ns, {**attributes, v.NOTES: notes and mask(notes)})
@@ -117,6 +130,7 @@ class Run(Struct):
             v.MODE: self.mode,
             v.REVISION: self.label or self.commit,
             v.COMMIT: self.commit,
+            v.IS_BASE: self.is_base or None,
             v.ORIGIN: self.origin,
             v.REPO: self.repo,
             v.INTERNAL: self.internal or scenario.internal,
@@ -137,6 +151,24 @@ class Run(Struct):
             repo=given.get(v.REPO),
             rules=msgspec.json.decode(given.get(v.TOOL_RULES, "{}"), type=ToolRules),
         )
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+
+
+def _tool_name(tool: Mapping[str, Any]) -> str:
+    """OpenAI's chat API wraps it, and a provider's own tool has only a type."""
+    inner = tool.get(str(tool.get("type")))
+    return str(tool.get("name") or (isinstance(inner, dict) and inner.get("name")) or tool.get("type"))
+
+
+def server_attributes(about: Mapping[str, Any], instructions: object) -> Attributes:
+    name = " ".join(str(about[key]) for key in ("name", "version") if about.get(key))
+    return {
+        v.SERVER_NAME: mask(name[:200]) or None,
+        v.INSTRUCTION_CHARS: len(instructions) if isinstance(instructions, str) else 0,
+    }
 
 
 _ROOT_ID = derived_id("run")

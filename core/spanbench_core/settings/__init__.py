@@ -10,15 +10,19 @@ from spanbench_core.fields import Amount, Name, convert, mode_name
 from spanbench_core.reading import read_table, read_text
 from spanbench_core.settings.http import HttpSettings
 from spanbench_core.settings.service import Service
+from .modes import Mode
 
 FILE_NAME = "spanbench.toml"
+
+ToolKinds = list[tuple[str, str | None]]
 
 
 class ToolRule(Struct, omit_defaults=True):
     """Overrides what a tool's name and arguments suggest."""
 
     kind: Literal["read", "search", "edit", "other", "shell"] | None = None
-    target: str | None = None  # The argument that holds the file, query or command.
+    target: str | None = None  # The argument that holds the file, query or command, such as "args.query".
+    action: str | None = None  # Of a dispatcher: the argument that names what it is to do.
 
 
 class CompareSettings(Struct):
@@ -38,6 +42,13 @@ class Settings(Struct):
     compare: CompareSettings = field(default_factory=CompareSettings)
     http: HttpSettings = field(default_factory=HttpSettings)
     service: Service | None = None
+    modes: dict[str, Mode] = {}
+
+    @property
+    def tool_kinds(self) -> ToolKinds:
+        """Each rule's pattern and kind, in order. A shell's commands can be read only as they are recorded."""
+        rules = [(name, None if rule.kind == "shell" else rule.kind) for name, rule in self.tools.items()]
+        return [*rules] if any(kind for _, kind in rules) else []
 
 
 def load_settings() -> Settings:
@@ -80,4 +91,5 @@ def _parse(table: object, path: Path) -> Settings:
 
     settings = convert(table, Settings, str(path), refuse)
     settings.baseline_mode = mode_name(settings.baseline_mode)
+    settings.modes = {mode_name(name): mode for name, mode in settings.modes.items()}
     return settings

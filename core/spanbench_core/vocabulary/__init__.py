@@ -22,7 +22,8 @@ TIMING = "spanbench.timing"  # Which times are real when not both: "start", "ela
 POSITION = "spanbench.position"  # Order within the run, where times cannot give it.
 CAVEATS = "spanbench.caveats"  # Shown on the run's record.
 EXTRA = "spanbench.extra."  # Prefix for a source's fields that we do not know.
-# How a call was seen: "api", "framework", "proxy", "mcp", "wire", "hook", "transcript" or "record".
+# How a call was seen: "api", "framework", "proxy", "mcp", "wire", "hook", "transcript" or "record";
+# or "plan" and "agent" for those that spanbench made itself.
 ROUTE = "spanbench.route"
 # Tells apart observers within one route. An observer reports each real call at most once.
 OBSERVER = "spanbench.observer"
@@ -46,6 +47,11 @@ INTERNAL = "spanbench.run.internal"  # The user's reason not to publish.
 ANSWER_FOUND = "spanbench.run.answer_found"  # The entries of expect.answer that the answer held.
 SAW_ALL_TOOLS = "spanbench.run.saw_all_tools"  # No tool spans then means zero calls, not unknown.
 SOURCE = "spanbench.run.source"
+DRIVER = "spanbench.run.driver"  # "plan" or "model", where spanbench made the calls.
+PLAN_DIGEST = "spanbench.run.plan_digest"  # Changes with the planned calls, or the answer key.
+IS_BASE = "spanbench.run.is_base"  # Made at the ref of --base, only to be compared with.
+PROBLEM = "spanbench.run.problem"  # Why it failed.
+SERVER = "spanbench.run.server"  # An MCP server's command or URL, masked. Also on the span that a proxy starts with.
 COMMAND = "process.command_args"
 EXIT_CODE = "process.exit.code"
 # Figures that a source states for the whole run. They take the place of computed ones.
@@ -60,6 +66,7 @@ STATED_FIELDS = (
     "cached_tokens",
     "output_tokens",
     "tool_schema_chars",
+    "instruction_chars",
     "claim",
 )
 
@@ -74,12 +81,16 @@ OPERATION = "gen_ai.operation.name"
 TOOL_NAME = "gen_ai.tool.name"
 CALL_ID = "gen_ai.tool.call.id"
 TOOL_KIND = "spanbench.tool.kind"
+ACTION = "spanbench.tool.action"  # What a dispatcher was asked to do.
 TARGET = "spanbench.tool.target"
 PAYLOAD_CHARS = "spanbench.tool.payload_chars"
 OPENED_FILES = "spanbench.tool.opened_files"
 SURFACED_FILES = "spanbench.tool.surfaced_files"
 FILES_UNKNOWN = "spanbench.tool.files_unknown"  # Missing file lists then mean unknown, not empty.
 FACTS_FOUND = "spanbench.tool.facts_found"
+IS_EMPTY = "spanbench.tool.is_empty"  # Its result has characters, but only such as [] or null.
+EXPECTED = "spanbench.tool.expected"  # How many texts a plan expects in its result.
+MISSED = "spanbench.tool.missed"  # Those of them that it lacked.
 IS_SETUP = "spanbench.tool.is_setup"  # When absent, a call inside a "setup" span's time is setup.
 ARGUMENTS = "gen_ai.tool.call.arguments"  # Only with keep_content.
 RESULT = "gen_ai.tool.call.result"  # Only with keep_content.
@@ -91,9 +102,15 @@ INPUT_TOKENS = "gen_ai.usage.input_tokens"
 CACHED_TOKENS = "gen_ai.usage.cache_read.input_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
 
-# Kind "tool_schemas": one page of an MCP server's tool list.
+# Kind "tool_schemas": one page of an MCP server's tool list, what it said of itself, or the tools in a model's request.
 SCHEMA_CHARS = "spanbench.schemas.chars"
-SCHEMA_SOURCE = "spanbench.schemas.source"  # The server and page; listing it again adds nothing.
+SCHEMA_SOURCE = (
+    "spanbench.schemas.source"  # The server, or in older logs its page; listing it again adds nothing.
+)
+BUILTIN = "builtin"  # The source of our own grep, read_file and list_files.
+SCHEMA_TOOLS = "spanbench.schemas.tools"  # As JSON: the characters of each tool, by its name.
+SERVER_NAME = "spanbench.schemas.server"  # With its version.
+INSTRUCTION_CHARS = "spanbench.schemas.instruction_chars"
 
 
 def timing(start_known: bool, elapsed_known: bool) -> str | None:

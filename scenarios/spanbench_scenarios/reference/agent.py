@@ -37,14 +37,22 @@ class Tools(Protocol):
     def owner(self, use: Use) -> str:
         """The function that a line is in."""
 
-    def source(self, name: str) -> str:
-        """The first definition of a function, or of Class.method."""
+    def source(self, name: str, around: Use | None = None) -> str:
+        """The first definition of a function or of Class.method, or the one that holds a line."""
 
     def close(self) -> None: ...
 
 
 def _lines(text: str) -> list[Use]:
     return [Use(file, int(line), rest) for file, line, rest in re.findall(r"^(.+?):(\d+):(.*)$", text, re.M)]
+
+
+def _nearest(definitions: list[Use], around: Use | None) -> list[Use]:
+    return (
+        [use for use in definitions if use.file == around.file and use < around][-1:]
+        if around
+        else definitions
+    )
 
 
 class GrepAndRead:
@@ -71,9 +79,13 @@ class GrepAndRead:
                 return header[2]
         return ""
 
-    def source(self, name: str) -> str:
+    def source(self, name: str, around: Use | None = None) -> str:
         *outer, own = name.split(".")
-        found = self._grep(rf"\b({'|'.join([f'def {own}', *(f'class {part}' for part in outer)])})\b", "")
+        found = self._grep(
+            rf"\b({'|'.join([f'def {own}', *(f'class {part}' for part in outer)])})\b",
+            around.file if around else "",
+        )
+        found = _nearest(found, around)
         after = next((use for use in found if outer and "class " in use.text), None)
         start = next(
             u for u in found if "def " in u.text and (not after or (u.file == after.file and u > after))
@@ -113,7 +125,8 @@ class GrepAndRead:
         search = re.compile(pattern).search
         return "\n".join(
             f"{file.relative_to(self._repo).as_posix()}:{number}:{line}"
-            for file in sorted((self._repo / path).rglob("*.py"))
+            for file in sorted(self._repo.rglob("*.py"))
+            if file.relative_to(self._repo).as_posix().startswith(path)
             for number, line in enumerate(file.read_text(encoding="utf-8").split("\n"), 1)
             if search(line)
         )
@@ -149,8 +162,8 @@ class SymbolIndex:
     def owner(self, use: Use) -> str:
         return self._owners[use]
 
-    def source(self, name: str) -> str:
-        place = _lines(self._call("seek", query=name, definitions_only=True))[0]
+    def source(self, name: str, around: Use | None = None) -> str:
+        place = _nearest(_lines(self._call("seek", query=name, definitions_only=True)), around)[0]
         return self._call("view", file_path=place.file, line=place.line)
 
     def close(self) -> None:
@@ -182,6 +195,13 @@ def triage(tools: Tools, error: str) -> str:
     return f"{function} raises {error} when {condition}. The default is {value.text}, in {value.file}."
 
 
+def grounds(tools: Tools, error: str) -> str:
+    """Read every function that raises an error."""
+    sites = {tools.owner(use): use for use in tools.uses(error) if f"raise {error}" in use.text}
+    counts = {name: tools.source(name, use).count(f"raise {error}") for name, use in sites.items()}
+    return f"{error} is raised by {', '.join(f'{name} ({count} times)' for name, count in counts.items())}."
+
+
 def prove(tools: Tools, module: str, layer: str) -> str:
     """Prove or refute that only one layer imports a module."""
     files = sorted({use.file for use in tools.uses(f"import {module}")})
@@ -190,32 +210,56 @@ def prove(tools: Tools, module: str, layer: str) -> str:
     return f"{verdict}. {module} is imported in {', '.join(files)}."
 
 
+def once(tools: Tools, *functions: str) -> str:
+    """Prove or refute that each function is called from one place."""
+    calls = {name: _calls(tools, name) for name in functions}
+    places = "; ".join(f"{name} by {_callers(tools, own)}" for name, own in calls.items())
+    others = [name for name, own in calls.items() if len(own) != 1]
+    verdict = f"No: not {', '.join(others)}" if others else "Yes"
+    return f"{verdict}. They are called as follows: {places}."
+
+
+def users(tools: Tools, layer: str, *classes: str) -> str:
+    """List the functions outside a module that make its objects."""
+    outside = {name: [use for use in _calls(tools, name) if use.file != layer] for name in classes}
+    return " ".join(f"{name} is used by {_callers(tools, own)}." for name, own in outside.items())
+
+
 def inspect(tools: Tools, layer: str) -> str:
-    """List the modules above a folder that it depends on."""
-    names = {name for use in tools.imports(layer) for name in re.findall(r"from \.\.(\w+)", use.text)}
+    """List the other modules that a folder or a file depends on."""
+    up = r"\." if layer.endswith(".py") else r"\.\."
+    names = {name for use in tools.imports(layer) for name in re.findall(rf"from {up}(\w+)", use.text)}
     return f"{layer} depends on {', '.join(sorted(names))}."
 
 
-def prepare(tools: Tools, function: str) -> str:
-    """Read a function, and list the callers that a change to it would reach."""
-    signature = tools.source(function).strip().partition("\n")[0]
-    calls = [use for use in tools.uses(function) if f"{function}(" in use.text and "def " not in use.text]
-    callers = dict.fromkeys(f"{tools.owner(use)} in {use.file}" for use in calls)
-    return f"{signature} is called by {', '.join(callers)}."
+def prepare(tools: Tools, *functions: str) -> str:
+    """Read each function, and list the callers that a change to it would reach."""
+    signatures = {name: tools.source(name).strip().partition("\n")[0] for name in functions}
+    return " ".join(
+        f"{line} is called by {_callers(tools, _calls(tools, name))}." for name, line in signatures.items()
+    )
+
+
+def _calls(tools: Tools, name: str) -> list[Use]:
+    return [use for use in tools.uses(name) if f"{name}(" in use.text and not _HEADER.match(use.text)]
+
+
+def _callers(tools: Tools, calls: list[Use]) -> str:
+    return ", ".join(dict.fromkeys(f"{tools.owner(use)} in {use.file}" for use in calls))
 
 
 def resume(tools: Tools, goal: str, *trail: str) -> str:
     """Check that an earlier trail of calls still holds, then follow it on until it calls the goal."""
     owner, chain = trail[0].partition(".")[0], [trail[0]]
     while f".{goal}(" not in (source := tools.source(chain[-1])):
-        called = re.findall(r"response = self\.(\w+)\(", source)[0]
+        called = re.findall(r"(?:response =|return) (?:await )?self\.(\w+)\(", source)[0]
         chain.append(f"{owner}.{called}")
     state = "still holds" if chain[: len(trail)] == list(trail) else "has changed"
     return f"The trail {state}: {' -> '.join([*chain, goal])}."
 
 
 _PLANS: dict[str, Callable[..., str]] = {
-    plan.__name__: plan for plan in (triage, prove, inspect, prepare, resume)
+    plan.__name__: plan for plan in (triage, grounds, prove, once, inspect, users, prepare, resume)
 }
 
 

@@ -20,10 +20,11 @@ def command(
     """
     from spanbench_analyzer.engine.cache.cluster import workers
     from spanbench_analyzer.engine.replay import replay
+    from spanbench_core.settings import load_settings
     from spanbench_core.store import find_store
 
     target = find_store(store)
     with workers(scheduler, target) as mapper:
-        history = replay(target, mapper=mapper)
+        history = replay(target, mapper=mapper, tool_kinds=load_settings().tool_kinds)
     runs = history.sql("SELECT count(*) AS count FROM runs")[0]["count"]
     print(f"The cache is up to date: {runs:,} runs, {history.skipped_lines:,} skipped lines.")

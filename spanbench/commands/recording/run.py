@@ -1,5 +1,6 @@
 """spanbench run"""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -7,6 +8,7 @@ from typer.core import TyperCommand
 
 from spanbench.commands import _options as shared
 from spanbench.commands._analysis import open_replay
+from spanbench.commands._verdict import JunitOption, MarkdownOption, RequireOption, conclude
 
 
 class _WithCommand(TyperCommand):
@@ -32,7 +34,25 @@ def command(
     mode: Annotated[
         list[str] | None, typer.Option(help="Repeatable. Default: every mode, or manual with a command.")
     ] = None,
-    repeat: Annotated[int, typer.Option(min=1, help="Runs of each scenario and mode.")] = 1,
+    repeat: Annotated[
+        int | None,
+        typer.Option(min=1, help="Runs of each scenario and mode. Default: 1, or 5 a side with --base."),
+    ] = None,
+    base: Annotated[
+        str | None,
+        typer.Option(
+            metavar="REF", help="Run this git ref and the working tree in turn, and judge the patch."
+        ),
+    ] = None,
+    copy: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="With --base: what git ignores and each side needs. Repeatable."),
+    ] = None,
+    require_improvement: RequireOption = False,
+    markdown: MarkdownOption = None,
+    junit: JunitOption = None,
+    as_json: shared.JsonOption = False,
+    task: shared.TaskOption = None,
     seed: Annotated[int, typer.Option(help="Decides the order of the runs.")] = 0,
     timeout: Annotated[
         float | None,
@@ -57,20 +77,40 @@ def command(
     \b
     Example: spanbench run triage.toml --mode manual -- python agent.py
              spanbench run scenarios/ --repeat 5
+             spanbench run scenarios/ --base main
     """
     from spanbench_collector.drivers.experiments.experiment import run_in_foreground, run_in_turn
     from spanbench_collector.drivers.experiments.schedule import Experiment, plan_jobs
+    from spanbench_core.errors import InputError
     from spanbench_core.store import check_writable, find_store
 
     given = context.meta["command"]
     limit = 3600 if timeout is None and not given else timeout
-    jobs = plan_jobs(
-        Experiment(
-            scenarios or [], mode or [], given, repeat, seed, limit, label, internal, notes, keep_content
-        )
+    rounds = repeat or (1 if base is None else 5)
+    experiment = Experiment(
+        scenarios or [], mode or [], given, rounds, seed, limit, label, internal, notes, keep_content
     )
-    check_writable(output)
     target = find_store(store)
+    if base is not None:
+        from spanbench.workflows.patch import run_against
+        from spanbench_analyzer.forge.brain import task_folder
+        from spanbench_analyzer.outputs.records import write_records
+
+        place = task_folder(target.brain, task)
+        for path in (output, markdown, junit, target.log / ".probe"):
+            check_writable(path)
+        result = run_against(
+            base, experiment, target, lambda: open_replay(store), copy or [], require_improvement
+        )
+        if output:
+            write_records(open_replay(store), result.options.base.runs + result.options.head.runs, output)
+        conclude(result, place, as_json, markdown, junit)
+    if any([copy, require_improvement, markdown, junit, as_json, task]):
+        raise InputError(
+            "--copy, --require-improvement, --markdown, --junit, --json and --task are for a verdict. Add --base REF."
+        )
+    jobs = plan_jobs(experiment)
+    check_writable(output)
     if given and len(jobs) == 1:
         outcomes = [run_in_foreground(jobs[0], target)]
     else:

@@ -5,7 +5,7 @@ import random
 import polars as pl
 
 from spanbench_analyzer.findings.claims import judge_claim
-from spanbench_analyzer.findings.runs.cells import cells_of
+from spanbench_analyzer.findings.runs.cells import LABELS, LISTS, READINGS, cells_of
 from spanbench_analyzer.findings.savings import compare_modes, pairs_of
 from spanbench_analyzer.metrics import RUN_METRICS
 from support.simulation import experiment
@@ -19,10 +19,11 @@ def claim_of(pairs):
         for tokens in sample
     ]
     runs = pl.DataFrame(rows).with_columns(
-        **dict.fromkeys(("scenario_name", "revision", "internal"), pl.lit(None, pl.String)),
+        **dict.fromkeys(("scenario_name", "revision", *LABELS), pl.lit(None, pl.String)),
         run_id=pl.int_range(pl.len()).cast(pl.String),
-        setup_ms=pl.lit(None, pl.Float64),
-        reasons=pl.lit([], pl.List(pl.String)),
+        **{name: pl.lit(None, pl.Float64) for name in READINGS if name not in RUN_METRICS},
+        **dict.fromkeys(LISTS, pl.lit([], pl.List(pl.String))),
+        start_ns=0,
         is_ok=True,
         quality=2,
     )

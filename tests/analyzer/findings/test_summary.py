@@ -68,7 +68,7 @@ def test_a_public_claim_comes_with_a_sentence_a_payback_and_money(log):
     assert comparison["quote"] == (
         "Over 5 scenarios with at least 5 runs per mode, x_warm used 50.0% fewer tool-result tokens "
         "(characters / 4) than manual (95% interval 39.1% to 58.9%); it used more in none of them, "
-        "and the figures leave out a setup of 250 ms."
+        "and the figures leave out a setup of 250 ms. The calls were chosen by an agent whose model was not recorded."
     )
 
 
@@ -234,22 +234,17 @@ def test_several_at_once_do_no_harm(log, store):
     assert not list(store.root.rglob("*.tmp"))
 
 
-@pytest.mark.parametrize(
-    ("real", "claim", "money"), [(3000, "internal-only", -3), (1500, "public-claim-worthy", 1.5)]
-)
-def test_real_usage_sets_the_price_and_may_not_contradict_a_claim(log, real, claim, money):
+@pytest.mark.parametrize(("real", "said", "money"), [(3000, "50.0% more", -3), (1500, "25.0% fewer", 1.5)])
+def test_real_usage_sets_the_price_and_the_claim_whatever_the_proxy_says(log, real, said, money):
     for scenario in "abc":
         for _ in range(5):
             log.add_run(scenario, tokens=1000, input_tokens=2000)
             log.add_run(scenario, "x", tokens=100, input_tokens=real)
     comparison = only_comparison("--price-per-million-tokens", "3")
-    assert pick(comparison, "claim", "money_saved_per_1000_runs", "money_metric") == (
-        claim,
-        money,
-        "input_tokens",
-    )
-    said = comparison["quote"] or comparison["claim_reasons"][0]
-    assert ("were 25.0% fewer" if real < 2000 else "went up 50.0%") in said
+    assert pick(comparison, "claim", "headline") == ("public-claim-worthy", "input_tokens")
+    assert pick(comparison, "money_saved_per_1000_runs", "money_metric") == (money, "input_tokens")
+    assert f"{said} real input tokens" in comparison["quote"]
+    assert ("disagree" in comparison["quote"]) == (real > 2000)
 
 
 def test_runs_without_an_answer_key_are_told_to_get_one_first(log):

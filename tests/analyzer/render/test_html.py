@@ -172,7 +172,7 @@ def test_the_headline_says_what_the_summary_says(log, store):
     low, high = comparison["time_to_first_good_answer_ms"]["ci95"]
     assert re.search(rf"50.0% less 20 → 10 [^→]+ Saved, 95% interval: {low:.1f}% to {high:.1f}%", shown)
     assert "no change 2,004 → 2,004 · could be chance" in shown
-    assert "Fewer tool-result tokens in 1 scenario, more in 1." in shown
+    assert "By token proxy, less in 1 scenario, more in 1." in shown
     assert "Claim: internal-only" in shown and comparison["claim_reasons"][0] in shown
     assert "The newest HTTP check of 1 page is a REGRESSION" in shown
 

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 import spanbench_sql
+from spanbench_core.settings import ToolKinds
 from spanbench_core.store import replace_file
 
 Stamp = tuple[int, int, int]  # Size, and the times of the last write and the last change of any kind.
@@ -84,6 +85,7 @@ class Manifest(Struct):
     files: dict[str, Stamp] = {}
     segments: list[Segment] = []
     parts: list[Part] = []
+    tool_kinds: ToolKinds = []  # The rules that the parts were derived by.
 
     def cache_files(self) -> list[CacheFile]:
         parsed = [segment.parquet for segment in self.segments if segment.parquet]

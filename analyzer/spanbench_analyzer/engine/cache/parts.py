@@ -6,7 +6,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from spanbench_analyzer.engine.database import literal, log_spans, parquet, task_database, text_rows
+from spanbench_analyzer.engine.database import (
+    kinds_macro,
+    literal,
+    log_spans,
+    parquet,
+    task_database,
+    text_rows,
+)
+from spanbench_core.settings import ToolKinds
 from spanbench_sql import LOG, View, views
 from .manifest import CacheFile, Part
 
@@ -14,6 +22,8 @@ from .manifest import CacheFile, Part
 CACHED_VIEWS = (
     "_evidence",
     "tool_usage",
+    "tool_schemas",
+    "_schema_sources",
     "file_reads",
     "_largest_results",
     "runs",
@@ -48,12 +58,12 @@ def plan_parts(run_ids: set[str], segments: Iterable[tuple[Path, dict[str, int]]
     return shards
 
 
-def derive_part(shard: Shard, folder: Path, condition: str = "true") -> Part:
+def derive_part(shard: Shard, folder: Path, tool_kinds: ToolKinds, condition: str = "true") -> Part:
     """Runs on a thread, or on a worker of a cluster."""
     name, tables = os.urandom(8).hex(), {}
     with task_database() as database:
         own = log_spans(sorted(shard.segments), f"run_id IN {text_rows(shard.run_ids)} AND ({condition})")
-        database.execute(f"CREATE TEMP VIEW {LOG} AS {own}")
+        database.execute(f"{kinds_macro(tool_kinds, 'TEMP')}; CREATE TEMP VIEW {LOG} AS {own}")
         for view in part_views():
             if view.name in CACHED_VIEWS:
                 path = folder / f"{name}-{view.name}.parquet"

@@ -18,6 +18,7 @@ import duckdb
 import msgspec
 from filelock import FileLock
 
+from spanbench_core.settings import ToolKinds
 from spanbench_core.store import Store
 from . import parts, segments
 from .manifest import CacheFile, Manifest, Part, Piece, Segment, Stamp, checksum, stamp_of
@@ -49,7 +50,8 @@ def on_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any
         pool.shutdown(cancel_futures=True)
 
 
-def refresh(store: Store, only_http: bool = False, mapper: Mapper = on_threads) -> Cache:
+def refresh(store: Store, only_http: bool, mapper: Mapper, tool_kinds: ToolKinds | None) -> Cache:
+    """Without `tool_kinds`, the cache keeps those that it has."""
     folder = store.cache / ("http" if only_http else "all")
     if not store.log.exists():
         return Cache(folder, Manifest(""))
@@ -59,23 +61,27 @@ def refresh(store: Store, only_http: bool = False, mapper: Mapper = on_threads) 
         with FileLock(folder / "lock"):
             old = Manifest.load(folder)
             before = msgspec.json.encode(old)
-            cache = _updated(Cache(folder, old), store, only_http, mapper)
+            cache = _updated(Cache(folder, old), store, only_http, mapper, tool_kinds)
             if msgspec.json.encode(cache.manifest) != before:
                 cache.manifest.save(folder)
                 _sweep(cache, old)
             return cache
     except (OSError, duckdb.IOException):
         # The store is read-only or full. What its cache holds is still used, and the rest is made aside.
-        return _updated(_set_aside(Cache(folder, Manifest.load(folder))), store, only_http, on_threads)
+        return _updated(
+            _set_aside(Cache(folder, Manifest.load(folder))), store, only_http, on_threads, tool_kinds
+        )
 
 
-def with_parts_from(cache: Cache, condition: str) -> Cache:
+def with_parts_from(cache: Cache, condition: str, tool_kinds: ToolKinds) -> Cache:
     """A temporary cache whose parts are derived anew, from the spans that meet a condition."""
     aside = _set_aside(cache)
     held = _spans_held(aside, aside.manifest.segments)
     shards = parts.plan_parts({run_id for _, runs in held for run_id in runs}, held)
-    derive = functools.partial(parts.derive_part, folder=aside.folder, condition=condition)
-    aside.manifest.parts = on_threads(derive, shards)
+    derive = functools.partial(
+        parts.derive_part, folder=aside.folder, tool_kinds=tool_kinds, condition=condition
+    )
+    aside.manifest.parts, aside.manifest.tool_kinds = on_threads(derive, shards), tool_kinds
     return aside
 
 
@@ -93,34 +99,41 @@ def _spans_held(cache: Cache, segments: list[Segment]) -> list[tuple[Path, dict[
     return [(cache.path(segment.parquet), segment.run_spans) for segment in segments if segment.parquet]
 
 
-def _updated(cache: Cache, store: Store, only_http: bool, mapper: Mapper) -> Cache:
+def _updated(
+    cache: Cache, store: Store, only_http: bool, mapper: Mapper, tool_kinds: ToolKinds | None
+) -> Cache:
     old, files = cache.manifest, _stamps(store)
     kept = [segment for segment in old.segments if _still_holds(segment, cache, store.log, files)]
     kept = _unless_many(kept, lambda segment: segment.size < segments.SEGMENT_BYTES // 8)
     parse = functools.partial(segments.parse_segment, log=store.log, folder=cache.folder, only_http=only_http)
     parsed: list[Segment] = mapper(parse, segments.plan_segments(store.log, _unread(files, kept)))
-    manifest = Manifest(old.version, files, kept + parsed)
+    manifest = Manifest(
+        old.version, files, kept + parsed, [], old.tool_kinds if tool_kinds is None else tool_kinds
+    )
     if not only_http:
         unchanged = set(map(id, kept))
         changed = [segment for segment in old.segments + parsed if id(segment) not in unchanged]
         touched = {run_id for segment in changed for run_id in segment.run_spans}
-        manifest.parts = _updated_parts(cache, manifest.segments, touched, mapper)
+        manifest.parts = _updated_parts(cache, manifest, touched, mapper)
     return Cache(cache.folder, manifest)
 
 
-def _updated_parts(cache: Cache, current: list[Segment], touched: set[str], mapper: Mapper) -> list[Part]:
+def _updated_parts(cache: Cache, current: Manifest, touched: set[str], mapper: Mapper) -> list[Part]:
     kept = [
         part
         for part in cache.manifest.parts
+        if current.tool_kinds == cache.manifest.tool_kinds
         if touched.isdisjoint(part.run_ids) and all(_is_intact(cache, file) for file in part.tables.values())
     ]
     kept = _unless_many(kept, lambda part: part.span_count < parts.PART_SPANS // 8)
-    held = _spans_held(cache, current)
+    held = _spans_held(cache, current.segments)
     missing = set().union(*(runs for _, runs in held)).difference(*(part.run_ids for part in kept))
     # A run that just changed may well change again, so it is parted from many that did not.
     groups = [missing - touched, missing & touched] if len(missing - touched) > 100 else [missing]
     shards = [shard for group in groups for shard in parts.plan_parts(group, held)]
-    return kept + mapper(functools.partial(parts.derive_part, folder=cache.folder), shards)
+    return kept + mapper(
+        functools.partial(parts.derive_part, folder=cache.folder, tool_kinds=current.tool_kinds), shards
+    )
 
 
 def _unless_many(items: list[T], is_small: Callable[[T], bool]) -> list[T]:

@@ -1,6 +1,7 @@
 """A cell is one scenario in one mode: its runs, gathered for comparing."""
 
 from dataclasses import dataclass
+from statistics import fmean, median
 from typing import TYPE_CHECKING, get_args
 
 from spanbench_analyzer.engine.replay import Replay
@@ -11,6 +12,24 @@ if TYPE_CHECKING:  # Polars takes a while to load, so it is imported where a tab
     from polars import DataFrame
 
 QUALITIES: tuple[str, ...] = get_args(Quality)
+CACHED_PRICE = (
+    0.1  # Of a token that is read from a provider's cache, against one that is sent for the first time.
+)
+
+_FIRST_SENT = "(tool_schema_chars + instruction_chars + chars_surfaced) / 4"
+# What else is read of each ok run.
+READINGS = {
+    name: name for name in (*RUN_METRICS, "tool_calls", "tool_errors", "empty_results", "evidence_pct")
+} | {
+    "fixed_chars": "tool_schema_chars + coalesce(instruction_chars, 0)",
+    "cached_context_proxy": f"{_FIRST_SENT} + (context_proxy - {_FIRST_SENT}) * {CACHED_PRICE}",
+    "cached_input_tokens": f"input_tokens - cached_tokens * {1 - CACHED_PRICE}",
+}
+OWN_RUNS = (
+    "(FROM runs WHERE NOT is_base)"  # A base is an older revision that ran today, so it is in no history.
+)
+LABELS = ("driver", "plan_digest", "problem")
+LISTS = ("servers", "models")
 
 
 @dataclass(frozen=True)
@@ -26,7 +45,22 @@ class Cell:
     internal: list[str]
     setup_ms: float | None  # The median.
     qualities: list[int]  # Of the ok runs that have one, as sorted places in QUALITIES.
-    readings: dict[str, list[float | None]]  # Each metric in each ok run.
+    readings: dict[str, list[float | None]]  # Each of READINGS in each ok run.
+    labels: dict[str, list[str]]  # The distinct values of each of LABELS and LISTS.
+    starts_ns: list[int]
+
+    @property
+    def is_plan(self) -> bool:
+        return self.labels["driver"] == ["plan"]
+
+    def known(self, name: str) -> list[float]:
+        return [value for value in self.readings[name] if value is not None]
+
+    def median(self, name: str) -> float | None:
+        return median(known) if (known := self.known(name)) else None
+
+    def mean(self, name: str) -> float | None:
+        return fmean(known) if (known := self.known(name)) else None
 
     @property
     def run_count(self) -> int:
@@ -49,7 +83,7 @@ def run_table(replay: Replay, view: str = "runs") -> "DataFrame":
         SELECT run_id, scenario_id, mode, scenario_name, revision, internal, setup_ms, status = 'ok' AS is_ok,
             epoch_ns(started_at) AS start_ns, coalesce(reasons, []) AS reasons,
             list_position({list(QUALITIES)}, answer_quality) - 1 AS quality,
-            {", ".join(f"{name}::DOUBLE AS {name}" for name in RUN_METRICS)}
+            {", ".join((*LABELS, *LISTS))}, {", ".join(f"({sql})::DOUBLE AS {name}" for name, sql in READINGS.items())}
         FROM {view} LEFT JOIN (
             SELECT run_id, list({{'text': text, 'code': code}}) AS reasons
             FROM _run_notes WHERE is_reason AND code <> 'internal' GROUP BY run_id
@@ -68,8 +102,11 @@ def cells_of(runs: "DataFrame") -> Cells:
         pl.col("scenario_name", "revision").drop_nulls().last(),
         pl.col("internal").drop_nulls().unique().sort(),
         pl.col("setup_ms").filter(ok).median(),
-        pl.col(*RUN_METRICS).filter(ok),
+        pl.col(*READINGS).filter(ok),
+        pl.col(*LABELS).drop_nulls().unique().sort(),
+        pl.col(*LISTS).explode().drop_nulls().unique().sort(),
         pl.col("reasons").filter(ok).explode().drop_nulls().unique(),
+        starts_ns=pl.col("start_ns").drop_nulls(),
         ok_run_ids=pl.col("run_id").filter(ok),
         failed_run_ids=pl.col("run_id").filter(~ok),
         worthy_count=(pl.col("reasons").list.len() == 0).sum(),
@@ -77,8 +114,10 @@ def cells_of(runs: "DataFrame") -> Cells:
     )
     cells = {}
     for row in gathered.sort("scenario_id", "mode").iter_rows(named=True):
-        readings = {name: row.pop(name) for name in RUN_METRICS}
-        cells[row["scenario_id"], row["mode"]] = Cell(**row, readings=readings)
+        readings, labels = (
+            {name: row.pop(name) for name in names} for names in (READINGS, (*LABELS, *LISTS))
+        )
+        cells[row["scenario_id"], row["mode"]] = Cell(**row, readings=readings, labels=labels)
     return cells
 
 

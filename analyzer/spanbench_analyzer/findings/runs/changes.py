@@ -20,7 +20,10 @@ class Change(Struct):
     delta_pct: float | None
     verdict: Verdict
     note: Note | None = None
-    out_of: tuple[int, int] | None = None  # Each side's runs, where `base` and `head` count some of them.
+    out_of: tuple[int, int] | None = (
+        None  # Each side's runs or calls, where `base` and `head` count some of them.
+    )
+    tool_name: str | None = None  # Whose calls.
 
 
 def changes_between(
@@ -49,6 +52,8 @@ def _failures(base: Cell, head: Cell) -> Change:
     note = Note("more_failures") if after > before else None
     if before == after == 1:
         verdict, note = "ERROR", Note("all_failed")
+    if note and head.labels["problem"]:
+        note = Note("because", note=note, problem=head.labels["problem"][0])
     return Change(head.scenario_id, head.mode, "failed_runs", *counts, None, verdict, note, totals)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.replay import Replay, Row
-from spanbench_analyzer.findings.savings import is_warm
+from spanbench_core.settings.modes import is_warm
 from .spread import Modes
 
 _MODES = 6

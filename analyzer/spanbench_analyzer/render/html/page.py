@@ -13,6 +13,7 @@ from spanbench_analyzer.render import context as usage
 from spanbench_analyzer.render import figures
 from spanbench_analyzer.render import summary as wording
 from spanbench_analyzer.render.http.checks import http_blocks
+from spanbench_analyzer.render.ranking import ranking_blocks, server_blocks
 from spanbench_core.errors import printable
 from .charts import Chart, Scale
 from .http import page_cards
@@ -41,9 +42,12 @@ def to_html(
     entries = room.first(summary.http, _ROWS, "Pages in the HTTP table", "in order of name")
     # Bars are per run and on one scale, so that modes with more runs do not look costlier.
     scale = Scale(tool.chars_per_run or 0 for context in contexts for tool in context.tools)
+    overview = [ranking_blocks(summary.ranking)] if summary.ranking else []
+    overview += [server_blocks(summary.servers[:_ROWS])] if summary.servers else []
     template = _environment().get_template("page.html")
     return template.render(
         summary=summary,
+        overview=overview,
         savings=[savings_of(comparison, room) for comparison in comparisons],
         spreads=spreads_of(scenarios, summary.outliers, room),
         timelines=timelines_of(courses, summary.run_count, room),

@@ -26,29 +26,30 @@ class Figure(NamedTuple):
 class Savings(NamedTuple):
     comparison: Comparison
     totals: list[Figure]
-    tally: dict[str, int]  # Scenarios by the tone of their token saving.
+    tally: dict[str, int]  # Scenarios by the tone of their headline.
     rows: list[tuple[ScenarioResult, list[Figure]]]
 
 
 def savings_of(comparison: Comparison, room: Room) -> Savings:
     scale = Scale([-_EDGE, _EDGE])
-    tones = [_tone(result.token_proxy) for result in comparison.scenarios]
+    headline = comparison.headline
+    tones = [_tone(getattr(result, headline)) for result in comparison.scenarios]
     # Losses first, and one from a baseline of 0, which has no percentage, before all others.
     ranked = sorted(
         comparison.scenarios,
-        key=lambda s: (_tone(s.token_proxy) != "loss" or s.savings_pct is not None, s.savings_pct or 0),
+        key=lambda s: (
+            _tone(own := getattr(s, headline)) != "loss" or own.savings_pct is not None,
+            own.savings_pct or 0,
+        ),
     )
     half = room.limit(_SCENARIOS // 2)
     shown = ranked if len(ranked) <= 2 * half else ranked[:half] + ranked[-half:]
     room.note(len(shown), len(ranked), f"Savings by scenario in {comparison.mode}", "the worst and the best")
-    known = [metric for metric in SAVING_METRICS if getattr(comparison, metric).scenario_count]
+    metrics = sorted(SAVING_METRICS, key=lambda name: name != headline)
+    known = [metric for metric in metrics if getattr(comparison, metric).scenario_count]
     return Savings(
         comparison,
-        [
-            _total(name, getattr(comparison, name))
-            for name in SAVING_METRICS
-            if name in (*known, "token_proxy")
-        ],
+        [_total(name, getattr(comparison, name)) for name in metrics if name in (*known, "token_proxy")],
         {tone: tones.count(tone) for tone in ("win", "loss", "even", "unknown")},
         [(s, [_bar(name, getattr(s, name), scale) for name in known]) for s in shown],
     )

@@ -1,9 +1,11 @@
 """Runs jobs, and says on stderr what each one captured."""
 
+import contextlib
 import sys
 from collections.abc import Sequence
 
 from spanbench_collector.children.processes import ending_politely
+from spanbench_collector.runs.identity import Run
 from spanbench_core.errors import printable, remark
 from spanbench_core.store import Store
 from .job import Job, Outcome, run_job
@@ -39,22 +41,41 @@ def run_in_turn(jobs: Sequence[Job], store: Store) -> list[Outcome]:
         disable=not sys.stderr.isatty(),
     )
     outcomes = []
-    with ending_politely(), progress:
+    said: set[str] = set()
+    with ending_politely(), progress, contextlib.ExitStack() as stack:
+        driver = None
+        if not all(job.mode.command for job in jobs):
+            from .driven import Driver  # The MCP SDK takes a while to load.
+
+            driver = stack.enter_context(Driver(store))
         bar = progress.add_task("", total=len(jobs))
         for job in jobs:
             progress.update(
                 bar, description=printable(f"{job.run.scenario.scenario_id} in {job.run.mode}"), refresh=True
             )
-            outcomes.append(outcome := run_job(job, store, foreground=False))
+            outcome = (
+                driver.run(job) if driver and not job.mode.command else run_job(job, store, foreground=False)
+            )
+            outcomes.append(outcome)
+            for text in (f"{_place(job.run)}: {text}" for text in outcome.remarks):
+                if text not in said:  # Each repeat would say it again.
+                    said.add(text)
+                    remark(text)
             if outcome.problem or not outcome.saw_tools:
                 remark(_report(outcome))
             progress.advance(bar)
     return outcomes
 
 
+def _place(run: Run) -> str:
+    return f"{run.scenario.scenario_id} in {run.mode}{', at the base' * run.is_base}"
+
+
 def _report(outcome: Outcome) -> str:
     run = outcome.run
-    line = f"run {run.run_id} ({run.scenario.scenario_id} in {run.mode})"
+    line = f"run {run.run_id} ({_place(run)})"
+    if outcome.captured is None:
+        return f"{line} failed: {outcome.problem}{'.' * (not str(outcome.problem).endswith(('.', '?')))}"
     if outcome.problem:
         said = f' (its last words: "{outcome.last_stderr}")' if outcome.last_stderr else ""
         line += f" failed: {outcome.problem.rstrip('.')}{said}. It"

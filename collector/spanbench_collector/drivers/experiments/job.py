@@ -11,16 +11,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
 
 from spanbench_collector.children import processes
 from spanbench_collector.children.pump import Pump
+from spanbench_collector.drivers.checkouts import Checkout
 from spanbench_collector.log.files import read_spans
 from spanbench_collector.privacy.masking import mask_command
 from spanbench_collector.routes.wrapper.capture import capture
 from spanbench_collector.runs.identity import Run
 from spanbench_collector.runs.recording import RUN_VARIABLE, Recording
 from spanbench_core import vocabulary as v
+from spanbench_core.settings.modes import Mode
+from spanbench_core.settings.variables import with_variables
 from spanbench_core.store import Store
 
 _MAX_ANSWER_BYTES = 2**24
@@ -29,11 +31,46 @@ _MAX_ANSWER_BYTES = 2**24
 @dataclass(frozen=True)
 class Job:
     run: Run
-    command: Sequence[str]
-    setup: Sequence[str] = ()
-    scenario_dir: Path = field(default_factory=Path.cwd)
+    mode: Mode
+    checkout: Checkout  # Whose files it runs.
+    scenario_dir: Path
     timeout_s: float | None = None
     notes: str | None = None
+    hidden: Sequence[Path] = ()  # The files that hold answer keys.
+
+    @property
+    def folder(self) -> Path:
+        return self.checkout.place(Path.cwd())
+
+    def values(self, scratch: str) -> dict[str, str]:
+        """Each is a {placeholder} and a SPANBENCH_ variable. The answer key is never among them."""
+        return {
+            "question": self.run.scenario.question or "",
+            "repo": self.run.repo or "",
+            "mode": self.run.mode,
+            "scenario_id": self.run.scenario.scenario_id,
+            "scenario_dir": os.fspath(self.scenario_dir),
+            "scratch": scratch,
+            "python": sys.executable,
+        }
+
+    def filled(self, words: Sequence[str], values: Mapping[str, str]) -> list[str]:
+        words = [fill(word, values) for word in words]
+        return (
+            words if self.checkout.root == self.checkout.origin else self.checkout.command(words, Path.cwd())
+        )
+
+    def environment(self, values: Mapping[str, str], with_values: bool = True) -> dict[str, str]:
+        given = (
+            dict(os.environ)
+            if self.checkout.root == self.checkout.origin
+            else self.checkout.environment(Path.cwd())
+        )
+        given |= {f"SPANBENCH_{name.upper()}": text for name, text in values.items() if with_values}
+        given.pop(RUN_VARIABLE, None)  # What a setup command does is no call of the agent's.
+        return given | {
+            name: fill(text, values) for name, text in with_variables(self.mode.env or {}).items()
+        }
 
 
 @dataclass
@@ -43,11 +80,12 @@ class Outcome:
     problem: str | None = None  # Why it failed.
     last_stderr: str = ""
     likely_cause: str = ""  # Why there may be no tool events.
-    captured: dict[str, Counter[str]] = field(default_factory=dict)  # Route, then "tool" or "llm".
+    captured: dict[str, Counter[str]] | None = None  # Of a command: by route, then "tool" or "llm".
+    remarks: list[str] = field(default_factory=list)  # What went wrong without ending it.
 
     @property
     def saw_tools(self) -> bool:
-        return any(counts["tool"] for counts in self.captured.values())
+        return self.captured is None or any(counts["tool"] for counts in self.captured.values())
 
 
 def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
@@ -55,19 +93,19 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
     recording, outcome = Recording(job.run, store), Outcome(job.run)
     answer, end_ns = None, 0
     with tempfile.TemporaryDirectory(prefix="spanbench-", ignore_cleanup_errors=True) as scratch:
-        values = _values(job, scratch)
-        environment = {**os.environ, **{f"SPANBENCH_{name.upper()}": text for name, text in values.items()}}
-        environment.pop(RUN_VARIABLE, None)  # What a setup command does is no call of the agent's.
-        command = _filled(job.command, values)
+        values, setup, command = job.values(scratch), job.mode.setup, job.mode.command or []
+        environment = job.environment(values)
         try:
             with capture(recording, environment) as session:
-                recording.start({v.COMMAND: mask_command(job.command), v.NOTES: job.notes})
-                runner = _Runner(outcome, foreground, job.timeout_s)
-                if job.setup:
-                    _, end_ns = runner.run(_filled(job.setup, values), environment, is_setup=True)
+                recording.start({v.COMMAND: mask_command(command), v.NOTES: job.notes})
+                runner = Runner(outcome, foreground, job.timeout_s, job.folder)
+                if setup:
+                    _, end_ns = runner.run(job.filled(setup, values), environment, is_setup=True)
                     recording.add([job.run.span("setup", recording.start_ns, end_ns, {v.KIND: "setup"})])
                 if not outcome.problem:
-                    answer, end_ns = runner.run(command, session.environment, is_setup=False)
+                    answer, end_ns = runner.run(
+                        job.filled(command, values), session.environment, is_setup=False
+                    )
         except BaseException:
             recording.close()  # With no end in the log, it shows as incomplete.
             raise
@@ -75,6 +113,7 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
     caveats = [*session.caveats, *filter(None, [outcome.problem])]
     attributes = {
         v.EXIT_CODE: outcome.exit_code,
+        v.PROBLEM: outcome.problem,
         v.CAVEATS: caveats or None,
         **job.run.answer_attributes(answer),
     }
@@ -83,29 +122,17 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
     return outcome
 
 
-def _values(job: Job, scratch: str) -> dict[str, str]:
-    """Each is a {placeholder} and a SPANBENCH_ variable. The answer key is never among them."""
-    return {
-        "question": job.run.scenario.question or "",
-        "repo": job.run.repo or "",
-        "mode": job.run.mode,
-        "scenario_id": job.run.scenario.scenario_id,
-        "scenario_dir": os.fspath(job.scenario_dir),
-        "scratch": scratch,
-        "python": sys.executable,
-    }
-
-
-def _filled(command: Sequence[str], values: Mapping[str, str]) -> list[str]:
+def fill(text: str, values: Mapping[str, str]) -> str:
     # In one pass, so that braces in a question stay as they are.
-    return [re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), word) for word in command]
+    return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), text)
 
 
 @dataclass(frozen=True)
-class _Runner:
+class Runner:
     outcome: Outcome
     foreground: bool
     timeout_s: float | None
+    folder: Path
 
     def run(
         self, command: list[str], environment: Mapping[str, str], is_setup: bool
@@ -158,16 +185,10 @@ class _Runner:
         # Files, not pipes, which a process that the agent leaves behind could hold open for ever.
         with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
-            child = processes.start(command, environment, start_new_session=True, **streams)
+            child = processes.start(command, environment, cwd=self.folder, start_new_session=True, **streams)
             in_time, end_ns = processes.wait(child, self.timeout_s), time.time_ns()
-            lines = _tail(stderr, 2000).decode(errors="replace").strip().splitlines()
-            self.outcome.last_stderr = lines[-1] if lines else ""
-            return child, in_time, end_ns, _tail(stdout, _MAX_ANSWER_BYTES)
-
-
-def _tail(file: IO[bytes], size: int) -> bytes:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - size))
-    return file.read()
+            self.outcome.last_stderr = processes.last_line(stderr)
+            return child, in_time, end_ns, processes.tail(stdout, _MAX_ANSWER_BYTES)
 
 
 def _captured(store: Store, run_id: str) -> dict[str, Counter[str]]:

@@ -1,17 +1,25 @@
 """The jobs of an experiment: every mode of every scenario, in rounds, in a seeded order."""
 
+import contextlib
+import json
+import os
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import msgspec
+from msgspec import structs
 
+from spanbench_collector.drivers.checkouts import Checkout
+from spanbench_collector.drivers.probe.urls import parse_url
 from spanbench_collector.log.spans import random_id
 from spanbench_collector.runs.recording import new_run
 from spanbench_core.errors import InputError
 from spanbench_core.fields import mode_name
-from spanbench_scenarios.scenario import Mode, Scenario, find_scenarios
+from spanbench_core.settings import load_settings, read_settings, settings_file
+from spanbench_core.settings.modes import Mode, is_warm
+from spanbench_core.settings.variables import with_variables
+from spanbench_scenarios.scenario import Scenario, find_scenarios, load_scenario
 from .job import Job
 
 
@@ -29,50 +37,152 @@ class Experiment:
     keep_content: bool = False
 
 
-def plan_jobs(experiment: Experiment) -> list[Job]:
-    """A round runs everything once, each scenario's modes next to each other, so drift hits all alike."""
+def plan_jobs(experiment: Experiment, sides: Sequence[Checkout] = ()) -> list[Job]:
+    """A round runs everything once, each scenario's modes and sides next to each other, so drift hits all alike.
+
+    `sides` are a base's worktree and the working tree's. Without them, all runs where we are.
+    """
     if not experiment.scenarios and not experiment.command:
         raise InputError("nothing to run. Give a scenario file or folder, or a command after `--`.")
-    found = find_scenarios(experiment.scenarios or ["adhoc"])
-    groups = [_jobs_of(scenario, path, experiment) for scenario, path in found]
+    found, defaults = find_scenarios(experiment.scenarios or ["adhoc"]), load_settings().modes
+    here = Checkout("here", None, Path.cwd(), Path.cwd())
+    files = [path.absolute() for _, path in found if path]
+    hidden = [side.place(path) for side in (here, *sides) for path in files]
+    groups = [_jobs_of(scenario, path, defaults, experiment, here, hidden) for scenario, path in found]
     planned = {job.run.mode for group in groups for job in group}
     if missing := [mode for mode in map(mode_name, experiment.modes) if mode not in planned]:
         known = ", ".join(sorted({mode for scenario, _ in found for mode in scenario.modes}))
         raise InputError(f'no scenario has a mode "{missing[0]}". They have: {known}.')
-    shuffler, jobs = random.Random(experiment.seed), []
+    if sides:
+        groups = [
+            [_on_side(job, side, side is sides[0], None if experiment.command else path) for side in sides]
+            for group, (_, path) in zip(groups, found, strict=True)
+            for job in group
+        ]
+    shuffler = random.Random(experiment.seed)
+    jobs: list[Job] = []
     for _ in range(experiment.repeat):
         for group in shuffler.sample(groups, len(groups)):
-            jobs += [_with_new_id(job) for job in shuffler.sample(group, len(group))]
+            jobs += map(with_new_id, shuffler.sample(group, len(group)))
     return jobs
 
 
-def _jobs_of(scenario: Scenario, path: Path | None, experiment: Experiment) -> list[Job]:
+def with_new_id(job: Job) -> Job:
+    return replace(job, run=structs.replace(job.run, run_id=random_id()))
+
+
+def _jobs_of(
+    scenario: Scenario,
+    path: Path | None,
+    defaults: dict[str, Mode],
+    experiment: Experiment,
+    here: Checkout,
+    hidden: list[Path],
+) -> list[Job]:
     where = path or f'scenario "{scenario.scenario_id}"'
     asked = list(dict.fromkeys(map(mode_name, experiment.modes)))
+    # A mode that the settings describe in full needs no entry in the scenario, once it is asked for.
+    offered = [*scenario.modes, *(name for name in asked if name in defaults and defaults[name].kinds)]
     if experiment.command:
         names = asked or ["manual"]
-    elif not scenario.modes:
+    elif not offered:
         raise InputError(
-            f"{where}: has no [modes.NAME] with a command. Add one, or give a command after `--`."
+            f"{where}: has no [modes.NAME] with a command, calls or a model. Add one, or give a command after `--`."
         )
     else:
-        names = [name for name in scenario.modes if name in asked or not asked]
+        names = [name for name in dict.fromkeys(offered) if name in asked or not asked]
     if not scenario.repo().is_dir():
         raise InputError(
             f"{where}: repo_path {scenario.repo()} is not a folder. It is relative to where you run."
         )
     jobs = []
     for name in names:
-        mode = scenario.modes.get(name, Mode())
-        if not (command := experiment.command or mode.command):
-            raise InputError(
-                f'{where}: mode "{name}" has no command. Add one, such as command = ["python", "agent.py"].'
-            )
-        run = new_run(scenario, name, experiment.label, experiment.internal, experiment.keep_content)
+        try:
+            mode = _mode_of(scenario, name, defaults)
+            if experiment.command:
+                mode = Mode(list(experiment.command), setup=mode.setup, env=mode.env)
+            mode = _checked(mode, name, scenario, bool(experiment.command))
+        except InputError as error:
+            raise InputError(f'{where}: mode "{name}" {error}') from None
+        run = new_run(
+            _with_key(scenario, mode), name, experiment.label, experiment.internal, experiment.keep_content
+        )
         folder = path.absolute().parent if path else Path.cwd()
-        jobs.append(Job(run, command, mode.setup, folder, experiment.timeout_s, experiment.notes))
+        jobs.append(Job(run, mode, here, folder, experiment.timeout_s, experiment.notes, hidden))
     return jobs
 
 
-def _with_new_id(job: Job) -> Job:
-    return replace(job, run=msgspec.structs.replace(job.run, run_id=random_id()))
+def _mode_of(scenario: Scenario, name: str, defaults: dict[str, Mode]) -> Mode:
+    mode = scenario.modes.get(name, Mode()).over(defaults.get(name))
+    if not mode.calls_from:
+        return mode
+    other = scenario.modes.get(mode_name(mode.calls_from))
+    if not other or not other.calls or other.calls_from:
+        raise InputError(
+            f'takes calls_from "{mode.calls_from}". Name a mode of the scenario that lists its own.'
+        )
+    return structs.replace(mode, calls=[*(mode.calls or ()), *other.calls])
+
+
+def _checked(mode: Mode, name: str, scenario: Scenario, is_typed: bool = False) -> Mode:
+    if not mode.kinds:
+        raise InputError('has no command, calls or model. Add one, such as command = ["python", "agent.py"].')
+    if len(mode.kinds) > 1:
+        raise InputError(f"has both {mode.kinds[0]} and {mode.kinds[1]}. Keep one, or make two modes.")
+    for words in (None if is_typed else mode.command, mode.setup, None if mode.url else mode.server):
+        if words and len(words) == 1 and " " in words[0] and not os.path.exists(words[0]):
+            raise InputError(
+                f"runs through no shell, so list its words: {json.dumps(words[0].split(), ensure_ascii=False)}"
+            )
+    if mode.reuse and not is_warm(name):
+        raise InputError(
+            f'pays for its setup in every run, so it cannot reuse a server. Name it "{name}_warm".'
+        )
+    try:
+        with_variables([mode.env, mode.headers])
+        if mode.url:
+            parse_url(with_variables(mode.url))
+        if mode.model:
+            if not (url := mode.base_url or os.environ.get("OPENAI_BASE_URL")):
+                raise InputError('it has no base_url. Give one, such as "http://localhost:8080/v1".')
+            if not scenario.question:
+                raise InputError("the scenario has no question for the model. Add one.")
+            if mode.api_key_env and not os.environ.get(mode.api_key_env):
+                raise InputError(
+                    "the variable that api_key_env names is not set. It takes a name, not the key."
+                )
+            return structs.replace(mode, base_url=str(parse_url(url)))
+    except InputError as error:
+        raise InputError(f"cannot run: {error}") from None
+    return mode
+
+
+def _with_key(scenario: Scenario, mode: Mode) -> Scenario:
+    """Where a scenario names no evidence, what its plan's calls expect is the evidence."""
+    if scenario.expect.files or scenario.expect.facts or not mode.calls:
+        return scenario
+    facts = list(dict.fromkeys(text for call in mode.calls for text in call.expect))
+    return structs.replace(scenario, expect=structs.replace(scenario.expect, facts=facts))
+
+
+def _on_side(job: Job, side: Checkout, is_base: bool, path: Path | None) -> Job:
+    """A base that has the scenario and mode runs them as its own files say, so that a tool can be renamed."""
+
+    def own(folder: Path) -> Path:
+        return placed if (placed := side.place(folder.resolve())).exists() else folder
+
+    mode, run = job.mode, job.run
+    if is_base and path and (theirs := own(path)) != path:
+        with contextlib.suppress(InputError):
+            scenario, settings = load_scenario(theirs), settings_file(side.place(Path.cwd()))
+            defaults = read_settings(settings).modes if settings else {}
+            mode = _checked(_mode_of(scenario, run.mode, defaults), run.mode, scenario)
+            run = structs.replace(
+                run, scenario=_with_key(structs.replace(scenario, scenario_id=run.scenario.scenario_id), mode)
+            )
+    commit = side.revision if is_base else run.commit
+    label = None if side.revision == commit else side.revision
+    run = structs.replace(
+        run, label=label, commit=commit, is_base=is_base, repo=str(own(Path(run.repo or ".")))
+    )
+    return replace(job, run=run, mode=mode, checkout=side, scenario_dir=own(job.scenario_dir))

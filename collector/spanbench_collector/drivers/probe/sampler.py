@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from spanbench_core.chance import by_chance
 from spanbench_core.settings.http import Rules
 
 BATCH = 10
@@ -121,13 +122,6 @@ def _is_in_doubt(samples: list[Timings], base: Reference, rules: Rules, chance: 
     # The p95 must get past its limit too, which it may not have yet when the count is already beyond chance.
     is_short = slow * 20 <= count and slow * base.count > base_slow * count
     return len(samples) < MIN_TAIL_SAMPLES or is_short or is_open(slow, count, base_slow, base.count)
-
-
-def by_chance(hits: int, count: int, base_hits: int, base_count: int) -> float:
-    """Fisher's exact test, one-sided: how often chance alone would give this side so many of all the hits."""
-    both = hits + base_hits
-    ways = sum(math.comb(count, own) * math.comb(base_count, both - own) for own in range(hits, both + 1))
-    return ways / math.comb(count + base_count, both)
 
 
 def _settled(taken: list[list[Timings]], count: int, precision_pct: float) -> bool:

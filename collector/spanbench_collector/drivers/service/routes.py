@@ -1,7 +1,5 @@
 """Turns a service's settings into requests, and refuses what cannot work before anything is built."""
 
-import os
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,29 +14,14 @@ from spanbench_core.errors import InputError
 from spanbench_core.fields import closest, convert
 from spanbench_core.settings.http import HttpSettings, Rules, changed_rules
 from spanbench_core.settings.service import Call, Route, Service
+from spanbench_core.settings.variables import with_variables
 
 ASSETS = "assets"  # In the place of a route's name.
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _ANY_URL = "http://localhost"
 
 
 def name_of(route: Route) -> str:
     return route.name or f"{route.verb} {shown_url(route.path)}"
-
-
-def with_variables(value: Any) -> Any:
-    """Each ${NAME} in any text of a value becomes that variable of the environment."""
-
-    def look_up(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise InputError(f"the environment has no variable {match[1]}. Set it.")
-        return os.environ[match[1]]
-
-    if isinstance(value, dict):
-        return {key: with_variables(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [with_variables(item) for item in value]
-    return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
 
 
 @dataclass(frozen=True)
@@ -63,12 +46,6 @@ class Definition:
         """Those that only read come first, so that none measures what another has written."""
         ordered = sorted(self.service.routes, key=lambda route: route.verb not in ("GET", "HEAD", "OPTIONS"))
         return {name_of(route): route for route in ordered}
-
-    @property
-    def secrets(self) -> list[str]:
-        """The values of the variables that it names."""
-        names = _VARIABLE.findall(msgspec.json.encode(self.service).decode())
-        return [os.environ[name] for name in names if len(os.environ.get(name, "")) > 3]
 
     def rules(self, route: Route | None = None) -> Rules:
         known_as = (

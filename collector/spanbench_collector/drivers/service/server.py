@@ -23,8 +23,9 @@ from spanbench_collector.log.spans import random_id
 from spanbench_collector.privacy.masking import MASK, mask
 from spanbench_core.reading import decode
 from spanbench_core.settings.service import Call
+from spanbench_core.settings.variables import variables_in, with_variables
 from spanbench_core.vocabulary import http as h
-from .routes import Definition, with_variables
+from .routes import Definition
 from .traces import Traces
 
 _OUTPUT_BYTES = 16_000
@@ -109,7 +110,7 @@ class Side:
             raise Breakdown(problem, self._last_lines(output))
 
     def masked(self, text: str) -> str:
-        for secret in filter(None, [*self.definition.secrets, self.token]):
+        for secret in filter(None, [*variables_in(self.definition.service), self.token]):
             text = text.replace(secret, MASK)
         return mask(text)
 

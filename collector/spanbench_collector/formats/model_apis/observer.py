@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from spanbench_collector.formats.loose import mapping, parsed
+from spanbench_collector.formats.loose import mapping, mappings, parsed
 from spanbench_collector.log.spans import Span
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.privacy.masking import mask
@@ -64,14 +64,15 @@ class WireObserver:
         self._failed_requests: Counter[int] = Counter()
         self._unflagged: dict[str, bool] = {}  # By tool: whether a result was worded as a failure.
         self._agent_flags_errors = False
+        self._offers: set[int] = set()
         self._caveats: dict[str, None] = {}
 
     def request(self, exchange: Exchange, body: bytes) -> list[Span]:
-        """The tool calls whose results this request is the first to carry."""
+        """The tool calls whose results this request is the first to carry, and any new offer of tools."""
         api = format_of(exchange.url)
         if not body:
             self._caveats["a request that may have gone to a model was streamed, and was not read"] = None
-        history = api and api.read_request(mapping(parsed(body)))
+        history = api and api.read_request(given := mapping(parsed(body)))
         if not api or not history or exchange.id in self._in_flight:
             return []
         request = _Request(api, conversation_of(history), hash((exchange.process, body)))
@@ -80,7 +81,12 @@ class WireObserver:
             self._failed_requests[request.fingerprint] -= 1
             return []
         origin = Origin(exchange.process, request.conversation, exchange.start_ns)
-        return [self._tool_span(pair) for pair in self._pairing.answered(history, origin)]
+        spans = [self._tool_span(pair) for pair in self._pairing.answered(history, origin)]
+        tools = mappings(given.get("tools") or given.get("functions"))
+        if tools and (offer := hash(str(tools))) not in self._offers:
+            self._offers.add(offer)
+            spans.append(self._run.schemas_span("wire", tools, exchange.start_ns, _ROUTE))
+        return spans
 
     def response(self, exchange: Exchange, body: bytes) -> list[Span]:
         """An HTTP span, and a model call if a model answered."""

@@ -97,6 +97,9 @@ def _spans(record: _Record, place: str, options: ImportOptions) -> list[Span]:
         **extra_attributes(record.extra),
         **{v.STATED + name: getattr(record, name, None) for name in v.STATED_FIELDS},
         v.STATED + "claim": claim,
+        # Not fields of _Record, whose content is the id of a record that has none.
+        v.STATED + "instruction_chars": record.extra.get("instruction_chars"),
+        v.DRIVER: record.extra.get("driver") if record.extra.get("driver") in ("plan", "model") else None,
         v.SOURCE: NAME,
         v.TIMING: v.timing(start_ns is not None, False),
         v.ANSWER_QUALITY: record.answer_quality,

@@ -1,20 +1,21 @@
 """Pairs MCP requests with their replies, and makes a span of each tool call and tool list."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from spanbench_collector.formats.loose import mapping, mappings
-from spanbench_collector.log.spans import Span
-from spanbench_collector.measure.results import result_text
+from spanbench_collector.formats.loose import Json, mapping, mappings
+from spanbench_collector.log.spans import Attributes, Span
+from spanbench_collector.measure.results import mcp_text
 from spanbench_collector.measure.tools import ToolCall
-from spanbench_collector.runs.identity import Run
+from spanbench_collector.runs.identity import Run, server_attributes
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError
 from spanbench_core.reading import decode, parse_json
 
-_WATCHED = ("tools/call", "tools/list", "tasks/result", "tasks/get", "tasks/cancel")
+_GREETINGS = ("initialize", "server/discover")  # Before the revision of 2026-07-28, and since.
+_SERVER_INFO = "io.modelcontextprotocol/serverInfo"
+_WATCHED = (*_GREETINGS, "tools/call", "tools/list", "tasks/result", "tasks/get", "tasks/cancel")
 _CANCELLED = "an MCP call was cancelled"
 
 
@@ -57,7 +58,14 @@ class Observer:
                 continue
             result, error = mapping(message.get("result")), message.get("error")
             if request.method == "tools/list":
-                yield from self._list_span(request, now_ns, result.get("tools"))
+                if isinstance(result.get("tools"), list):
+                    yield self._schemas_span(now_ns, mappings(result["tools"]), {})
+            elif request.method in _GREETINGS:
+                about = result.get("serverInfo") or mapping(result.get("_meta")).get(_SERVER_INFO)
+                if result:
+                    yield self._schemas_span(
+                        now_ns, None, server_attributes(mapping(about), result.get("instructions"))
+                    )
             elif request.method == "tools/call":
                 yield from self._reply_span(self._first_round(request), now_ns, result, error)
             elif request.method == "tasks/result":
@@ -98,10 +106,8 @@ class Observer:
             call.stopped = now_ns, "an MCP call asked for input that it was never sent"
             self._needing_input.append(call)
         else:
-            # A result may have any other field, and none of those is for the model.
-            handed = {key: result[key] for key in ("content", "structuredContent") if key in result}
-            text = result_text({"content": [], **handed} if handed else result)
-            yield self._call_span(call, now_ns, text, result.get("isError") is True)
+            text, caveat = mcp_text(result)
+            yield self._call_span(call, now_ns, text, result.get("isError") is True, caveat)
 
     def _task_state(self, task_id: object, now_ns: int, state: dict[str, Any]) -> Iterator[Span]:
         """Since the revision of 2026-07-28 a task's state holds its result; before, that is asked for."""
@@ -124,16 +130,8 @@ class Observer:
         attributes = {v.ROUTE: "proxy", "mcp.method.name": "tools/call", v.CAVEATS: caveat and [caveat]}
         return self._run.tool_span(call, request.start_ns, end_ns, attributes)
 
-    def _list_span(self, request: _Request, end_ns: int, tools: object) -> Iterator[Span]:
-        if isinstance(tools, list):
-            attributes = {
-                v.KIND: "tool_schemas",
-                v.SCHEMA_CHARS: len(json.dumps(tools, ensure_ascii=False, separators=(",", ":"))),
-                # By its first tool, since a page's cursor may differ each time it is listed.
-                v.SCHEMA_SOURCE: f"{self._server} {mapping(tools[0]).get('name') if tools else ''}",
-                "mcp.method.name": "tools/list",
-            }
-            yield self._run.span("tools/list", request.start_ns, end_ns, attributes)
+    def _schemas_span(self, now_ns: int, tools: list[Json] | None, attributes: Attributes) -> Span:
+        return self._run.schemas_span(self._server, tools, now_ns, {v.ROUTE: "proxy", **attributes})
 
 
 def _messages(data: bytes) -> list[dict[str, Any]]:

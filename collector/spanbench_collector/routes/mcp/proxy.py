@@ -53,10 +53,21 @@ def _recording(
             joined = join_run(find_store(environment.get(STORE_VARIABLE) or store), run_id)
             now_ns = time.time_ns()
             caveats = {v.CAVEATS: ["the times include starting the MCP server and its proxy"]}
-            joined.add([joined.run.span("proxy started", now_ns, now_ns, caveats)])
+            joined.add(
+                [
+                    joined.run.span(
+                        "proxy started", now_ns, now_ns, {**caveats, v.SERVER: mask_command(command)}
+                    )
+                ]
+            )
             return joined
     recording = Recording(own_run(), find_store(store))
-    recording.start({v.COMMAND: mask_command(command), v.CAVEATS: ["only this MCP server's calls were seen"]})
+    recording.start(
+        {
+            **dict.fromkeys((v.COMMAND, v.SERVER), mask_command(command)),
+            v.CAVEATS: ["only this MCP server's calls were seen"],
+        }
+    )
     return recording
 
 

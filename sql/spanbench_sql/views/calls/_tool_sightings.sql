@@ -14,12 +14,17 @@ SELECT
     try_cast(attribute(keys, texts, 'spanbench.position') AS BIGINT) AS position,
     coalesce(attribute(keys, texts, 'gen_ai.tool.name'), name, 'tool') AS tool_name,
     coalesce(attribute(keys, texts, 'spanbench.tool.kind'), 'other') AS kind,
+    attribute(keys, texts, 'spanbench.tool.action') AS action,
     attribute(keys, texts, 'spanbench.tool.target') AS target,
     whole_count(attribute(keys, texts, 'spanbench.tool.payload_chars')) AS payload_chars,
     attribute(keys, texts, 'spanbench.tool.files_unknown') IS DISTINCT FROM 'true' AS files_are_known,
     attribute(keys, texts, 'spanbench.tool.opened_files') AS opened_files,
     attribute(keys, texts, 'spanbench.tool.surfaced_files') AS surfaced_files,
     attribute(keys, texts, 'spanbench.tool.facts_found') AS facts_found,
+    payload_chars = 0 OR attribute(keys, texts, 'spanbench.tool.is_empty') IS NOT NULL AS is_empty,
+    CASE WHEN attribute(keys, texts, 'spanbench.tool.expected') IS NOT NULL
+        THEN coalesce(attribute(keys, texts, 'spanbench.tool.missed'), '[]')
+    END AS missed,
     attribute(keys, texts, 'spanbench.tool.is_setup') = 'true' AS is_setup
 FROM _spans
 WHERE _spans.kind = 'tool' AND run_id IS NOT NULL;

@@ -6,6 +6,9 @@ SELECT
     tool_name,                                    -- The tool.
     count(*) AS call_count,                       -- Calls, failures included.
     count(*) FILTER (is_error) AS error_count,    -- Calls that failed.
+    count(*) FILTER (is_empty) AS empty_count,    -- Calls that returned nothing.
+    count(missed) AS checked_count,               -- Calls of which a plan expected something.
+    count(*) FILTER (len(missed) > 0) AS missed_count,  -- Those whose result lacked it.
     total(payload_chars) AS chars,                -- What it handed the model; null if any call's size is unknown.
     total(if(is_error, payload_chars, 0)) AS error_chars,  -- The part of that which failed calls returned.
     total(if(elapsed_ms IS NULL, NULL, end_ns - start_ns)) / 1e6 AS busy_ms  -- Parallel calls can push this past wall time.

@@ -3,5 +3,5 @@
 CREATE VIEW _current_runs AS
 SELECT * FROM runs
 QUALIFY revision IS NOT DISTINCT FROM first_value(revision) OVER (
-    PARTITION BY scenario_id, mode ORDER BY started_at DESC NULLS LAST, run_id
+    PARTITION BY scenario_id, mode ORDER BY is_base, started_at DESC NULLS LAST, run_id
 );

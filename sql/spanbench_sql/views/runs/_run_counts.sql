@@ -6,6 +6,8 @@ WITH calls AS (
         run_id,
         count(*) FILTER (is_counted) AS tool_calls,
         count(*) FILTER (is_counted AND is_error) AS tool_errors,
+        count(*) FILTER (is_counted AND is_empty) AS empty_results,
+        avg((len(missed) = 0)::INTEGER) FILTER (is_counted) AS met_share,
         count(*) FILTER (is_counted AND kind = 'search') AS searches,
         count(*) FILTER (is_counted AND payload_chars IS NULL) AS unsized,
         count(*) FILTER (is_counted AND NOT is_error AND opened_files IS NULL) AS unlisted,
@@ -32,6 +34,7 @@ WITH calls AS (
     SELECT
         run_id,
         count(*) FILTER (is_counted) AS llm_calls,
+        list_sort(list(DISTINCT model) FILTER (model IS NOT NULL)) AS models,
         total(if(is_counted, input_tokens, 0)) AS input_tokens,
         -- Many instrumentations leave a zero out, so a call with usage and no cache figure read nothing,
         -- provided that some call of the run has the figure.
@@ -50,9 +53,10 @@ WITH calls AS (
     FROM _run_headers LEFT JOIN calls USING (run_id)
 )
 SELECT
-    run_id, unsized, unlisted, merged, has_unmatched, llm_calls, input_tokens, cached_tokens, output_tokens,
+    run_id, unsized, unlisted, merged, has_unmatched, met_share, models, llm_calls, input_tokens, cached_tokens, output_tokens,
     coalesce(tool_calls, zero) AS tool_calls,
     coalesce(tool_errors, zero) AS tool_errors,
+    if(unsized > 0, NULL, coalesce(empty_results, zero)) AS empty_results,
     coalesce(searches, zero) AS search_iterations,
     if(unsized > 0, NULL, coalesce(chars, zero)) AS chars_surfaced,
     zero_files + coalesce(opened.files, 0) AS files_opened,

@@ -1,5 +1,5 @@
 -- One row per run: all that its record is made from. Each reason against a claim, and each caveat, is a note.
--- Reads: _spans, _run_headers, marks, _run_times, _run_counts
+-- Reads: _spans, _run_headers, marks, _run_times, _run_counts, _run_offers
 CREATE VIEW _run_facts AS
 WITH marked AS (
     SELECT
@@ -14,13 +14,6 @@ WITH marked AS (
     FROM _spans
     WHERE attribute(keys, texts, 'spanbench.caveats') IS NOT NULL
     GROUP BY run_id
-), schema_pages AS (
-    SELECT run_id, max(whole_count(attribute(keys, texts, 'spanbench.schemas.chars'))) AS chars
-    FROM _spans
-    WHERE kind = 'tool_schemas'
-    GROUP BY run_id, attribute(keys, texts, 'spanbench.schemas.source')
-), schemas AS (
-    SELECT run_id, total(chars) AS schema_chars FROM schema_pages GROUP BY run_id
 ), figures AS (
     SELECT
         *,
@@ -29,8 +22,12 @@ WITH marked AS (
         attributes['spanbench.run.internal'] AS internal,
         coalesce(amount(attributes['spanbench.stated.time_to_first_good_answer_ms']), good_answer_ms) AS answer_ms,
         coalesce(amount(attributes['spanbench.stated.time_to_full_proof_ms']), full_proof_ms) AS proof_ms,
-        CASE WHEN attributes['spanbench.run.answer_found'] IS NOT NULL THEN
-            len(text_list(attributes['spanbench.run.answer_found'])) / len(text_list(attributes['spanbench.expect.answer']))
+        attributes['spanbench.run.driver'] AS driver,
+        CASE WHEN tool_calls IS NOT NULL THEN evidence_found / nullif(expected, 0) END AS evidence_share,
+        CASE
+            WHEN driver = 'plan' THEN least(evidence_share, met_share)  -- A plan gives no answer.
+            WHEN attributes['spanbench.run.answer_found'] IS NOT NULL THEN
+                len(text_list(attributes['spanbench.run.answer_found'])) / len(text_list(attributes['spanbench.expect.answer']))
         END AS answer_share,
         coalesce(
             marked_quality,
@@ -42,7 +39,7 @@ WITH marked AS (
     JOIN _run_counts USING (run_id)
     LEFT JOIN marked USING (run_id)
     LEFT JOIN noted USING (run_id)
-    LEFT JOIN schemas USING (run_id)
+    LEFT JOIN _run_offers USING (run_id)
 )
 SELECT
     *,

@@ -16,7 +16,7 @@ SELECT
     coalesce(amount(attributes['spanbench.stated.setup_ms']), setup_ms) AS setup_ms,  -- Time in setup, in any mode; null if none was seen.
     answer_ms AS time_to_first_good_answer_ms,                       -- To its mark, else to the end of the first call that surfaced expected evidence.
     proof_ms AS time_to_full_proof_ms,                               -- To its mark, else to the end of the call that completed the evidence.
-    quality AS answer_quality,                                       -- low, medium, high or very_high: as marked, else from expect.answer.
+    quality AS answer_quality,                                       -- low, medium, high or very_high: as marked, else from expect.answer, or from the evidence that a plan reached.
     coalesce(marked_plan_change OR attributes['spanbench.plan_changed'] = 'true', false
     ) AS plan_changed,                                               -- Whether that was marked or given.
     tool_calls,                                                      -- Each real call once.
@@ -32,11 +32,23 @@ SELECT
     coalesce(whole_count(attributes['spanbench.stated.input_tokens']), input_tokens) AS input_tokens,  -- As reported, cache reads and writes included.
     coalesce(whole_count(attributes['spanbench.stated.cached_tokens']), cached_tokens) AS cached_tokens,  -- Cache reads.
     coalesce(whole_count(attributes['spanbench.stated.output_tokens']), output_tokens) AS output_tokens,  -- As reported, reasoning included.
-    coalesce(whole_count(attributes['spanbench.stated.tool_schema_chars']), schema_chars) AS tool_schema_chars,  -- Size of the MCP tool lists; no part of chars_surfaced.
+    tool_schema_chars,                                               -- Size of all the tools that were offered; no part of chars_surfaced.
     if(len(reasons) = 0, 'public-claim-worthy', 'internal-only') AS claim,  -- public-claim-worthy or internal-only.
     worded(reasons) AS claim_reasons,                                -- Why it is internal.
     attributes['spanbench.stated.claim'] AS declared_claim,          -- What the source itself claimed.
     internal,                                                        -- The user's reason to keep it internal.
     nullif(concat_ws(chr(10), attributes['spanbench.notes'], marked_notes), '') AS notes,  -- As given or marked.
-    list_sort(list_distinct(worded(doubts))) AS caveats              -- What was missing, redacted, cut short or merged.
+    list_sort(list_distinct(worded(doubts))) AS caveats,             -- What was missing, redacted, cut short or merged.
+    instruction_chars,                                               -- Size of the MCP servers' instructions.
+    CASE WHEN chars_surfaced IS NOT NULL THEN
+        try_cast(((tool_calls::HUGEINT + 1) * (tool_schema_chars + instruction_chars) + resent_chars + 3) // 4 AS BIGINT)
+    END AS context_proxy,                                            -- Tokens that a model reads over the run, if each turn resends the schemas, instructions and results so far.
+    empty_results,                                                   -- Calls that succeeded and returned nothing.
+    round(100 * evidence_share, 2) AS evidence_pct,                  -- How much of the expected evidence it surfaced.
+    driver,                                                          -- plan or model, where spanbench made the calls.
+    attributes['spanbench.run.plan_digest'] AS plan_digest,          -- Changes with the planned calls or the answer key.
+    coalesce(servers, []) AS servers,                                -- The MCP servers' names and versions, as they gave them.
+    coalesce(models, []) AS models,                                  -- The models that replied.
+    attributes['spanbench.run.problem'] AS problem,                  -- Why it failed, where spanbench ran it.
+    attributes['spanbench.run.is_base'] IS NOT NULL AS is_base       -- Whether it was made at the ref of --base, only to be compared with.
 FROM _run_facts;

@@ -17,6 +17,7 @@ SELECT
     kind = 'run' AND attributes['spanbench.timing'] IS NULL AS end_is_known,
     coalesce(attributes['spanbench.run.mode'], 'unknown') AS mode,
     mode = 'warm' OR ends_with(mode, '_warm') AS is_warm,
+    attributes['spanbench.run.repo'] AS repo,
     text_list(attributes['spanbench.expect.files']) AS expected_files,
     text_list(attributes['spanbench.expect.facts']) AS expected_facts
 FROM own;

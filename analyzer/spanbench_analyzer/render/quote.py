@@ -1,0 +1,87 @@
+"""A comparison in sentences that can be published, with all that it rests on."""
+
+from spanbench_analyzer.findings.savings import Comparison, Figures
+from .figures import counted, interval, number, percent, short_revision
+
+_TOKENS = {
+    "input_tokens": "real input tokens",
+    "context_proxy": "context tokens (schemas and results as each turn resends them, characters / 4)",
+    "token_proxy": "tool-result tokens (characters / 4)",
+}
+_READINGS = {
+    "input_tokens": "by real input tokens",
+    "context_proxy": "by the context proxy",
+    "token_proxy": "by tool results alone",
+    "cached": "with cached resends at a tenth of the price",
+}
+
+
+def quote(
+    comparison: Comparison,
+    baseline_mode: str,
+    fewest_runs: int,
+    losses: int,
+    is_warm: bool,
+    labels: dict[str, list[str]],
+    revisions: list[str],
+    fixed_chars: int,
+) -> str:
+    saving, count = comparison.saving, comparison.scenario_count
+    assert saving.ci95 and saving.savings_pct is not None
+    low, high = saving.ci95
+    bounds = interval((low, high) if saving.savings_pct > 0 else (-high, -low))
+    used = f"{comparison.mode} used {_amount(saving)} {_TOKENS[comparison.headline]} than {baseline_mode}"
+    if count == 1:  # Its interval shows only how runs vary, so it says nothing of other work.
+        scope = f'In the one scenario "{comparison.scenarios[0].scenario_id}",'
+        doubt = f"(95% interval of its runs {bounds}); this says nothing of other tasks"
+    else:
+        scope = f"Over {count:,} scenarios"
+        doubt = f"(95% interval {bounds}); it used more in {losses or 'none'} of them"
+        if comparison.headline_worst and (worst := comparison.headline_worst[0]).savings_pct < 0:
+            doubt += f" (at worst {percent(-worst.savings_pct)} more, in {worst.scenario_id})"
+    sentences = [
+        f"{scope} with at least {fewest_runs} runs per mode, {used} {doubt}, and {_setup(comparison, is_warm)}.",
+        dissent_text(comparison),
+    ]
+    if comparison.headline != "input_tokens" and (real := comparison.input_tokens).savings_pct is not None:
+        sentences.append(
+            f"Real input tokens, known in {counted(real.scenario_count, 'scenario')}, were {_amount(real)}."
+        )
+    if comparison.headline == "token_proxy" and fixed_chars:
+        sentences.append(
+            f"That leaves out the {fixed_chars:,} characters of tool schemas and instructions "
+            f"that {comparison.mode} adds to each request."
+        )
+    return " ".join(filter(None, [*sentences, _basis(labels, revisions)]))
+
+
+def dissent_text(comparison: Comparison) -> str:
+    """Empty when every reading agrees on which mode is the cheaper."""
+    others = [f"{_amount(figures)} {_READINGS[name]}" for name, figures in comparison.dissent.items()]
+    return f"The readings disagree: it used {', and '.join(others)}." if others else ""
+
+
+def _amount(figures: Figures) -> str:
+    saved = figures.savings_pct or 0
+    return f"{percent(abs(saved))} {'more' if saved < 0 else 'fewer'}"
+
+
+def _setup(comparison: Comparison, is_warm: bool) -> str:
+    if comparison.setup_ms is not None:
+        return (
+            f"the figures {'leave out' if is_warm else 'include'} a setup of {number(comparison.setup_ms)} ms"
+        )
+    in_part = any(result.setup_ms is not None for result in comparison.scenarios)
+    return "the figures include a setup in some of them" if in_part else "no setup was recorded"
+
+
+def _basis(labels: dict[str, list[str]], revisions: list[str]) -> str:
+    agent = (
+        f"the model {' and '.join(labels['models'])}"
+        if labels["models"]
+        else "an agent whose model was not recorded"
+    )
+    if "plan" in labels["driver"]:
+        agent = "fixed plans" + (f" and {agent}" if labels["models"] else ", with no model")
+    versions = [*labels["servers"], *(f"revision {short_revision(revision)}" for revision in revisions[:3])]
+    return f"The calls were chosen by {agent}." + (f" Versions: {', '.join(versions)}." if versions else "")

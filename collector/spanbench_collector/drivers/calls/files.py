@@ -1,0 +1,171 @@
+"""The tools that a coding agent has anyway. They only read, and only inside the repo."""
+
+import contextlib
+import fnmatch
+import itertools
+import os
+import subprocess
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import regex
+from msgspec import Meta, Struct
+
+from spanbench_core.git import git
+from spanbench_core.reading import decode
+
+_MAX_ENTRIES = 200
+_MAX_LINE_CHARS = 500
+_MAX_FILE_BYTES = 16 * 2**20
+_MATCH_SECONDS = 2
+_NO_FILES = ("node_modules", "__pycache__")
+
+_Path = Annotated[str, Meta(description="Relative to the repository.")]
+
+
+class Grep(Struct, forbid_unknown_fields=True):
+    """Search the files for a regular expression. Gives path:line:text for up to 200 lines."""
+
+    pattern: str
+    path: _Path = "."
+    glob: Annotated[str, Meta(description="Only files whose name matches, such as *.py.")] = "*"
+    context: Annotated[int, Meta(ge=0, le=100, description="Lines around each match.")] = 0
+    ignore_case: bool = False
+
+
+class ReadFile(Struct, forbid_unknown_fields=True):
+    """Read a text file, or some of its lines."""
+
+    path: _Path
+    start: Annotated[int, Meta(ge=1, description="The first line.")] = 1
+    lines: Annotated[int, Meta(ge=1, le=10**9)] = 2000
+
+
+class ListFiles(Struct, forbid_unknown_fields=True):
+    """List up to 200 files in and below a folder."""
+
+    path: _Path = "."
+    glob: str = "*"
+
+
+_ARGUMENTS: dict[str, type[Struct]] = {"grep": Grep, "read_file": ReadFile, "list_files": ListFiles}
+
+
+def schemas() -> list[dict[str, Any]]:
+    """As an MCP server lists its tools."""
+    listed = []
+    for name, kind in _ARGUMENTS.items():
+        own = msgspec.json.schema(kind)["$defs"][kind.__name__]
+        schema = {key: own[key] for key in ("type", "properties", "required")}
+        listed.append({"name": name, "description": own["description"], "inputSchema": schema})
+    return listed
+
+
+class FileTools:
+    def __init__(self, repo: Path, hidden: Collection[Path]) -> None:
+        """`hidden` are the files and folders that hold answer keys."""
+        self._repo, self._hidden = repo.resolve(), {path.resolve() for path in hidden}
+
+    def call(self, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
+        """The result, and whether it is an error."""
+        tools: dict[str, Callable[[Any], str]] = {
+            "grep": self._grep,
+            "read_file": self._read,
+            "list_files": self._list,
+        }
+        try:
+            return tools[name](msgspec.convert(arguments, _ARGUMENTS[name], strict=False)), False
+        except TimeoutError:
+            return "Error: the pattern takes too long to match.", True
+        except OSError as error:
+            return f"Error: {error.strerror}: {arguments.get('path')}", True
+        except (msgspec.ValidationError, ValueError, regex.error, RecursionError) as error:
+            return f"Error: {error}", True
+
+    def _grep(self, asked: Grep) -> str:
+        search = regex.compile(asked.pattern, regex.I * asked.ignore_case).search
+
+        def found() -> Iterator[str]:
+            for path in self._files(asked.path, asked.glob):
+                with contextlib.suppress(PermissionError, ValueError):  # It is binary, or too large.
+                    lines, name = (
+                        _text(path).removesuffix("\n").split("\n"),
+                        path.relative_to(self._repo).as_posix(),
+                    )
+                    hits = {i for i, line in enumerate(lines) if search(line, timeout=_MATCH_SECONDS)}
+                    shown = {
+                        i for hit in hits for i in range(max(0, hit - asked.context), hit + asked.context + 1)
+                    }
+                    for i in sorted(i for i in shown if i < len(lines)):
+                        mark = ":" if i in hits else "-"
+                        yield f"{name}{mark}{i + 1}{mark}{lines[i][:_MAX_LINE_CHARS].rstrip()}"
+
+        return _capped(found()) or "No matches."
+
+    def _read(self, asked: ReadFile) -> str:
+        lines = regex.split(r"(?<=\n)", _text(self._inside(asked.path)))
+        return "".join(lines[asked.start - 1 :][: asked.lines])
+
+    def _list(self, asked: ListFiles) -> str:
+        return (
+            _capped(path.relative_to(self._repo).as_posix() for path in self._files(asked.path, asked.glob))
+            or "No files."
+        )
+
+    def _inside(self, name: str) -> Path:
+        path = Path(os.path.realpath(self._repo / name.replace("\\", "/")))
+        if not path.is_relative_to(self._repo):
+            raise ValueError(f"{name} is outside the repository.")
+        if not self._is_open(path):
+            raise ValueError(f"{name} is hidden.")
+        return path
+
+    def _is_open(self, path: Path) -> bool:
+        """A model's provider gets whatever is read, so .env and .git stay shut."""
+        parts = path.relative_to(self._repo).parts
+        is_private = any(part == ".git" or part == ".env" or part.startswith(".env.") for part in parts)
+        return not is_private and self._hidden.isdisjoint([path, *path.parents[: len(parts) - 1]])
+
+    def _files(self, name: str, glob: str) -> Iterator[Path]:
+        """Like ripgrep, it passes over links, dot folders and what git ignores."""
+        if (start := self._inside(name)).is_file():
+            yield start
+            return
+        start.stat()
+        try:
+            listed = git("ls-files", "-z", "--cached", "--others", "--exclude-standard", folder=start)
+        except (OSError, subprocess.SubprocessError):
+            listed = b""
+        names = {os.fsdecode(entry) for entry in listed.split(b"\0") if entry}
+        for below in sorted(names or _walk(start)):
+            path, is_shy = start / below, any(part.startswith(".") for part in below.split("/"))
+            is_wanted = any(
+                fnmatch.fnmatchcase(form, glob.removeprefix("**/")) for form in (path.name, below)
+            )
+            if is_wanted and not is_shy and not path.is_symlink() and path.is_file() and self._is_open(path):
+                yield path
+
+
+def _walk(start: Path) -> Iterator[str]:
+    for home, folders, files in os.walk(start):
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in _NO_FILES]
+        yield from (Path(home, name).relative_to(start).as_posix() for name in files)
+
+
+def _text(path: Path) -> str:
+    if (
+        path.stat().st_size > _MAX_FILE_BYTES
+        or not path.is_file()
+        or "\0" in (text := decode(path.read_bytes()))
+    ):
+        raise ValueError(f"{path.name} is no text file of up to {_MAX_FILE_BYTES // 2**20} MiB.")
+    return text
+
+
+def _capped(lines: Iterator[str]) -> str:
+    first = list(itertools.islice(lines, _MAX_ENTRIES + 1))
+    return "\n".join(
+        first[:_MAX_ENTRIES] + ["There are more. Narrow the search."] * (len(first) > _MAX_ENTRIES)
+    )

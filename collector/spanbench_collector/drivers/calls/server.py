@@ -1,0 +1,157 @@
+"""An MCP server, over stdio or Streamable HTTP, through the official SDK."""
+
+import contextlib
+import logging
+import tempfile
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any, NamedTuple, Self, cast
+
+import anyio
+import httpx2
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError
+from mcp_types import Implementation
+
+from spanbench_collector.children.processes import last_line, undisturbed
+from spanbench_collector.drivers.probe.loopback import is_loopback
+from spanbench_collector.measure.results import mcp_text
+
+_MAX_TOOLS = 10_000
+
+
+class RunFailed(Exception):
+    """Ends one run, and says why. The experiment goes on."""
+
+
+class Answer(NamedTuple):
+    text: str | None
+    is_error: bool
+    start_ns: int
+    end_ns: int
+    caveat: str | None = None
+
+
+class Address(NamedTuple):
+    words: Sequence[str]  # A command, or one URL.
+    headers: Mapping[str, str] | None  # None for a command.
+    environment: Mapping[str, str]
+    folder: Path
+
+
+class Server:
+    """Started by entering it. The SDK runs on a thread of its own, so one server can outlast a run."""
+
+    def __init__(self, address: Address, start_timeout_s: float) -> None:
+        self.tools: list[dict[str, Any]] = []
+        self.about: dict[str, Any] = {}
+        self.instructions: str | None = None
+        self.is_broken = False
+        self._address, self._start_timeout_s = address, start_timeout_s
+        self._stack = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        logging.getLogger("mcp").setLevel(
+            logging.CRITICAL
+        )  # It logs a traceback for each stray line of a server's.
+        logging.getLogger("client").setLevel(logging.CRITICAL)
+        try:
+            self._stderr = self._stack.enter_context(tempfile.TemporaryFile("a+", errors="replace"))
+            self._portal = self._stack.enter_context(start_blocking_portal())
+            self._stop = self._portal.call(anyio.Event)
+            self._session, self._client = self._portal.start_task(self._serve)
+        except BaseException as error:
+            problem = self._explain(error, "as it started", self._start_timeout_s, "start_timeout_s")
+            self.__exit__(type(error), error, None)
+            raise problem from None
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        with undisturbed():
+            if hasattr(self, "_session"):
+                self._portal.call(self._stop.set)
+                self._session.exception()
+            # Told of a failure, the portal cancels what still runs, and the SDK then ends the server.
+            self._stack.__exit__(*failure)
+
+    def call(self, name: str, arguments: dict[str, Any], timeout_s: float) -> Answer:
+        """A tool's failure is an answer. The server's is a RunFailed."""
+
+        async def call() -> Answer:
+            start_ns = time.time_ns()
+            try:
+                with anyio.fail_after(timeout_s):
+                    result = await self._client.call_tool(name, arguments)
+            except ConnectionClosedError:
+                raise
+            except MCPError as error:
+                return Answer(error.message, True, start_ns, time.time_ns())
+            end_ns = time.time_ns()
+            text, caveat = mcp_text(_plain(result))
+            return Answer(text, bool(result.is_error), start_ns, end_ns, caveat)
+
+        try:
+            return self._portal.call(call)
+        except Exception as error:
+            self.is_broken = True
+            raise self._explain(error, f"in {name}", timeout_s, "call_timeout_s") from None
+
+    async def _serve(self, *, task_status: Any) -> None:
+        with anyio.fail_after(self._start_timeout_s) as starting:
+            async with self._connected() as client:
+                cursor = None
+                while (page := await client.list_tools(cursor=cursor)).tools:
+                    self.tools += map(_plain, page.tools)
+                    if (cursor := page.next_cursor) is None or len(self.tools) > _MAX_TOOLS:
+                        break
+                self.about, self.instructions = _plain(client.server_info), client.instructions
+                starting.deadline = float("inf")
+                task_status.started(client)
+                await self._stop.wait()
+
+    @contextlib.asynccontextmanager
+    async def _connected(self) -> AsyncIterator[Client]:
+        (program, *arguments), headers, environment, folder = self._address
+        async with contextlib.AsyncExitStack() as stack:
+            if headers is None:
+                command = StdioServerParameters(
+                    command=program, args=arguments, env=dict(environment), cwd=folder
+                )
+                transport = stdio_client(command, self._stderr)
+            else:
+                is_remote = not is_loopback(httpx2.URL(program).host)
+                http = httpx2.AsyncClient(headers=dict(headers), timeout=None, trust_env=is_remote)
+                await stack.enter_async_context(http)
+                transport = streamable_http_client(program, http_client=http, max_sse_event_size=None)
+            # Checking a result against its schema would be our time, and a cached reply no time of the server's.
+            about = Implementation(name="spanbench", version="1")
+            yield await stack.enter_async_context(
+                Client(transport, client_info=about, validate_tool_results=False, cache=None)
+            )
+
+    def _explain(self, error: BaseException, when: str, timeout_s: float, setting: str) -> BaseException:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if not isinstance(error, Exception):
+            return error
+        if isinstance(error, TimeoutError):
+            problem = f"the server hung {when}, and gave no answer within {timeout_s:g} s (the key {setting})"
+        elif isinstance(error, OSError) and self._address.headers is None:
+            problem = f'cannot start "{self._address.words[0]}": {error.strerror}. Check the command and PATH'
+        elif isinstance(error, ConnectionClosedError):
+            problem = f"the server ended or hung up {when}"
+        else:
+            problem = (
+                f"the server failed {when}: {' '.join(str(error).split())[:200] or type(error).__name__}"
+            )
+        said = last_line(cast(IO[bytes], self._stderr.buffer)) if hasattr(self, "_stderr") else ""
+        return RunFailed(problem + (f' (its last words: "{said}")' if said else ""))
+
+
+def _plain(model: Any) -> dict[str, Any]:
+    """As the server sent it."""
+    return {} if model is None else dict(model.model_dump(mode="json", by_alias=True, exclude_unset=True))

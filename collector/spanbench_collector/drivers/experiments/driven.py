@@ -1,0 +1,174 @@
+"""One recorded run whose calls we make ourselves: its setup and server, then its plan or its model."""
+
+import contextlib
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spanbench_collector.drivers.calls import agent
+from spanbench_collector.drivers.calls.files import FileTools
+from spanbench_collector.drivers.calls.server import Address, RunFailed, Server
+from spanbench_collector.drivers.calls.toolbox import Toolbox, missed
+from spanbench_collector.log.spans import Attributes, derived_id
+from spanbench_collector.privacy.masking import MASK, mask, mask_command
+from spanbench_collector.runs.recording import Recording
+from spanbench_core import vocabulary as v
+from spanbench_core.settings.modes import Call, is_warm
+from spanbench_core.settings.variables import variables_in, with_variables
+from spanbench_core.store import Store
+from .job import Job, Outcome, Runner, fill
+
+_START_SECONDS = 120
+_MAX_PROBLEM_CHARS = 700
+_IN_ARGUMENTS = ("repo", "scratch", "question")  # Not all placeholders, since an argument is often code.
+
+
+@dataclass
+class _Ready:
+    """A mode whose setup is done, and whose server is up."""
+
+    stack: contextlib.ExitStack
+    scratch: str
+    server: Server | None
+    setup_ms: float
+
+
+class Driver(contextlib.ExitStack):
+    """Keeps the servers that are to be reused until it is closed."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__()
+        self._store = store
+        self._kept: dict[str, _Ready] = {}
+
+    def run(self, job: Job) -> Outcome:
+        recording, outcome, mode = Recording(job.run, self._store), Outcome(job.run), job.mode
+        facts: Attributes = {
+            v.DRIVER: "model" if mode.model else "plan",
+            v.PLAN_DIGEST: derived_id(mode.calls, job.run.scenario.expect),
+            v.SERVER: mode.server and mask_command(mode.server),
+            v.SAW_ALL_TOOLS: True,
+            v.NOTES: job.notes,
+        }
+        recording.start(facts)
+        answer, end_ns = None, 0
+        try:
+            with self._ready(job, outcome) as (ready, is_reused):
+                own = FileTools(Path(job.run.repo or "."), [*job.hidden, self._store.root])
+                toolbox = Toolbox(recording, mode, own, ready.server)
+                recording.add(toolbox.schema_spans())
+                if mode.setup or mode.server or is_warm(job.run.mode):
+                    recording.add(
+                        [job.run.span("setup", recording.start_ns, time.time_ns(), {v.KIND: "setup"})]
+                    )
+                else:
+                    recording.start_ns = time.time_ns()
+                facts = {v.STATED + "setup_ms": ready.setup_ms if is_reused else None}
+                toolbox.deadline = time.monotonic() + (job.timeout_s or float("inf"))
+                try:
+                    if mode.model:
+                        answer = agent.converse(mode, job.run.scenario.question or "", toolbox)
+                    else:
+                        _follow(mode.calls or [], toolbox, job.values(ready.scratch), outcome)
+                finally:
+                    end_ns = time.time_ns()
+                    toolbox.flush()
+        except RunFailed as error:
+            outcome.problem, outcome.exit_code = _masked(str(error), job), outcome.exit_code or 1
+        except BaseException:
+            recording.close()  # With no end in the log, it shows as incomplete.
+            raise
+        outcome.remarks = [_masked(text, job) for text in outcome.remarks]
+        ending = {v.PROBLEM: outcome.problem, v.CAVEATS: outcome.problem and [outcome.problem]}
+        recording.finish(
+            "failed" if outcome.problem else "ok", facts | ending | job.run.answer_attributes(answer), end_ns
+        )
+        return outcome
+
+    @contextlib.contextmanager
+    def _ready(self, job: Job, outcome: Outcome) -> Iterator[tuple[_Ready, bool]]:
+        """And whether an earlier run made it ready. A server that broke is started anew."""
+        mode, values = job.mode, job.values("")
+        key = repr(
+            [
+                job.folder,
+                job.filled([*(mode.setup or ()), "", *(mode.server or ())], values),
+                job.environment(values, False),
+                mode.headers,
+            ]
+        )
+        is_reused = key in self._kept and bool(mode.reuse)
+        ready = self._kept.pop(key) if is_reused else _prepare(job, outcome)
+        if mode.reuse and not is_reused:
+            self.push(ready.stack)
+        try:
+            yield ready, is_reused
+        except RunFailed:
+            raise
+        except BaseException as error:
+            ready.stack.__exit__(type(error), error, None)
+            raise
+        finally:
+            if mode.reuse and not (ready.server and ready.server.is_broken):
+                self._kept[key] = ready
+            else:
+                ready.stack.close()
+
+
+def _prepare(job: Job, outcome: Outcome) -> _Ready:
+    mode, server, began = job.mode, None, time.perf_counter()
+    with contextlib.ExitStack() as stack:
+        scratch = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="spanbench-", ignore_cleanup_errors=True)
+        )
+        values = job.values(scratch)
+        environment = job.environment(values, not mode.reuse)
+        if mode.model and (variable := mode.api_key_env or agent.KEY_VARIABLE) not in (mode.env or {}):
+            environment.pop(variable, None)
+        if mode.setup:
+            Runner(outcome, False, job.timeout_s, job.folder).run(
+                job.filled(mode.setup, values), environment, is_setup=True
+            )
+            if outcome.problem:
+                said, outcome.last_stderr = outcome.last_stderr, ""
+                raise RunFailed(outcome.problem + (f' (its last words: "{said}")' if said else ""))
+        if mode.server:
+            headers = with_variables(mode.headers or {}) if mode.url else None
+            words = [with_variables(mode.url)] if mode.url else job.filled(mode.server, values)
+            address = Address(words, headers, environment, job.folder)
+            server = stack.enter_context(Server(address, mode.start_timeout_s or _START_SECONDS))
+        return _Ready(stack.pop_all(), scratch, server, round((time.perf_counter() - began) * 1000, 3))
+
+
+def _follow(calls: list[Call], toolbox: Toolbox, values: dict[str, str], outcome: Outcome) -> None:
+    def filled(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: filled(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [filled(item) for item in value]
+        return fill(value, known) if isinstance(value, str) else value
+
+    known = {name: values[name] for name in _IN_ARGUMENTS}
+    for number, call in enumerate(calls, 1):
+        answer = toolbox.call(call.tool, filled(call.arguments), call.expect)
+        if call.tool not in toolbox.offered:
+            raise RunFailed(f"call {number} names {toolbox.no_such_tool(call.tool)}")
+        began = " ".join((answer.text or "")[:200].split())
+        if answer.is_error:
+            outcome.remarks.append(f"call {number}, to {call.tool}, failed: {began}")
+        elif lacking := missed(answer, call.expect):
+            result = f"It began: {began}" if began else "It was empty."
+            outcome.remarks.append(
+                f'the result of call {number}, to {call.tool}, lacks "{lacking[0]}". {result}'
+            )
+
+
+def _masked(text: str, job: Job) -> str:
+    key = os.environ.get(job.mode.api_key_env or agent.KEY_VARIABLE, "").strip()
+    for secret in [*variables_in(job.mode), *[key] * (len(key) > 3)]:
+        text = text.replace(secret, MASK)
+    return mask(text)[:_MAX_PROBLEM_CHARS]

@@ -1,0 +1,33 @@
+"""${NAME} in the settings stands for a variable of the environment, which keeps secrets out of the file."""
+
+import os
+import re
+from typing import Any
+
+import msgspec
+
+from spanbench_core.errors import InputError
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SHORTEST_SECRET = 4
+
+
+def with_variables(value: Any) -> Any:
+    """Each ${NAME} in any text of a value becomes that variable of the environment."""
+
+    def look_up(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise InputError(f"the environment has no variable {match[1]}. Set it.")
+        return os.environ[match[1]]
+
+    if isinstance(value, dict):
+        return {key: with_variables(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_variables(item) for item in value]
+    return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
+
+
+def variables_in(settings: object) -> list[str]:
+    """The values of those that are named, for masking."""
+    names = _VARIABLE.findall(msgspec.json.encode(settings).decode())
+    return [os.environ[name] for name in names if len(os.environ.get(name, "")) >= _SHORTEST_SECRET]

@@ -1,0 +1,23 @@
+"""Values as TOML on one line, so that one # comments them out."""
+
+import json
+import re
+from typing import Any
+
+
+def inline(value: Any) -> str:
+    """Its texts and numbers are written as JSON's are. TOML has no null, so a key with one is left out."""
+    if isinstance(value, dict):
+        pairs = (f"{key_of(key)} = {inline(item)}" for key, item in value.items() if item is not None)
+        return "{ " + ", ".join(pairs) + " }" if value else "{}"
+    if isinstance(value, list):
+        return f"[{', '.join(inline(item) for item in value if item is not None)}]"
+    if isinstance(value, str):
+        return json.dumps(value.encode(errors="replace").decode(), ensure_ascii=False).replace(
+            "\x7f", "\\u007f"
+        )
+    return str(value).lower()
+
+
+def key_of(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else inline(name)
