@@ -113,13 +113,14 @@ def _halves(text):
 
 
 class ScriptedModel(ThreadingHTTPServer):
-    """`replies` counts what it answered. `refusals` holds the numbers of the requests that get a 429."""
+    """`replies` counts what it answered. `refusals` holds the numbers of the requests that get `refusal`."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = self.replies = 0
-        self.refusals = ()
+        self.refusals, self.refusal = (), (429, "slow down")
+        self.last = None  # The newest request's headers and body.
         self.repeats_ids = False
         self.encoding = ("gzip", gzip.compress)
         self.after_event = lambda event: None  # Lets a test hold up a stream, or break it by raising.
@@ -150,9 +151,10 @@ class _Handler(BaseHTTPRequestHandler):
             model.requests += 1
             refused = model.requests in model.refusals
             model.replies += not refused
-            number = model.replies
+            number, model.last = model.replies, (self.headers, request)
         if refused:
-            return self._send(429, {"error": {"message": "slow down"}}, **{"retry-after-ms": "1"})
+            status, message = model.refusal
+            return self._send(status, {"error": {"message": message}}, **{"retry-after-ms": "1"})
         turn = _turn(request)
         calls = [
             (f"call_{index}" if model.repeats_ids else f"call_{number}_{index}", *call)

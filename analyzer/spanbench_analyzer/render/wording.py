@@ -30,6 +30,7 @@ _SENTENCES = {
     "maybe_chance": "that may be chance, and more runs would tell",
     "lost_evidence": "less of the expected evidence is reached",
     "does_less": "no gain, since it does less",
+    "expects_less": "no gain, since the answer key no longer asks for {names:few}",
     "unchecked": "no gain until an `expect` shows that {names:few} still gives the answer",
     "not_interleaved": "no gain by time alone, since the sides did not take turns; use run --base",
     "moved_tool_schema_chars": "tool schemas {before:number} → {after:number} characters",

@@ -19,10 +19,11 @@ def claim_of(pairs):
         for tokens in sample
     ]
     runs = pl.DataFrame(rows).with_columns(
-        **dict.fromkeys(("scenario_name", "revision", *LABELS), pl.lit(None, pl.String)),
+        **dict.fromkeys(("scenario_name", "revision", "internal", *LABELS), pl.lit(None, pl.String)),
         run_id=pl.int_range(pl.len()).cast(pl.String),
         **{name: pl.lit(None, pl.Float64) for name in READINGS if name not in RUN_METRICS},
         **dict.fromkeys(LISTS, pl.lit([], pl.List(pl.String))),
+        reasons=pl.lit([], pl.List(pl.Struct({"text": pl.String, "code": pl.String}))),
         start_ns=0,
         is_ok=True,
         quality=2,

@@ -76,8 +76,12 @@ def withhold_credit(changes: list[Change], base: Usage, head: Usage) -> None:
     gains = [
         c for c in changes if c.verdict == "IMPROVEMENT" and c.metric in RUN_METRICS and c.base is not None
     ]
+    if not gains:
+        return
     if any(c.verdict == "REGRESSION" and c.metric in (*FAULTS, "evidence_pct") for c in changes):
         doubt = Note("does_less")
+    elif dropped := sorted(base.expected - head.expected):
+        doubt = Note("expects_less", names=dropped)
     elif head.cell.is_plan and (unchecked := _unchecked(base, head)):
         doubt = Note("unchecked", names=unchecked)
     elif all(RUN_METRICS[c.metric].unit == "ms" for c in gains) and not _are_interleaved(

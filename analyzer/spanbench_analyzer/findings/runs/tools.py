@@ -10,6 +10,7 @@ from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.replay import Replay, Row
 from spanbench_analyzer.metrics import RUN_METRICS
 from spanbench_analyzer.notes import Note
+from spanbench_core import vocabulary as v
 from .cells import Cell, tidy
 from .changes import Change
 
@@ -35,6 +36,7 @@ class Usage(NamedTuple):
 
     cell: Cell
     tools: dict[str, list[Row]]  # The rows of `tool_usage` in its ok runs, by tool.
+    expected: set[str]  # All that its answer key asks for.
 
     def counts(self, tool_name: str, column: str) -> list[int]:
         """One for each ok run."""
@@ -46,7 +48,12 @@ def usage_of(replay: Replay, cell: Cell) -> Usage:
     tools = defaultdict(list)
     for row in replay.sql(f"FROM tool_usage WHERE run_id IN {text_rows(cell.ok_run_ids)} ORDER BY tool_name"):
         tools[row["tool_name"]].append(row)
-    return Usage(cell, dict(tools))
+    keys = (f"text_list(attributes['{name}'])" for name in (v.EXPECT_FILES, v.EXPECT_FACTS, v.EXPECT_ANSWER))
+    expected = replay.sql(f"""
+        SELECT DISTINCT unnest(flatten([{", ".join(keys)}])) AS text
+        FROM _run_headers WHERE run_id IN {text_rows(cell.ok_run_ids)}
+    """)
+    return Usage(cell, dict(tools), {row["text"] for row in expected})
 
 
 def tools_behind(replay: Replay, base: Cell, head: Cell, changes: list[Change]) -> list[ToolChange]:
@@ -66,14 +73,13 @@ def tools_behind(replay: Replay, base: Cell, head: Cell, changes: list[Change]) 
 def context_causes(replay: Replay, base: Cell, head: Cell) -> Iterator[Note]:
     """The parts of the context proxy that moved by a tenth or more."""
     codes = "moved_tool_schema_chars", "moved_instruction_chars", "moved_tool_calls", "moved_chars_surfaced"
-    parts = [code.removeprefix("moved_") for code in codes]
+    medians = ", ".join(f"median({code.removeprefix('moved_')}) AS {code}" for code in codes)
     before, after = (
-        replay.sql(
-            f"SELECT median(COLUMNS({parts})) FROM runs WHERE run_id IN {text_rows(cell.ok_run_ids)}"
-        )[0]
+        replay.sql(f"SELECT {medians} FROM runs WHERE run_id IN {text_rows(cell.ok_run_ids)}")[0]
         for cell in (base, head)
     )
-    for code, old, new in zip(codes, before.values(), after.values(), strict=True):
+    for code in codes:
+        old, new = before[code], after[code]
         if old is not None and new is not None and abs(new - old) > _MIN_SHARE * old:
             yield Note(code, before=old, after=new)
 

@@ -1,0 +1,52 @@
+"""The example MCP server as a git repository with a plan, and patches that make it worse."""
+
+import json
+import shutil
+from pathlib import Path
+
+from support.product import ROOT
+from support.shop import commit, git
+
+SERVER = ROOT / "tests" / "agents" / "index_server.py"
+SCENARIO = """scenario_id = "callers"
+
+[modes.index_warm]
+server = ["{python}", "server.py"]
+reuse = true
+calls = [
+  { tool = "callers", arguments = { name = "charge" }, expect = ["src/user_3.py"] },
+  { tool = "source", arguments = { name = "charge" } },
+]
+"""
+_SOURCE = """    return f"def {name}(order):\\n" + "    total += order.price\\n" * 30"""
+
+# By name: what the server's file says, and what the patch makes of that.
+PATCHES = {
+    "larger_results": (" * 30", " * 50"),
+    "failing_tool": (_SOURCE, "    raise KeyError(name)"),
+    "empty_tool": (_SOURCE, '    return ""'),
+    "larger_schemas": ('"""A symbol\'s definition."""', f'"""{"Look it up. " * 10_000}"""'),
+    "long_instructions": ('"Ask for a symbol\'s callers first."', '"Ask first." * 4_000'),
+    "lost_expect": ("range(20)", "range(3)"),
+    "shorter_unchecked": (" * 30", " * 1"),
+}
+
+
+def write_scenario(fields=(), **modes):
+    Path("s.json").write_text(json.dumps({"scenario_id": "s", "modes": modes, **dict(fields)}))
+    return "s.json"
+
+
+def make_index(folder):
+    shutil.copy(SERVER, folder / "server.py")
+    (folder / "scenarios").mkdir()
+    (folder / "scenarios" / "callers.toml").write_text(SCENARIO)
+    git("init", "--quiet", "--initial-branch", "main", folder=folder)
+    commit(folder)
+    git("switch", "--quiet", "--create", "patch", folder=folder)
+
+
+def patch(folder, old, new):
+    text = (folder / "server.py").read_text()
+    assert text.count(old) == 1
+    (folder / "server.py").write_text(text.replace(old, new))
