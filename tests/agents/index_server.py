@@ -24,7 +24,9 @@ def source(name: str) -> str:
 
 if "--with-faults" in sys.argv:
     server.tool("hang", structured_output=False)(lambda: time.sleep(60))
-    server.tool("die", structured_output=False)(lambda: print("out of memory", file=sys.stderr) or os._exit(9))
+    server.tool("die", structured_output=False)(
+        lambda: print("out of memory", file=sys.stderr) or os._exit(9)
+    )
     server.tool("pid", structured_output=False)(lambda: f"{os.getpid()} {os.environ.get('OPENAI_API_KEY')}")
 
 if sys.argv[-1].isdigit():

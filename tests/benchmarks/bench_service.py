@@ -21,16 +21,9 @@ import httpx
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import shop
+from support.busy import busy_machine, running
 from support.product import SPANBENCH
 
-# One for each core. Each works and rests by turns, for up to 2 s and 1 s, as other jobs on a shared runner do.
-COMPETITOR = """
-import random, time
-while True:
-    until = time.monotonic() + random.uniform(0, 2)
-    while time.monotonic() < until: pass
-    time.sleep(random.uniform(0, 1))
-"""
 # The same header as the gate's, so that the server traces neither's requests.
 K6 = """
 import http from "k6/http";
@@ -51,15 +44,6 @@ def example(*changes):
         for change in changes:
             shop.apply(folder, change)
         yield {"cwd": folder, "env": environment}
-
-
-@contextlib.contextmanager
-def running(command, **options):
-    with subprocess.Popen(command, **options) as process:
-        try:
-            yield
-        finally:
-            process.kill()
 
 
 def gate(place, *words):
@@ -91,10 +75,7 @@ def changes():
 
 def unchanged():
     results = []
-    with contextlib.ExitStack() as stack:
-        place = stack.enter_context(example())
-        for _ in range(os.cpu_count()):
-            stack.enter_context(running([sys.executable, "-c", COMPETITOR]))
+    with example() as place, busy_machine():
         for _ in range(20):
             result, seconds = gate(place, "check", "--base", "main")
             results.append((result["verdict"] in ("REGRESSION", "ERROR"), seconds))

@@ -86,7 +86,13 @@ def test_a_failing_server_earns_no_claim_and_ranks_last(index):
     good = summary()
     assert [entry["mode"] for entry in good["ranking"]["modes"]] == ["index_warm", "manual"]
     quote = good["comparisons"][0]["quote"]
-    for words in ('In the one scenario "callers"', "context tokens", "nothing of other tasks", "fixed plans", "index 1.2"):
+    for words in (
+        'In the one scenario "callers"',
+        "context tokens",
+        "nothing of other tasks",
+        "fixed plans",
+        "index 1.2",
+    ):
         assert words in quote
 
     patch(index, *PATCHES["failing_tool"])
@@ -110,4 +116,6 @@ def test_a_run_becomes_a_plan_that_gives_the_same_counts(index):
 
     (index / "away.py").rename(index / "server.py")
     spanbench("run", "scenarios/callers_plan.toml")
-    assert {pick(run, "token_proxy", "answer_quality") for run in runs()} == {(353, "high")} and len(runs()) == 3
+    assert {pick(run, "token_proxy", "answer_quality") for run in runs()} == {(353, "high")} and len(
+        runs()
+    ) == 3

@@ -37,10 +37,11 @@ def write_scenario(fields=(), **modes):
     return "s.json"
 
 
-def make_index(folder):
+def make_index(folder, **more_scenarios):
     shutil.copy(SERVER, folder / "server.py")
     (folder / "scenarios").mkdir()
-    (folder / "scenarios" / "callers.toml").write_text(SCENARIO)
+    for name, text in {"callers": SCENARIO, **more_scenarios}.items():
+        (folder / "scenarios" / f"{name}.toml").write_text(text)
     git("init", "--quiet", "--initial-branch", "main", folder=folder)
     commit(folder)
     git("switch", "--quiet", "--create", "patch", folder=folder)

@@ -18,7 +18,12 @@ _PATH_KEY = re.compile(
 _SOURCE_ENDING = re.compile(
     r"\.(?:pyi?|[cm]?[jt]sx?|go|rs|java|kt|rb|php|swift|cs|[ch]|[ch]pp|cc|md|toml|ya?ml|json)$"
 )
-_NOTHING = re.compile(r"\s*(?:\[\s*\]|\{\s*(?:\"\w+\":\s*(?:\[\]|\{\}|null|\"\")\s*)?\}|null|None|\"\")?\s*")
+# An empty value, an object that holds only one, or a remark such as "No matches found."
+_EMPTY_VALUE = r'\[\s*\]|\{\s*\}|null|None|""'
+_NOTHING = re.compile(
+    rf'\s*(?:{_EMPTY_VALUE}|\{{\s*"\w+":\s*(?:{_EMPTY_VALUE})\s*\}}|No (?:matches|results|files)(?: found)?\.?)?\s*',
+    re.I,
+)
 
 _BARE_NAMES = r"(?:Makefile|Dockerfile|LICENSE|README|Gemfile)"
 _FILE = rf"(?:[A-Za-z]:[\\/])?[\w.~@+/\\-]*(?:\.[A-Za-z]\w{{0,9}}|{_BARE_NAMES})"

@@ -57,10 +57,15 @@ def test_the_model_picks_the_calls_and_its_usage_is_logged(model, store):
 )
 def test_a_limit_fails_the_run_and_keeps_its_bill(model, limit, replies, message):
     assert message in ask(model, code=2, **limit).stderr
-    assert model.replies == replies and pick(only_run(), "status", "input_tokens") == ("failed", 100 * replies)
+    assert model.replies == replies and pick(only_run(), "status", "input_tokens") == (
+        "failed",
+        100 * replies,
+    )
 
 
-@pytest.mark.parametrize(("status", "message"), [(401, "refused the key"), (400, "answered 400"), (429, "answered 429")])
+@pytest.mark.parametrize(
+    ("status", "message"), [(401, "refused the key"), (400, "answered 400"), (429, "answered 429")]
+)
 def test_a_refusal_that_quotes_the_key_is_reported_without_it(model, store, status, message):
     model.refusals, model.refusal = range(9), (status, f"Bad key {KEY}")
     done = ask(model, code=2)
@@ -68,7 +73,11 @@ def test_a_refusal_that_quotes_the_key_is_reported_without_it(model, store, stat
 
 
 def test_the_server_is_not_handed_the_key(model):
-    tell = [sys.executable, "-c", "import os; exit('has it' if 'OPENAI_API_KEY' in os.environ else 'lacks it')"]
+    tell = [
+        sys.executable,
+        "-c",
+        "import os; exit('has it' if 'OPENAI_API_KEY' in os.environ else 'lacks it')",
+    ]
     assert '"lacks it"' in ask(model, code=2, server=tell).stderr
 
 

@@ -23,7 +23,11 @@ def tools(project):
     ("name", "arguments", "result"),
     [
         ("grep", {"pattern": "needle"}, "src/a.py:2:needle é"),
-        ("grep", {"pattern": "^ONE", "ignore_case": True, "context": 1}, "src/a.py:1:one\nsrc/a.py-2-needle é"),
+        (
+            "grep",
+            {"pattern": "^ONE", "ignore_case": True, "context": 1},
+            "src/a.py:1:one\nsrc/a.py-2-needle é",
+        ),
         ("grep", {"pattern": "needle", "glob": "*.js"}, "No matches."),
         ("read_file", {"path": "src\\a.py", "start": "2", "lines": 1}, "needle é\n"),
         ("list_files", {}, "src/a.py\nsrc/b.bin"),
@@ -33,7 +37,9 @@ def test_results(tools, name, arguments, result):
     assert tools.call(name, arguments) == (result, False)
 
 
-@pytest.mark.parametrize("path", ["../outside.txt", "link.txt", "up/outside.txt", "{outside}", ".env", "key.toml"])
+@pytest.mark.parametrize(
+    "path", ["../outside.txt", "link.txt", "up/outside.txt", "{outside}", ".env", "key.toml"]
+)
 @pytest.mark.parametrize("name", ["read_file", "grep", "list_files"])
 def test_nothing_outside_or_private_is_read(tools, project, name, path):
     arguments = {"path": path.format(outside=project.parent / "outside.txt")}
@@ -43,7 +49,12 @@ def test_nothing_outside_or_private_is_read(tools, project, name, path):
 
 @pytest.mark.parametrize(
     ("name", "arguments"),
-    [("grep", {"pattern": "("}), ("grep", {}), ("read_file", {"path": "src"}), ("read_file", {"path": "none"})],
+    [
+        ("grep", {"pattern": "("}),
+        ("grep", {}),
+        ("read_file", {"path": "src"}),
+        ("read_file", {"path": "none"}),
+    ],
 )
 def test_a_bad_call_is_a_failed_call(tools, name, arguments):
     text, is_error = tools.call(name, arguments)
@@ -51,5 +62,10 @@ def test_a_bad_call_is_a_failed_call(tools, name, arguments):
 
 
 def test_a_search_does_not_find_the_answer_key():
-    spanbench("run", write_scenario(manual={"calls": [{"tool": "grep", "arguments": {"pattern": "xyzzy"}, "expect": ["xyzzy"]}]}))
+    spanbench(
+        "run",
+        write_scenario(
+            manual={"calls": [{"tool": "grep", "arguments": {"pattern": "xyzzy"}, "expect": ["xyzzy"]}]}
+        ),
+    )
     assert pick(only_run(), "evidence_pct", "empty_results", "answer_quality") == (0, 1, "low")

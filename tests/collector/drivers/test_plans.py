@@ -93,7 +93,9 @@ def test_each_fault_has_its_message_and_the_experiment_goes_on():
 def test_only_reuse_keeps_a_server_between_runs(reuse, servers):
     scenario = write_scenario(warm={"server": STDIO, "reuse": reuse, "calls": [{"tool": "pid"}]})
     spanbench("run", scenario, "--repeat", 2, "--keep-content")
-    said = rows("SELECT DISTINCT attributes['gen_ai.tool.call.result'] AS text FROM spans WHERE kind = 'tool'")
+    said = rows(
+        "SELECT DISTINCT attributes['gen_ai.tool.call.result'] AS text FROM spans WHERE kind = 'tool'"
+    )
     assert len(said) == servers and not any(psutil.pid_exists(int(row["text"].split()[0])) for row in said)
 
 
