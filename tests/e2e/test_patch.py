@@ -80,7 +80,8 @@ def test_a_failing_server_earns_no_claim_and_ranks_last(index):
     (index / "src").mkdir()
     (index / "src" / "a.py").write_text("import src/user_3.py\n" * 2000)
     plan = index / "scenarios" / "callers.toml"
-    manual = '[modes.manual]\ncalls = [{ tool = "read_file", arguments = { path = "src/a.py" }, expect = ["src/user_3.py"] }]'
+    read = '{ tool = "read_file", arguments = { path = "src/a.py" }, expect = ["src/user_3.py"] }'
+    manual = f"[modes.manual]\ncalls = [{read}]"
     plan.write_text(f"{plan.read_text()}\n{manual}")
     spanbench("run", "scenarios", "--repeat", 5, "--label", "good")
     good = summary()
