@@ -22,7 +22,7 @@ def reports_of(store):
     return sorted(path for path in store.rglob("benchmarks/*") if path.suffix in (".md", ".json"))
 
 
-@pytest.mark.parametrize("name", ["store-v1", "store-v1-compare", "store-service"])
+@pytest.mark.parametrize("name", ["store-v1", "store-v1-compare", "store-service", "store-plans"])
 def test_every_report_of_version_1_verifies_untouched(store, name):
     shutil.copytree(DATA / name, store.root)
     spanbench("analyze", "summarize")

@@ -59,7 +59,11 @@ def test_a_pages_commands_run_in_order(workspace, page):
                 str(Path(w).expanduser()) if w[0] == "~" else w for w in shlex.split(line, comments=True)
             ]
             # These run until they are stopped, or need a service, and have tests of their own.
-            if words[1] == "serve" or {"--base", "--openapi", "--from-run"} & {*words} or page == "service.md":
+            if (
+                words[1] == "serve"
+                or {"--base", "--openapi", "--from-run"} & {*words}
+                or page == "service.md"
+            ):
                 words.append("--help")
             run = spanbench_process if "--" in words else spanbench
             done = run(*words[words[0] == "spanbench" :], code=None)

@@ -26,6 +26,8 @@ from spanbench.workflows.routes import write_routes
 from spanbench.workflows.service import define
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.forge import conductor, files
+from spanbench_collector.drivers.experiments.driven import Driver
+from spanbench_collector.drivers.experiments.schedule import Experiment, plan_jobs
 from spanbench_collector.drivers.probe.bundle import _References
 from spanbench_collector.drivers.probe.request import Request
 from spanbench_collector.drivers.service.work import work_of
@@ -241,6 +243,23 @@ def test_scenarios():
         check_loggable([Run(scenario, "manual", repo=str(scenario.repo())).start_span(T0)])
 
     fuzz(attempt, 100)
+
+
+def test_plans_and_the_built_in_tools(project):
+    text = (ROOT / "scenarios/studies/mcp_servers/scenarios/redirect_loop.toml").read_text(encoding="utf-8")
+    (project / "repo" / "httpx").mkdir(parents=True)
+    (project / "repo" / "httpx" / "_client.py").write_text("raise TooManyRedirects\n" * 999)
+
+    def attempt(random):
+        store = Store(project / random.randbytes(8).hex())
+        jobs = plan_jobs(Experiment([str(saved(bad_table(random, text), "s.toml"))]))
+        with Driver(store) as driver:
+            for job in jobs:
+                if job.mode.calls and not (job.mode.server or job.mode.setup):
+                    driver.run(job)
+        check_log(store)
+
+    fuzz(attempt, 60)
 
 
 def test_settings():
@@ -535,7 +554,7 @@ def test_conductor_log():
 def test_log_lines(tmp_path):
     """Each input is a store of mostly damaged lines, around a sound run that must read as ever."""
     lines = (
-        (log_text(Store(OLD_STORE)) + log_text(Store(ROOT / "tests/data/store-service")))
+        "".join(log_text(Store(OLD_STORE.with_name(f"store-{name}"))) for name in ("v1", "service", "plans"))
         .encode()
         .splitlines()
     )

@@ -2,11 +2,14 @@ import ast
 import json
 import shutil
 import sys
+from collections import Counter
 from pathlib import Path
+
+import httpx
 
 import spanbench_scenarios
 from spanbench_scenarios.scenario import find_scenarios
-from support.product import pick, runs, spanbench, spanbench_process
+from support.product import ROOT, pick, runs, spanbench, spanbench_process
 
 PACKAGE = Path(spanbench_scenarios.__file__).parent
 
@@ -58,3 +61,14 @@ def test_the_answer_keys_are_true_of_the_source_and_unknown_to_the_agent():
     imports = [node for node in ast.walk(ast.parse(agent)) if isinstance(node, ast.Import | ast.ImportFrom)]
     names = {(getattr(node, "module", None) or node.names[0].name).partition(".")[0] for node in imports}
     assert names - sys.stdlib_module_names == {"opentelemetry"}
+
+
+def test_the_corpus_has_three_scenarios_of_each_kind_of_work():
+    kinds = Counter(scenario.tags[0] for scenario, _ in find_scenarios([str(PACKAGE / "corpus")]))
+    assert list(kinds.values()) == [3] * 5
+
+
+def test_the_studys_baseline_finds_each_answer_key_in_the_source(project):
+    shutil.copytree(httpx.__path__[0], project / "repo" / "httpx")
+    spanbench("run", ROOT / "scenarios/studies/mcp_servers/scenarios", "--mode", "manual")
+    assert [pick(run, "status", "evidence_pct", "tool_errors") for run in runs()] == [("ok", 100, 0)] * 15

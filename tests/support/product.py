@@ -98,6 +98,7 @@ class LogBuilder:
         notes=None,
         input_tokens=None,
         caveat=None,
+        schema_chars=None,
         **run_fields,
     ):
         self.count += 1
@@ -116,6 +117,8 @@ class LogBuilder:
                 spans.append(mark)
         end = work + round(max(answer_ms or 1, proof_ms or 1) * MS)
         stated = {v.STATED + "input_tokens": input_tokens, v.CAVEATS: caveat and [caveat]}
+        if schema_chars is not None:
+            stated |= {v.STATED + "tool_schema_chars": schema_chars, v.STATED + "instruction_chars": 0}
         spans.append(run.end_span(start, end, status, {v.ANSWER_QUALITY: quality, v.NOTES: notes, **stated}))
         write_whole(self.store, run.run_id, spans)
         return run.run_id

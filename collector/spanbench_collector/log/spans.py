@@ -159,6 +159,11 @@ def as_text(value: object) -> str:
     return "" + str(value)
 
 
+def compact(value: object) -> str:
+    """JSON as a client writes it, with no spaces."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+
+
 def _plain(value: object) -> object:
     return dict(value) if isinstance(value, Mapping) else str(value)
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from spanbench_collector.log.spans import as_text
+from spanbench_collector.log.spans import as_text, compact
 
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 _OTHER_BLOCKS = ("image", "input_image", "image_url", "audio", "document", "input_file")
@@ -84,7 +84,7 @@ def mcp_text(result: dict[str, Any]) -> tuple[str | None, str | None]:
     # A result may have any other field, and none of those is for the model.
     handed = {key: result[key] for key in ("content", "structuredContent") if key in result}
     text = result_text({"content": [], **handed} if handed else result)
-    structured = len(as_text(handed.get("structuredContent") or ""))
+    structured = len(compact(handed.get("structuredContent") or ""))  # As a client writes it.
     if text is None or structured <= 2 * len(text) + 200:
         return text, None
     return (

@@ -1,14 +1,13 @@
 """A run's identity, and the spans that every source builds from it."""
 
 import functools
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
 
-from spanbench_collector.log.spans import Attributes, Span, derived_id, random_id
+from spanbench_collector.log.spans import Attributes, Span, compact, derived_id, random_id
 from spanbench_collector.measure.paths import repo_path
 from spanbench_collector.measure.tools import ToolCall, ToolRules, tool_attributes
 from spanbench_collector.privacy.masking import mask
@@ -151,10 +150,6 @@ class Run(Struct):
             repo=given.get(v.REPO),
             rules=msgspec.json.decode(given.get(v.TOOL_RULES, "{}"), type=ToolRules),
         )
-
-
-def compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
 
 
 def _tool_name(tool: Mapping[str, Any]) -> str:

@@ -11,9 +11,11 @@ from agents import scripted_model
 from agents.harness import calls_seen, of_kind
 from agents.scripted_model import event_bytes
 from spanbench_collector.formats.model_apis.observer import Exchange, WireObserver
+from spanbench_collector.log.files import write_whole
 from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Scenario
+from support.product import only_run, rows
 
 APIS = ["chat/completions", "responses", "messages"]
 READ_A = ("call_0", "read_file", {"path": "a.py"})
@@ -25,7 +27,8 @@ class Wire:
 
     def __init__(self, api="chat/completions"):
         self.api = api
-        self.observer = WireObserver(Run(Scenario("wire"), "manual"))
+        self.run = Run(Scenario("wire"), "manual")
+        self.observer = WireObserver(self.run)
         self.spans = []
         self.clock = itertools.count(1)
 
@@ -316,3 +319,17 @@ def test_a_wrong_type_at_any_place_in_any_body_leaves_the_http_spans(wire):
             )
         owner[key] = right
     assert sum(span.name == "POST" for span in wire.spans) == exchanges
+
+
+def test_the_tools_in_a_request_are_the_runs_schemas_however_often_they_are_sent(wire, store):
+    tools = [{"name": "grep", "description": "é" * 50}, {"name": "read"}]
+    if wire.api == "chat/completions":
+        tools = [{"type": "function", "function": tool} for tool in tools]
+    for _ in range(2):
+        wire.send(wire.request() | {"tools": tools})
+    run = wire.run
+    write_whole(store, run.run_id, [*wire.spans, run.end_span(1, 9, "ok", {})])
+    assert only_run()["tool_schema_chars"] == len(
+        json.dumps(tools, separators=(",", ":"), ensure_ascii=False)
+    )
+    assert [row["tool_name"] for row in rows("FROM tool_schemas ORDER BY chars DESC")] == ["grep", "read"]

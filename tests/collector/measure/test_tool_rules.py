@@ -10,6 +10,7 @@ from spanbench_collector.measure.paths import repo_path
 from spanbench_collector.measure.shell import read_command
 from spanbench_collector.measure.tools import ToolCall, ToolRules, tool_attributes
 from spanbench_core import vocabulary as v
+from spanbench_core.settings import ToolRule
 from support.product import only_run, pick, rows, spanbench
 from support.transcripts import Claude, save
 
@@ -35,6 +36,10 @@ def measured(name, arguments=None, result=None, **more):
         ("TaskCreate", {"subject": "x"}, "other", None),
         ("write_stdin", {"chars": "y"}, "other", None),
         ("search_tasks", {"query": "x"}, "search", "x"),
+        ("search_and_replace", {"path": "a.py", "search": "x"}, "edit", "a.py"),
+        ("open_pull_request", {"title": "Fix the bug"}, "other", None),
+        ("order", {"action": "search_text", "args": {"query": "x"}}, "search", "x"),
+        ("order", {"action": "read_file", "args": '{"path": "a.py"}'}, "read", "a.py"),
         ("shell", {"command": ["zsh", "-lc", "rg x"]}, "search", "rg x"),
         ("Bash", {"command": "cat > a.py <<EOF\nsecret\nEOF"}, "edit", "cat > a.py <<EOF …"),
     ],
@@ -83,6 +88,13 @@ def test_any_command_gets_a_kind_and_named_files(pieces):
         ("Bash", {"command": "cd src; rg -n x"}, "a.py:12:x", ["src/a.py"]),
         ("Bash", {"command": "make"}, "/opt/env.sh: line 18: ps: not permitted", None),
         ("Read", {"file_path": "list.txt"}, "src/a.py", None),
+        ("find_symbol", {}, '[{"name_path": "Client/send", "relative_path": "src/a.py"}]', ["src/a.py"]),
+        (
+            "find_references",
+            {},
+            '{"src/a.py": {"Method": []}, "b.py": {}, "os.path": {}}',
+            ["src/a.py", "b.py"],
+        ),
     ],
 )
 def test_files_that_a_result_surfaces(name, arguments, result, surfaced):
@@ -123,3 +135,39 @@ def test_settings_override_names_and_apply_to_an_import_done_before():
         ("search", "loop", False),
         True,
     )
+
+
+@pytest.mark.parametrize("name", ["open_pull_request", "open"])
+def test_a_title_is_no_file(name):
+    assert measured(name, "Fix the bug")[v.OPENED_FILES] is None
+
+
+@pytest.mark.parametrize(
+    ("result", "is_empty"),
+    [
+        ("[]", True),
+        ('{"hits": []}', True),
+        ("No matches found.\n", True),
+        ("0", None),
+        ("No files were harmed", None),
+    ],
+)
+def test_a_result_that_says_nothing_is_empty(result, is_empty):
+    assert measured("find", {}, result)[v.IS_EMPTY] is is_empty
+
+
+def test_a_rule_reaches_into_a_dispatchers_arguments():
+    rules = ToolRules(tools={"code": ToolRule(action="request.op", target="request.file")})
+    call = ToolCall("code", {"request": {"op": "view", "file": "a.py"}})
+    found = tool_attributes(call, rules, "/repo", [])
+    assert pick(found, v.TOOL_KIND, v.TARGET, v.OPENED_FILES) == ("read", "a.py", ["a.py"])
+
+
+def test_a_later_rule_mends_the_kind_of_past_calls_and_earlier_reports_still_verify(log, project):
+    log.add_run(tool="lookup")
+    spanbench("analyze", "summarize", "--out", "before")
+    assert rows("SELECT kind FROM tool_events") == [{"kind": "other"}]
+    (project / "spanbench.toml").write_text('[tools.lookup]\nkind = "search"')
+    assert rows("SELECT kind FROM tool_events") == [{"kind": "search"}]
+    assert only_run()["search_iterations"] == 1
+    spanbench("analyze", "verify", "before/summary.json")

@@ -1,13 +1,24 @@
 import json
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spanbench_collector.routes.mcp import framing
-from support.product import ROOT, SPANBENCH, log_text, only_run, pick, rows, spanbench_process
+from support.product import (
+    ROOT,
+    SPANBENCH,
+    log_text,
+    only_run,
+    pick,
+    rows,
+    runs,
+    spanbench,
+    spanbench_process,
+)
 
 # Reads all that the client has to say, then answers with the bytes of a file.
 CANNED = """
@@ -190,3 +201,37 @@ def test_the_official_client_talks_through_the_proxy_to_the_filesystem_server(pr
 def test_the_proxy_ends_with_its_server_though_the_client_stays():
     with subprocess.Popen([*SPANBENCH, "proxy", "--", "sh", "-c", "exit 4"], stdin=subprocess.PIPE) as proxy:
         assert proxy.wait(60) == 4
+
+
+def test_the_real_cases_of_listing_linking_and_summarising(project, shared_data):
+    for name in ("list-order", "resource-links", "structured-summary"):
+        folder = shared_data / "faults" / "mcp" / name
+        sides = (json.loads((folder / f"{side}.json").read_text()) for side in ("requests", "replies"))
+        session(project, *sides, "--scenario", name)
+    made = {run["scenario_id"]: run for run in runs()}
+    assert made["list-order"]["tool_schema_chars"] == 325
+    assert made["resource-links"]["files_surfaced"] == 3 and made["resource-links"]["chars_surfaced"] > 0
+    assert "3,100" in " ".join(made["structured-summary"]["caveats"])
+
+
+@pytest.mark.parametrize(
+    ("worse", "metric"), [(reply(1, "No.", isError=True), "failed_calls"), (reply(1, "[]"), "empty_results")]
+)
+def test_a_server_that_does_less_is_a_regression_through_the_proxy_too(project, worse, metric):
+    for label, answer in [("old", reply(1, "src/a.py:1:x" * 99)), ("new", worse)]:
+        session(project, [call(1, "seek", query="x")], [answer], "--label", label)
+    changes = json.loads(spanbench("analyze", "compare", "old", "new", "--json", code=1).stdout)["changes"]
+    assert {
+        c["metric"]: c["verdict"] for c in changes if c["verdict"] != "PASS" and "_ms" not in c["metric"]
+    } == {metric: "REGRESSION"}
+
+
+def test_a_session_becomes_a_plan_without_what_fails_or_edits(project):
+    requests = [call(1, "seek", query='a "b"'), call(2, "write_file", path="a.py"), call(3, "view", path="b")]
+    replies = [reply(1, "src/a.py:1:x"), reply(2, "done"), reply(3, "no such file", isError=True)]
+    session(project, requests, replies, "--keep-content")
+    spanbench("init", "--from-run", "last")
+    text = (project / "scenarios" / "mcp_plan.toml").read_text()
+    mode = tomllib.loads(text)["modes"]["mcp"]
+    assert mode["calls"] == [{"tool": "seek", "arguments": {"query": 'a "b"'}, "expect": ["src/a.py"]}]
+    assert mode["server"][:2] == [sys.executable, "-c"] and "it changes files" in text and "it failed" in text

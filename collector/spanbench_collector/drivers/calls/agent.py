@@ -10,7 +10,7 @@ import httpx
 from spanbench_collector.drivers.probe.loopback import is_loopback, try_both_addresses
 from spanbench_collector.formats.loose import Json, mapping, mappings, parsed
 from spanbench_collector.formats.model_apis import openai_chat
-from spanbench_collector.runs.identity import compact
+from spanbench_collector.log.spans import compact
 from spanbench_core import vocabulary as v
 from spanbench_core.settings.modes import Mode
 from .server import RunFailed
