@@ -24,6 +24,7 @@ def claim_of(pairs):
         **{name: pl.lit(None, pl.Float64) for name in READINGS if name not in RUN_METRICS},
         **dict.fromkeys(LISTS, pl.lit([], pl.List(pl.String))),
         reasons=pl.lit([], pl.List(pl.Struct({"text": pl.String, "code": pl.String}))),
+        setup_ms=pl.lit(None, pl.Float64),
         start_ns=0,
         is_ok=True,
         quality=2,
