@@ -16,7 +16,20 @@ settings.load_profile("seeded")
 def project(tmp_path, monkeypatch):
     """Every test works in an empty folder, with its own home and none of the user's variables."""
     for name in list(os.environ):
-        if name.startswith(("SPANBENCH_", "FORGE_", "OTEL_", "GIT_")):
+        if name.startswith(
+            (
+                "SPANBENCH_",
+                "FORGE_",
+                "OTEL_",
+                "GIT_",
+                "XDG_",
+                "CLAUDE_",
+                "CODEX_",
+                "GEMINI_",
+                "COPILOT_",
+                "PI_",
+            )
+        ):
             monkeypatch.delenv(name)
     for name in ("home", "project"):
         (tmp_path / name).mkdir()

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import re
+import sys
 import tomllib
 import zlib
 from collections.abc import Iterable, Iterator
@@ -50,18 +51,26 @@ def append_lines(path: Path, lines: Iterable[str]) -> None:
 
 @contextmanager
 def open_text(path: Path, errors: str = "strict") -> Iterator[IO[str]]:
-    """Stream a file, gzipped or not, with any line ending. Faults become errors that name it."""
+    """Stream a file, compressed or not, with any line ending. Faults become errors that name it."""
+    packing = "gzip"
+    faults: tuple[type[Exception], ...] = (EOFError, zlib.error, gzip.BadGzipFile)
     try:
         with open(path, "rb") as raw:
-            source = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            source: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            if source.peek(4)[:4] == b"\x28\xb5\x2f\xfd":
+                if sys.version_info >= (3, 14):
+                    from compression import zstd
+                else:
+                    from backports import zstd
+                source, packing, faults = zstd.ZstdFile(source), "zstd", (*faults, zstd.ZstdError)
             with io.TextIOWrapper(source, json.detect_encoding(source.peek(4)), errors) as text:
                 yield text
     except UnicodeError as error:
         raise InputError(
             f"{path}: is not UTF-8 or UTF-16 text, or is cut short. Save it again with the UTF-8 encoding."
         ) from error
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: the gzip data is cut short or damaged. Compress it again.") from error
+    except faults as error:
+        raise InputError(f"{path}: the {packing} data is cut short or damaged. Compress it again.") from error
     except OSError as error:
         raise InputError(f"{path}: cannot read it ({error.strerror or error}). Check the path.") from error
 
@@ -98,13 +107,22 @@ def _slip(text: str, slips: list[tuple[str, str]]) -> str | None:
     return next((remedy for pattern, remedy in slips if re.search(pattern, text)), None)
 
 
+def is_json_lines(text: str) -> bool:
+    """Whether a text begins with two objects, each on a line of its own."""
+    first_line, _, rest = text.strip().partition("\n")
+    return (
+        first_line.startswith("{")
+        and first_line.rstrip().endswith("}")
+        and rest.lstrip("\0 \t\r\n")[:1] == "{"
+    )
+
+
 def json_records(path: Path) -> list[tuple[str, Any]]:
     """Read a JSON array, one JSON value or JSON Lines as (place, value); the place is for errors."""
     text = read_text(path)
     if not text.strip():
         raise InputError(f"{path}: the file is empty. Write it again.")
-    first_line, _, rest = text.strip().partition("\n")
-    if rest and first_line.startswith("{") and first_line.rstrip().endswith("}") and rest.lstrip()[0] == "{":
+    if is_json_lines(text):
         lines = enumerate(text.split("\n"), 1)
         return [(f"{path}:{n}", parse_json(line, path, n)) for n, line in lines if line.strip()]
     value = parse_json(text, path)

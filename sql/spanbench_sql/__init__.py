@@ -45,7 +45,7 @@ def views() -> dict[str, View]:
     return {name: found[name] for name in order.static_order() if name != LOG}
 
 
-def script(name: Literal["macros", "parse_lines"]) -> str:
+def script(name: Literal["macros", "parse_lines", "copies"]) -> str:
     return (_FOLDER / f"{name}.sql").read_text(encoding="utf-8")
 
 

@@ -30,6 +30,8 @@ CREATE MACRO by_chance(hits, n, base_hits, base_n) AS CASE WHEN hits <= n AND ba
 
 -- A total with an unknown part is unknown.
 CREATE MACRO total(part) AS CASE WHEN count(part) = count(*) THEN try_cast(sum(part) AS BIGINT) END;
+-- The sum of the parts that are known, which is a lower bound.
+CREATE MACRO known(part) AS try_cast(sum(part) AS BIGINT);
 CREATE MACRO share_pct(part, whole) AS round(100 * part / nullif(whole, 0), 6);
 
 -- Over a list of {start_ns, end_ns}: whether one holds a span, and how much they cover up to a moment.

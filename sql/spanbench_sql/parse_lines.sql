@@ -45,6 +45,9 @@ SELECT
     attribute(keys, texts, 'spanbench.kind') AS kind,
     coalesce(try_cast(attribute(keys, texts, 'spanbench.sequence') AS BIGINT), 0) AS sequence,
     coalesce(attribute(keys, texts, 'spanbench.retracted') = 'true', false) AS is_retracted,
+    CASE WHEN attribute(keys, texts, 'spanbench.route') IN ('transcript', 'hook')
+        THEN hash(coalesce(attribute(keys, texts, 'spanbench.import.fingerprint'), span_id))
+    END AS call_key,  -- What a session's call has in common with its copy in a fork.
     CASE
         WHEN digest IS NULL THEN 'is cut short or is not JSON'
         WHEN has_more_spans THEN 'holds several spans; add such a file with `spanbench import`'

@@ -19,7 +19,7 @@ SELECT NULL::VARCHAR AS run_id, NULL::VARCHAR AS kind, NULL::VARCHAR AS trace_id
     NULL::VARCHAR AS parent_span_id, NULL::VARCHAR AS name, NULL::VARCHAR AS scope, NULL::BIGINT AS start_ns,
     NULL::BIGINT AS end_ns, NULL::BOOLEAN AS is_error, NULL::VARCHAR[] AS keys, NULL::VARCHAR[] AS texts,
     NULL::VARCHAR AS resource, NULL::UBIGINT AS digest, NULL::BIGINT AS sequence,
-    NULL::BOOLEAN AS is_retracted
+    NULL::BOOLEAN AS is_retracted, NULL::UBIGINT AS call_key
 WHERE false
 """
 
@@ -78,6 +78,13 @@ def log_spans(segments: list[Path], condition: str = "true") -> str:
     if not segments:
         return _NO_SPANS
     return f"SELECT * EXCLUDE (line_index, problem) FROM {parquet(segments)} WHERE problem IS NULL AND ({condition})"
+
+
+def copies_macro(copies: Iterable[tuple[str, ...]], scope: str = "") -> str:
+    """Defines is_copy(run_id, span_id), from rows that begin with those two."""
+    listed = [f"{copy[0]} {copy[1]}" for copy in copies]
+    test = f"concat(run, ' ', span) IN {text_rows(listed)}" if listed else "false"
+    return f"CREATE {scope} MACRO is_copy(run, span) AS {test}"
 
 
 def kinds_macro(tool_kinds: ToolKinds, scope: str = "") -> str:

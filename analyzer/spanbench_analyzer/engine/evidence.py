@@ -19,6 +19,8 @@ class Evidence(Struct):
 def evidence_of(replay: Replay, traces: list[str] | None = None) -> Evidence:
     """Of all its runs, and of the HTTP measurements in these traces; by default in all."""
     entries = _entries(replay, f"{_ENTRIES} WHERE unit IN (SELECT run_id FROM runs)")
+    if owners := replay.owners():
+        entries = list({*entries, *_entries(owners, f"{_ENTRIES} WHERE unit IN (SELECT run_id FROM runs)")})
     if traces != [] and replay.has_http:
         wanted = f" WHERE unit IN {text_rows(traces)}" if traces else ""
         entries += _entries(replay.narrowed(NO_RUNS), _ENTRIES + wanted)

@@ -16,7 +16,7 @@ from .cache.manifest import SkippedLine
 from .cache.parts import CACHED_VIEWS
 from .cache.refresh import Cache, Mapper, on_threads, refresh, with_parts_from
 from .cache.segments import MAX_LOCATED
-from .database import kinds_macro, literal, log_spans, open_database, parquet, text_rows
+from .database import copies_macro, kinds_macro, literal, log_spans, open_database, parquet, text_rows
 
 Row = dict[str, Any]
 Parameters = Sequence[object] | Mapping[str, object] | None
@@ -40,6 +40,7 @@ class Replay:
         self.store, self.baseline_mode = store, baseline_mode
         self.tool_kinds = cache.manifest.tool_kinds
         self._cache, self._spans, self._kept = cache, spans, "true"
+        self._whole: Replay = self  # Before any narrowing.
         self._segments, self._parts = cache.manifest.segments, cache.manifest.parts
         self.skipped_lines = sum(segment.skipped_count for segment in self._segments)
         located = sorted(line for segment in self._segments for line in segment.skipped)
@@ -51,11 +52,13 @@ class Replay:
             self._spans = f"({spans}) AND {self._kept} AND coalesce(run_id, kind) IS NOT NULL"
             self._segments = [s for s in self._segments if s.has_http or not run_ids.isdisjoint(s.run_spans)]
             self._parts = [part for part in self._parts if not run_ids.isdisjoint(part.run_ids)]
+        self._copies = [copy for copy in cache.manifest.copies if run_ids is None or copy.run_id in run_ids]
         self._created: set[str] = set()
         self._narrowed: dict[str, Replay] = {"true": self}
         self._database = open_database()
         self._database.execute(f"""
             {kinds_macro(self.tool_kinds)};
+            {copies_macro(self._copies)};
             CREATE MACRO baseline_mode() AS {literal(baseline_mode)};
             CREATE MACRO outlier_metrics() AS {OUTLIER_METRICS}
         """)
@@ -104,7 +107,13 @@ class Replay:
             self._narrowed[condition] = Replay(
                 self.store, self._cache, self.baseline_mode, self._spans, run_ids
             )
+            self._narrowed[condition]._whole = self._whole
         return self._narrowed[condition]
+
+    def owners(self) -> "Replay | None":
+        """The runs that count calls of which this one's runs hold copies."""
+        names = sorted({copy.owner for copy in self._copies})
+        return self._whole.narrowed(f"run_id IN {text_rows(names)}") if names else None
 
     def replacing(self, selects: Mapping[str, str]) -> "Replay":
         """The gate's spans alone, with other queries in the place of some views."""

@@ -1,7 +1,9 @@
 """Blocks for "where the context went"."""
 
+from collections.abc import Iterator
+
 from spanbench_analyzer.findings.runs.context import Context
-from .figures import counted, number, percent
+from .figures import at_least, counted, number, percent
 from .formats.document import Block, Bullets, Table
 from .wording import worded
 
@@ -30,8 +32,11 @@ def totals_table(contexts: list[Context]) -> Table:
     rows = [
         [
             c.mode,
-            *map(number, (c.run_count, c.tool_calls, c.failed_calls, c.repeat_reads, c.token_proxy)),
-            *map(number, (c.input_tokens, c.cached_tokens, c.output_tokens)),
+            *map(number, (c.run_count, c.tool_calls, c.failed_calls, c.repeat_reads)),
+            at_least(c.token_proxy, c.known_token_proxy),
+            at_least(c.input_tokens, c.known_input_tokens),
+            number(c.cached_tokens),
+            at_least(c.output_tokens, c.known_output_tokens),
         ]
         for c in contexts
     ]
@@ -42,10 +47,26 @@ def context_blocks(context: Context) -> list[Block]:
     blocks: list[Block] = []
     if context.tools:
         rows = [
-            [tool.tool_name, *map(number, (tool.calls, tool.errors, tool.chars)), percent(tool.share_pct)]
+            [
+                tool.tool_name,
+                *map(number, (tool.calls, tool.errors)),
+                at_least(tool.chars, tool.known_chars),
+                percent(tool.known_share_pct),
+            ]
             for tool in context.tools[:_MAX_TOOLS]
         ]
-        blocks.append(Table(["tool", "calls", "failed", "chars", "share"], rows))
+        blocks.append(
+            Table(
+                [
+                    "tool",
+                    "calls",
+                    "failed",
+                    "chars",
+                    "share" if context.chars_surfaced is not None else "share of known",
+                ],
+                rows,
+            )
+        )
     if context.largest_results:
         rows = [
             [r.tool_name, shortened(r.target), number(r.chars), f"{r.run_id[:8]} #{r.seq}"]
@@ -75,14 +96,35 @@ def totals_notes(contexts: list[Context]) -> list[Block]:
     """Why a total is missing, or should be doubted."""
     notes = []
     for context in contexts:
-        unknown = {"result sizes": context.runs_without_sizes, "real tokens": context.runs_without_usage}
-        own = [
-            f"{what} are unknown for {count} of {context.run_count} runs, so their total is too"
-            for what, count in unknown.items()
-            if 0 < count < context.run_count
-        ]
+        own = list(_gaps(context))
         own += map(worded, context.caveats[:_MAX_CAVEATS])
         if len(context.caveats) > _MAX_CAVEATS:
             own.append("more caveats are in summary.json")
         notes += [f"In {context.mode}, {note}." for note in own]
     return [Bullets(notes)] if notes else []
+
+
+def _gaps(context: Context) -> Iterator[str]:
+    """What each total with a ≥ leaves out."""
+    for what, known, runs, calls, noun in (
+        (
+            "result sizes",
+            context.known_chars_surfaced,
+            context.runs_without_sizes,
+            context.unsized_calls,
+            "tool call",
+        ),
+        (
+            "real tokens",
+            context.known_input_tokens,
+            context.runs_without_usage,
+            context.unknown_calls,
+            "model call",
+        ),
+    ):
+        if runs and known is not None:
+            parts = [
+                counted(n, name) for n, name in ((calls, noun), (context.lost_records, "lost record")) if n
+            ]
+            detail = f" ({' and '.join(parts)})" if parts else ""
+            yield f"{what} are unknown for {runs} of {context.run_count} runs{detail}, so ≥ marks the known part"

@@ -35,3 +35,8 @@ def short_revision(revision: str | None) -> str:
 
 def period_text(since: str | None, until: str | None) -> str:
     return (f" from {since}" if since else "") + (f" until {until}" if until else "")
+
+
+def at_least(whole: float | None, known: float | None) -> str:
+    """A total, or the part of it that is known."""
+    return number(whole) if whole is not None or known is None else f"≥ {number(known)}"

@@ -88,7 +88,9 @@ def _sighting(span: Span) -> Sighting | None:
 
 def _measure(sighting: Sighting, span: Span, cleaned: Span, run: Run | None, limit: int | None) -> None:
     call, caveat = sighting.call, sighting.caveat
-    if isinstance(call, LlmCall):
+    if call is None:
+        measured: Attributes = {v.UNREAD: True}
+    elif isinstance(call, LlmCall):
         measured = call.attributes()
     else:
         size = len(call.result or "")

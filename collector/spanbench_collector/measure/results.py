@@ -3,13 +3,22 @@
 import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from spanbench_collector.log.spans import as_text, compact
 
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
-_OTHER_BLOCKS = ("image", "input_image", "image_url", "audio", "document", "input_file")
+_OTHER_BLOCKS = (
+    "image",
+    "input_image",
+    "image_url",
+    "audio",
+    "document",
+    "input_file",
+    "input_audio",
+    "browser_state",
+)
 _MCP_KEYS = {"content", "structuredContent", "structured_content", "isError", "is_error", "_meta", "meta"}
 _PATH_KEY = re.compile(
     r"(?:(?:rel|relative|abs|absolute|source|file)_?)?(?:path|file|file_?name)s?|uri|qualified_name", re.I
@@ -70,6 +79,11 @@ def enveloped_text(result: Any) -> str | None:
         result = result["content"]
     blocks = result if isinstance(result, list | tuple) else [result]
     texts = [_block_text(block) for block in blocks]
+    if None in texts and _are_blocks(blocks):
+        texts = [
+            text if text is not None else as_text(block.get("text") or "")
+            for text, block in zip(texts, blocks, strict=True)
+        ]
     if not texts or None in texts:
         return None
     if len(filled := [text for text in texts if text]) < 2:
@@ -107,7 +121,15 @@ def _is_mcp_result(result: dict[str, Any]) -> bool:
         return False
     if not content:
         return result.keys() - {"resultType", "result_type"} <= _MCP_KEYS
-    return all(_block_text(block) is not None for block in content)
+    return all(_block_text(block) is not None for block in content) or _are_blocks(content)
+
+
+def _are_blocks(items: Sequence[Any]) -> bool:
+    """Whether typed objects are content, though some may be of a kind that we do not know."""
+    return all(isinstance(item, dict) and isinstance(item.get("type"), str) for item in items) and any(
+        _block_text(item) is not None and item.keys() & {"text", "source", "data", "image_url"}
+        for item in items
+    )
 
 
 def _block_text(block: object) -> str | None:
@@ -118,6 +140,13 @@ def _block_text(block: object) -> str | None:
         return str(block["text"])
     if kind == "resource" and isinstance(block.get("resource"), dict):
         return str(block["resource"].get("text", ""))
+    if kind == "document" and isinstance(source := block.get("source"), dict):
+        own = source.get("data") if source.get("type") == "text" else source.get("content")
+        return result_text(own or "")
+    if kind == "search_result" and "content" in block:
+        return result_text(block["content"] or "")
+    if kind == "tool_reference":
+        return as_text(block)
     if kind == "resource_link":  # A client hands the model the link itself.
         return as_text({key: block[key] for key in ("uri", "name", "description") if key in block})
     return "" if kind in _OTHER_BLOCKS else None

@@ -1,5 +1,6 @@
 """Makes runs out of spans that no `spanbench run` was around: which run they name, and how it ended."""
 
+import functools
 import re
 from collections.abc import Collection
 from typing import NamedTuple
@@ -52,13 +53,24 @@ def is_call(span: Span) -> bool:
     return span.attributes.get(v.KIND) in ("tool", "llm")
 
 
+@functools.lru_cache(maxsize=4096)
+def _is_token_count(name: str) -> bool:
+    return (
+        re.search(r"(?:output|completion)_?tokens|token_?count\.completion", name, re.I) is not None
+        and "max" not in name
+    )
+
+
 class Trace:
     """The normalised spans of one trace, tallied as they come."""
 
     def __init__(self) -> None:
         self.spans: dict[str, Span] = {}
         self.start_ns, self.end_ns = 2**63, 0
-        self.has_calls = False
+        self.has_calls = self.has_replies = False
+        self.stray_usage: str | None = (
+            None  # The name of a span that has tokens, and is no reply that we know.
+        )
         self.root: Span | None = None
         self.entry: Span | None = None  # The last to end of those that another process started.
         self.missing_parents: set[str] = set()
@@ -68,6 +80,9 @@ class Trace:
         self.start_ns = min(self.start_ns, span.start_ns)
         self.end_ns = max(self.end_ns, span.start_ns, span.end_ns)
         self.has_calls = self.has_calls or is_call(span)
+        self.has_replies = self.has_replies or span.attributes.get(v.KIND) == "llm"
+        if not (self.has_replies or self.stray_usage) and any(map(_is_token_count, span.attributes)):
+            self.stray_usage = span.name
         self.missing_parents.discard(span.span_id)
         if span.parent_id is None:
             self.root = span
@@ -89,7 +104,19 @@ def run_span(run: Run, traces: Collection[Trace], is_named: bool, more_caveats: 
         caveats.append(_NO_ROOT)
     elif any(trace.missing_parents for trace in working):
         caveats.append(_GAPS)
+    stray = (
+        None
+        if any(trace.has_replies for trace in traces)
+        else next(filter(None, (t.stray_usage for t in traces)), None)
+    )
+    if stray:
+        caveats.append(f'spans such as "{stray}" hold token counts in a dialect that is not read')
     if not is_named and len(working) > 1:
         caveats.append(f"{len(working)} traces were taken as one run; set {v.RUN_ID} to tell runs apart")
     start_ns, end_ns = min(trace.start_ns for trace in traces), max(trace.end_ns for trace in traces)
-    return run.end_span(start_ns, end_ns, status, {v.SOURCE: SOURCE, v.CAVEATS: caveats or None})
+    return run.end_span(
+        start_ns,
+        end_ns,
+        status,
+        {v.SOURCE: SOURCE, v.CAVEATS: caveats or None, v.UNREAD: bool(stray) or None},
+    )

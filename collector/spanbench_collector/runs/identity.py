@@ -23,6 +23,15 @@ class LlmCall(Struct):
     input_tokens: int | None = None  # Includes cache reads and writes.
     cached_tokens: int | None = None  # Cache reads.
     output_tokens: int | None = None  # Includes reasoning.
+    # The vocabulary explains the rest.
+    cache_write_tokens: int | None = None
+    hour_write_tokens: int | None = None
+    tier: str | None = None
+    thread: str | None = None
+    prompt_chars: int | None = None
+    reply_chars: int | None = None
+    summary_chars: int | None = None
+    call_count: int | None = None
 
     def attributes(self) -> Attributes:
         return {
@@ -32,6 +41,14 @@ class LlmCall(Struct):
             v.INPUT_TOKENS: self.input_tokens,
             v.CACHED_TOKENS: self.cached_tokens,
             v.OUTPUT_TOKENS: self.output_tokens,
+            v.CACHE_WRITE_TOKENS: self.cache_write_tokens,
+            v.HOUR_WRITE_TOKENS: self.hour_write_tokens or None,
+            v.TIER: self.tier,
+            v.THREAD: self.thread,
+            v.PROMPT_CHARS: self.prompt_chars or None,
+            v.REPLY_CHARS: self.reply_chars,
+            v.SUMMARY_CHARS: self.summary_chars,
+            v.CALL_COUNT: self.call_count,
         }
 
 

@@ -14,11 +14,14 @@ class LoggedRun:
     run_id: str
     spans: dict[tuple[str, str], Span] = field(default_factory=dict)
     sequence: int = 0  # The highest so far.
+    # Two merged stores gave these the same sequence. The views break such a tie, and an import writes them anew.
+    tied: set[tuple[str, str]] = field(default_factory=set)
     _roots: dict[str, Span] = field(default_factory=dict)
 
     def put(self, span: Span) -> None:
         if span.attributes.get(v.RETRACTED):
             self.spans.pop(ids(span), None)
+            self._roots = {kind: root for kind, root in self._roots.items() if ids(root) != ids(span)}
             return
         self.spans[ids(span)] = span
         if span.attributes.get(v.KIND) in ("run", "run_start"):

@@ -27,6 +27,9 @@ EXTRA = "spanbench.extra."  # Prefix for a source's fields that we do not know.
 ROUTE = "spanbench.route"
 # Tells apart observers within one route. An observer reports each real call at most once.
 OBSERVER = "spanbench.observer"
+THREAD = "spanbench.thread"  # The conversation that a call belongs to, such as a subagent's. Absent for the main one.
+LOST = "spanbench.lost"  # How many of the source's records were lost. The run's totals are then unknown.
+UNREAD = "spanbench.unread"  # The source holds usage or calls in a form that we do not read.
 
 # Kinds "run_start" and "run". A "run" span repeats all that its start said.
 SCENARIO_ID = "spanbench.scenario.id"
@@ -101,6 +104,15 @@ RESPONSE_ID = "gen_ai.response.id"
 INPUT_TOKENS = "gen_ai.usage.input_tokens"
 CACHED_TOKENS = "gen_ai.usage.cache_read.input_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+CACHE_WRITE_TOKENS = "gen_ai.usage.cache_creation.input_tokens"
+HOUR_WRITE_TOKENS = "spanbench.llm.hour_write_tokens"  # The cache writes that last an hour, and cost more.
+TIER = "spanbench.llm.tier"  # A speed or service tier that has other prices, such as "fast".
+PROMPT_CHARS = "spanbench.llm.prompt_chars"  # New in its input, from the user or the agent's program.
+REPLY_CHARS = "spanbench.llm.reply_chars"  # Its text and its tool calls' arguments.
+# The context was compacted just before it. This is the size of the summary, or 0 if that cannot be seen.
+SUMMARY_CHARS = "spanbench.llm.summary_chars"
+# How many replies its tokens are for, where a source gives only a total. Those that it covers have 0.
+CALL_COUNT = "spanbench.llm.call_count"
 
 # Kind "tool_schemas": one page of an MCP server's tool list, what it said of itself, or the tools in a model's request.
 SCHEMA_CHARS = "spanbench.schemas.chars"

@@ -1,28 +1,36 @@
 """spanbench import"""
 
+import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
 
 from spanbench.commands._options import KeepContentOption, LabelOption, StoreOption
-from spanbench_core.errors import remark
+from spanbench_core.errors import InputError, printable, remark
 
 T = TypeVar("T")
 
-_MAX_NAMED = 50
+_SKIPS = {"empty": "empty", "foreign": "of no known format", "idle": "with no call of its own"}
 
 
 def command(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders to search.")],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH]...", help="Files, or folders to search. Default: each agent's usual folder."
+        ),
+    ] = None,
     scenario: Annotated[
         str | None, typer.Option(help="A scenario id or file. Default: each transcript is its own.")
     ] = None,
     mode: Annotated[str | None, typer.Option(help="The mode. Default: the agent's name.")] = None,
     label: LabelOption = None,
     keep_content: KeepContentOption = False,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Name each file that is skipped.")] = False,
     store: StoreOption = None,
 ) -> None:
     """Import agents' transcripts, OTLP files and run records. Importing again adds only what is new.
@@ -31,7 +39,7 @@ def command(
     """
     from spanbench_collector.formats.transcripts.contract import ImportOptions
     from spanbench_collector.measure.tools import ToolRules
-    from spanbench_collector.routes.importing.batch import import_paths
+    from spanbench_collector.routes.importing.batch import import_paths, usual_places
     from spanbench_core.fields import mode_name
     from spanbench_core.settings import load_settings
     from spanbench_core.store import find_store
@@ -44,9 +52,25 @@ def command(
         ToolRules.of(load_settings(), keep_content),
     )
     target = find_store(store)
-    report = import_paths([Path(path).expanduser() for path in paths], target, options, _with_progress_bar)
-    _name(report.skipped, "skipped, as it is of no known format")
-    _name(report.idle, "skipped, as it holds no call of its own")
+    places = {} if paths else usual_places()
+    given = [Path(path).expanduser() for path in paths or ()] + [
+        path for own in places.values() for path in own
+    ]
+    if not given:
+        raise InputError(f"found no folder of {', '.join(places)}. Name a file or folder to import.")
+    report = import_paths(given, target, options, _with_progress_bar)
+    if len(given) == 1 and report.skipped.get(given[0]) == "empty":
+        raise InputError(f"{given[0]}: the file is empty, so there is nothing to import. Name another.")
+    for name, own in places.items():
+        where = os.path.commonpath(own) if own else ""
+        print(
+            printable(
+                f"{name}: {report.formats[name]:,} file(s) with runs in {where}"
+                if own
+                else f"{name}: not found"
+            )
+        )
+    _say_skipped(report.skipped, verbose)
     for error in report.errors:
         remark(error)
     runs = report.runs
@@ -56,11 +80,16 @@ def command(
     raise typer.Exit(2 if report.errors else 0)
 
 
-def _name(paths: list[Path], reason: str) -> None:
-    for path in paths[:_MAX_NAMED]:
-        remark(f"{path}: {reason}.")
-    if len(paths) > _MAX_NAMED:
-        remark(f"And {len(paths) - _MAX_NAMED} more files like these.")
+def _say_skipped(skipped: Mapping[Path, str], verbose: bool) -> None:
+    if verbose or len(skipped) == 1:
+        for path, why in skipped.items():
+            remark(f"Skipped a file {_SKIPS[why].replace('empty', 'that is empty')}: {path}")
+    elif skipped:
+        counts = ", ".join(
+            f"{n:,} {_SKIPS[why].replace(' its ', ' their ')}"
+            for why, n in Counter(skipped.values()).most_common()
+        )
+        remark(f"Skipped {len(skipped):,} files: {counts}. --verbose names them.")
 
 
 def _with_progress_bar(items: Sequence[T]) -> Iterable[T]:

@@ -13,6 +13,7 @@ from msgspec import Struct
 import spanbench_sql
 from spanbench_core.settings import ToolKinds
 from spanbench_core.store import replace_file
+from .copies import Copy
 
 Stamp = tuple[int, int, int]  # Size, and the times of the last write and the last change of any kind.
 
@@ -65,6 +66,7 @@ class Segment(Struct):
     parquet: CacheFile | None = None  # None when no line of the pieces was wanted.
     run_spans: dict[str, int] = {}  # How many spans of each run.
     has_http: bool = False
+    has_sessions: bool = False  # Calls from transcripts.
     format_version: int = 0  # The newest that it holds.
     skipped_count: int = 0
     skipped: list[SkippedLine] = []  # The first few, and the first of every piece.
@@ -86,6 +88,7 @@ class Manifest(Struct):
     segments: list[Segment] = []
     parts: list[Part] = []
     tool_kinds: ToolKinds = []  # The rules that the parts were derived by.
+    copies: list[Copy] = []
 
     def cache_files(self) -> list[CacheFile]:
         parsed = [segment.parquet for segment in self.segments if segment.parquet]

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from spanbench_analyzer.engine.database import (
+    copies_macro,
     kinds_macro,
     literal,
     log_spans,
@@ -16,6 +17,7 @@ from spanbench_analyzer.engine.database import (
 )
 from spanbench_core.settings import ToolKinds
 from spanbench_sql import LOG, View, views
+from .copies import Copy
 from .manifest import CacheFile, Part
 
 # A row of these depends on one run's spans alone, so any split by run gives the same rows.
@@ -39,9 +41,12 @@ class Shard(Struct):
     run_ids: list[str] = []
     segments: set[Path] = set()
     span_count: int = 0
+    copies: list[Copy] = []
 
 
-def plan_parts(run_ids: set[str], segments: Iterable[tuple[Path, dict[str, int]]]) -> list[Shard]:
+def plan_parts(
+    run_ids: set[str], segments: Iterable[tuple[Path, dict[str, int]]], copies: list[Copy]
+) -> list[Shard]:
     """Runs that lie together in the log stay together, so that a shard reads few segments."""
     places: dict[str, list[tuple[Path, int]]] = {}
     for path, run_spans in segments if run_ids else ():
@@ -55,6 +60,10 @@ def plan_parts(run_ids: set[str], segments: Iterable[tuple[Path, dict[str, int]]
         shards[-1].run_ids.append(run_id)
         shards[-1].segments.update(path for path, _ in held)
         shards[-1].span_count += sum(count for _, count in held)
+    homes = {run_id: shard for shard in shards for run_id in shard.run_ids}
+    for copy in copies:
+        if copy.run_id in homes:
+            homes[copy.run_id].copies.append(copy)
     return shards
 
 
@@ -63,6 +72,7 @@ def derive_part(shard: Shard, folder: Path, tool_kinds: ToolKinds, condition: st
     name, tables = os.urandom(8).hex(), {}
     with task_database() as database:
         own = log_spans(sorted(shard.segments), f"run_id IN {text_rows(shard.run_ids)} AND ({condition})")
+        database.execute(copies_macro(shard.copies, "TEMP"))
         database.execute(f"{kinds_macro(tool_kinds, 'TEMP')}; CREATE TEMP VIEW {LOG} AS {own}")
         for view in part_views():
             if view.name in CACHED_VIEWS:

@@ -21,6 +21,7 @@ from filelock import FileLock
 from spanbench_core.settings import ToolKinds
 from spanbench_core.store import Store
 from . import parts, segments
+from .copies import Copy, find_copies
 from .manifest import CacheFile, Manifest, Part, Piece, Segment, Stamp, checksum, stamp_of
 
 T = TypeVar("T")
@@ -77,7 +78,8 @@ def with_parts_from(cache: Cache, condition: str, tool_kinds: ToolKinds) -> Cach
     """A temporary cache whose parts are derived anew, from the spans that meet a condition."""
     aside = _set_aside(cache)
     held = _spans_held(aside, aside.manifest.segments)
-    shards = parts.plan_parts({run_id for _, runs in held for run_id in runs}, held)
+    aside.manifest.copies = _copies(aside, aside.manifest, condition)
+    shards = parts.plan_parts({run_id for _, runs in held for run_id in runs}, held, aside.manifest.copies)
     derive = functools.partial(
         parts.derive_part, folder=aside.folder, tool_kinds=tool_kinds, condition=condition
     )
@@ -93,6 +95,15 @@ def _set_aside(cache: Cache) -> Cache:
     for file in manifest.cache_files():
         file.name = str(cache.path(file))
     return Cache(scratch, manifest)
+
+
+def _copies(cache: Cache, manifest: Manifest, condition: str = "true") -> list[Copy]:
+    sessions = {
+        run_id for segment in manifest.segments if segment.has_sessions for run_id in segment.run_spans
+    }
+    # Another segment may hold nothing of such a run but a retraction.
+    held = _spans_held(cache, manifest.segments) if len(sessions) > 1 else []
+    return find_copies([path for path, runs in held if not sessions.isdisjoint(runs)], condition)
 
 
 def _spans_held(cache: Cache, segments: list[Segment]) -> list[tuple[Path, dict[str, int]]]:
@@ -114,6 +125,11 @@ def _updated(
         unchanged = set(map(id, kept))
         changed = [segment for segment in old.segments + parsed if id(segment) not in unchanged]
         touched = {run_id for segment in changed for run_id in segment.run_spans}
+        is_stale = any(s.has_sessions for s in changed) or not touched.isdisjoint(
+            run for c in old.copies for run in (c.run_id, c.owner)
+        )
+        manifest.copies = _copies(cache, manifest) if is_stale else old.copies
+        touched |= {copy.run_id for copy in set(manifest.copies) ^ set(old.copies)}
         manifest.parts = _updated_parts(cache, manifest, touched, mapper)
     return Cache(cache.folder, manifest)
 
@@ -130,7 +146,7 @@ def _updated_parts(cache: Cache, current: Manifest, touched: set[str], mapper: M
     missing = set().union(*(runs for _, runs in held)).difference(*(part.run_ids for part in kept))
     # A run that just changed may well change again, so it is parted from many that did not.
     groups = [missing - touched, missing & touched] if len(missing - touched) > 100 else [missing]
-    shards = [shard for group in groups for shard in parts.plan_parts(group, held)]
+    shards = [shard for group in groups for shard in parts.plan_parts(group, held, current.copies)]
     return kept + mapper(
         functools.partial(parts.derive_part, folder=cache.folder, tool_kinds=current.tool_kinds), shards
     )

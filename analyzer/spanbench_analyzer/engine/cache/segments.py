@@ -84,7 +84,7 @@ def parse_segment(pieces: list[Piece], log: Path, folder: Path, only_http: bool)
             database.execute(f"COPY ({parse}) TO {literal(target)} (FORMAT parquet, ROW_GROUP_SIZE 16384)")
             counts = database.execute(f"""
                 SELECT if(problem IS NULL, run_id, NULL), count(*), count(problem),
-                    bool_or(run_id IS NULL AND kind IS NOT NULL)
+                    bool_or(run_id IS NULL AND kind IS NOT NULL), count(call_key)
                 FROM {parquet([target])} GROUP BY 1 ORDER BY 1
             """).fetchall()
             segment.run_spans = {row[0]: row[1] for row in counts if row[0] is not None}
@@ -94,6 +94,7 @@ def parse_segment(pieces: list[Piece], log: Path, folder: Path, only_http: bool)
             """).fetchall()[0]
             segment.skipped_count = sum(row[2] for row in counts)
             segment.has_http = any(row[3] for row in counts)
+            segment.has_sessions = any(row[4] for row in counts)
             if segment.skipped_count:
                 database.execute(f"""
                     CREATE TEMP TABLE problems AS

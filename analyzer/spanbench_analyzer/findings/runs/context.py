@@ -14,6 +14,8 @@ class ToolShare(Struct):
     chars: int | None
     chars_per_run: float | None
     share_pct: float | None  # Of all that the mode's tools returned.
+    known_chars: int | None
+    known_share_pct: float | None  # Of what is known.
 
 
 class LargeResult(Struct):
@@ -49,6 +51,13 @@ class Context(Struct):
     runs_without_usage: int
     failed_pct: float | None  # Of chars_surfaced.
     repeat_pct: float | None
+    known_chars_surfaced: int | None  # Sums of the parts that are known.
+    known_token_proxy: int | None
+    known_input_tokens: int | None
+    known_output_tokens: int | None
+    unsized_calls: int  # What those leave out.
+    unknown_calls: int
+    lost_records: int
     caveats: list[Note]
     tools: list[ToolShare] = []
     largest_results: list[LargeResult] = []
@@ -58,10 +67,15 @@ class Context(Struct):
 def context_by_mode(replay: Replay) -> list[Context]:
     tools = replay.sql("""
         SELECT mode, tool_name, total(call_count) AS calls, total(error_count) AS errors, total(chars) AS chars,
-            round(total(chars) / run_count) AS chars_per_run, share_pct(total(chars), all_chars) AS share_pct
-        FROM tool_usage JOIN runs USING (run_id)
-        JOIN (SELECT mode, count(*) AS run_count, total(chars_surfaced) AS all_chars FROM runs GROUP BY 1) USING (mode)
-        GROUP BY mode, tool_name, run_count, all_chars ORDER BY sum(tool_usage.chars) DESC NULLS LAST, tool_name
+            round(total(chars) / run_count) AS chars_per_run, share_pct(total(chars), all_chars) AS share_pct,
+            known(known_chars) AS known_chars, share_pct(known(known_chars), all_known) AS known_share_pct
+        FROM tool_usage JOIN runs USING (run_id) JOIN (
+            SELECT mode, count(*) AS run_count, total(chars_surfaced) AS all_chars,
+                known(known_chars_surfaced) AS all_known
+            FROM runs GROUP BY 1
+        ) USING (mode)
+        GROUP BY mode, tool_name, run_count, all_chars, all_known
+        ORDER BY sum(tool_usage.known_chars) DESC NULLS LAST, tool_name
     """)
     largest = replay.sql("""
         SELECT mode, run_id, seq, tool_name, target, payload_chars AS chars
@@ -87,6 +101,11 @@ def context_by_mode(replay: Replay) -> list[Context]:
             total(input_tokens) AS input_tokens, total(cached_tokens) AS cached_tokens,
             total(output_tokens) AS output_tokens, total(repeat_reads) AS repeat_reads,
             total(CASE WHEN repeat_reads = 0 THEN 0 WHEN repeat_reads > 0 THEN again.chars END) AS repeat_chars,
+            known(known_chars_surfaced) AS known_chars_surfaced,
+            known((known_chars_surfaced + 3) // 4) AS known_token_proxy,
+            known(known_input_tokens) AS known_input_tokens, known(known_output_tokens) AS known_output_tokens,
+            coalesce(known(unsized_calls), 0) AS unsized_calls, coalesce(known(unknown_calls), 0) AS unknown_calls,
+            known(lost_records) AS lost_records,
             count(*) - count(chars_surfaced) AS runs_without_sizes,
             count(*) - count(input_tokens) AS runs_without_usage,
             share_pct(failed_chars, total(chars_surfaced)) AS failed_pct,

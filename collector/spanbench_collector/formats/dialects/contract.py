@@ -5,6 +5,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from spanbench_collector.formats.loose import parsed
+from spanbench_collector.formats.usage import settle
 from spanbench_collector.log.spans import Attributes, Span
 from spanbench_collector.measure.results import enveloped_text, is_mcp_error, result_text
 from spanbench_collector.measure.tools import ToolCall
@@ -19,7 +20,7 @@ REWORDED = "a failed call's size is that of its error; the framework may hand th
 class Sighting(Struct):
     """One layer's view of a real call."""
 
-    call: ToolCall | LlmCall
+    call: ToolCall | LlmCall | None  # None where we cannot read what seems to be one.
     layer: str = ""  # Tells apart the layers of one instrumentation scope that see the same call.
     route: str = "framework"
     caveat: str | None = None
@@ -72,7 +73,7 @@ def tool_call(span: Span, name: str | None, arguments: Any) -> ToolCall:
         name or span.name.removeprefix("execute_tool ") or "unnamed",
         arguments,
         is_error=span.is_error or bool(given.get("error.type")),
-        call_id=text(given, v.CALL_ID),
+        call_id=text(given, v.CALL_ID, "gen_ai.tool.call_id"),
     )
 
 
@@ -98,14 +99,14 @@ def model_layer(span: Span) -> str:
     return span.name.partition(" ")[0][:80]
 
 
-def settle_usage(call: LlmCall, cache_writes: int | None, total: int | None) -> LlmCall:
-    """Bring reported tokens to our meaning: the cache inside the input, and no zeros for "not reported"."""
-    if call.input_tokens is None:
-        return call
-    cache = (call.cached_tokens or 0) + (cache_writes or 0)
-    if not call.input_tokens and not call.output_tokens and not cache:
-        return LlmCall(call.model, call.response_id)
-    # Anthropic and Bedrock count the cache beside the input, and some instrumentations pass that on.
-    if cache > call.input_tokens or total == call.input_tokens + cache + (call.output_tokens or 0):
-        call.input_tokens += cache
-    return call
+def model_sighting(span: Span, call: LlmCall, total: int | None, reasoning: int | None) -> Sighting:
+    """Some instrumentations write zeros for "not reported"."""
+    if call.input_tokens == 0 and not (call.output_tokens or call.cached_tokens or call.cache_write_tokens):
+        call = LlmCall(call.model, call.response_id)
+    return Sighting(call, model_layer(span), caveat=settle(call, total, reasoning))
+
+
+def unread(kind: str) -> Sighting:
+    return Sighting(
+        None, caveat=f'spans of the unknown kind "{kind[:60]}" hold usage or a tool call, and are not counted'
+    )

@@ -4,7 +4,7 @@ from spanbench_collector.formats.loose import parsed
 from spanbench_collector.log.spans import Span
 from spanbench_core import vocabulary as v
 from . import genai
-from .contract import CUT, REDACTED, Sighting, first, is_cut_json, model_layer, take_result
+from .contract import CUT, REDACTED, Sighting, first, is_cut_json, take_result
 
 PREFIXES: tuple[str, ...] = ("gcp.vertex.agent",)
 
@@ -26,7 +26,7 @@ def read(span: Span) -> Sighting | None:
     if span.name == "call_llm" or genai.is_reply(span):
         # Gemini leaves out a zero. Versions that name no provider leave out the cache altogether.
         is_gemini = str(span.attributes.get("gen_ai.provider.name")).startswith("gcp.")
-        return Sighting(genai.model_call(span, omits_zero_cache=is_gemini), model_layer(span))
+        return genai.reply(span, omits_zero_cache=is_gemini)
     return None
 
 

@@ -13,8 +13,7 @@ from .contract import (
     count,
     error_text,
     is_cut_json,
-    model_layer,
-    settle_usage,
+    model_sighting,
     take_result,
     text,
     tool_call,
@@ -37,7 +36,7 @@ def claims(span: Span) -> bool:
 def read(span: Span) -> Sighting | None:
     kind = str(span.attributes[_KIND]).upper()
     if kind == "LLM":
-        return Sighting(_model_call(span), model_layer(span))
+        return _reply(span)
     return _tool(span) if kind == "TOOL" else None
 
 
@@ -77,7 +76,7 @@ def _arguments(value: Any) -> Any:
     return given["kwargs"] or (positional[0] if isinstance(positional, list) and positional else {})
 
 
-def _model_call(span: Span) -> LlmCall:
+def _reply(span: Span) -> Sighting:
     given = span.attributes
     call = LlmCall(
         text(given, "llm.model_name"),
@@ -85,7 +84,8 @@ def _model_call(span: Span) -> LlmCall:
         count(given, _TOKENS + "prompt"),
         count(given, _TOKENS + "prompt_details.cache_read"),
         count(given, _TOKENS + "completion"),
+        count(given, _TOKENS + "prompt_details.cache_write"),
     )
-    return settle_usage(
-        call, count(given, _TOKENS + "prompt_details.cache_write"), count(given, _TOKENS + "total")
+    return model_sighting(
+        span, call, count(given, _TOKENS + "total"), count(given, _TOKENS + "completion_details.reasoning")
     )

@@ -8,7 +8,7 @@ from spanbench_collector.measure.results import result_text
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_core import vocabulary as v
 from . import genai
-from .contract import CUT, Sighting, first, is_cut_json, model_layer, take_result, text, tool_call
+from .contract import CUT, Sighting, first, is_cut_json, take_result, text, tool_call
 
 PREFIXES: tuple[str, ...] = ("traceloop.", "llm.")
 
@@ -25,7 +25,7 @@ def read(span: Span) -> Sighting | None:
     if span.attributes.get(_KIND) == "tool":
         return _tool(span)
     if span.attributes.get(_REQUEST_TYPE) in ("chat", "completion") or genai.is_reply(span):
-        return Sighting(genai.model_call(span), model_layer(span))
+        return genai.reply(span)
     return None
 
 

@@ -4,7 +4,7 @@ from spanbench_collector.log.spans import Span
 from spanbench_collector.measure.results import result_text
 from spanbench_core import vocabulary as v
 from . import genai
-from .contract import REWORDED, Sighting, first, model_layer
+from .contract import REWORDED, Sighting, first
 
 PREFIXES: tuple[str, ...] = ("pydantic_ai.", "pydantic-ai")
 
@@ -20,5 +20,5 @@ def read(span: Span) -> Sighting | None:
         call.result = result_text(first(given, v.RESULT, "tool_response"))
         return Sighting(call, caveat=REWORDED if call.is_error and call.result else None)
     if genai.is_reply(span):
-        return Sighting(genai.model_call(span, omits_zero_cache=True), model_layer(span))
+        return genai.reply(span, omits_zero_cache=True)
     return None

@@ -6,7 +6,7 @@ from spanbench_collector.formats.loose import parsed
 from spanbench_collector.log.spans import Span, as_text
 from spanbench_core import vocabulary as v
 from . import genai
-from .contract import CUT, REDACTED, Sighting, is_cut_json, model_layer
+from .contract import CUT, REDACTED, Sighting, is_cut_json
 
 PREFIXES: tuple[str, ...] = ("strands.",)
 
@@ -23,7 +23,7 @@ def claims(span: Span) -> bool:
 
 def read(span: Span) -> Sighting | None:
     if genai.is_reply(span):
-        return Sighting(genai.model_call(span, omits_zero_cache=True), model_layer(span))
+        return genai.reply(span, omits_zero_cache=True)
     if not genai.is_tool(span):
         return None
     arguments = _recorded(span, "gen_ai.tool.message", "content") or span.attributes.get(v.ARGUMENTS)

@@ -2,6 +2,7 @@
 
 from spanbench_collector.formats.loose import parsed
 from spanbench_collector.log.spans import Span
+from spanbench_collector.runs.identity import LlmCall
 from spanbench_core import vocabulary as v
 from . import genai
 from .contract import (
@@ -33,11 +34,16 @@ def read(span: Span) -> Sighting | None:
         return _tool(span)
     if not (operation.endswith((".doGenerate", ".doStream")) or genai.is_reply(span)):
         return None
-    call = genai.model_call(span)
-    if call.input_tokens is not None and call.cached_tokens is None:
+    seen = genai.reply(span)
+    if (
+        isinstance(call := seen.call, LlmCall)
+        and call.input_tokens is not None
+        and call.cached_tokens is None
+    ):
         names = ("ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens")
         call.cached_tokens = count(given, *names)
-    return Sighting(call, "own" if operation else "chat")
+    seen.layer = "own" if operation else "chat"
+    return seen
 
 
 def _tool(span: Span) -> Sighting:

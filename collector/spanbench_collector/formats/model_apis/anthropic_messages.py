@@ -1,8 +1,10 @@
 """Anthropic's Messages API, also as Vertex AI serves it."""
 
-from spanbench_collector.formats.loose import Json, mapping, mappings, parsed
+from spanbench_collector.formats.loose import Json, count, dig, mapping, mappings, parsed, text
+from spanbench_collector.formats.usage import calls_beside, take_anthropic
+from spanbench_collector.log.spans import compact
 from spanbench_collector.measure.tools import ToolCall
-from .contract import Ask, Format, History, Reply, count, handed, llm_call, text
+from .contract import Ask, Format, History, Reply, handed, named_call
 
 
 def _read_request(body: Json) -> History | None:
@@ -33,25 +35,33 @@ def _asks(blocks: list[Json], *kinds: str) -> list[Ask]:
 
 def _read_reply(body: Json) -> Reply:
     usage, blocks = mapping(body.get("usage")), mappings(body.get("content"))
-    # The tokens spent on compacting the context are reported apart from the reply's.
-    parts = [usage, *(step for step in mappings(usage.get("iterations")) if step.get("type") == "compaction")]
-
-    def total(name: str, *also: str) -> int | None:
-        known = count(usage.get(name)) is not None
-        return sum(count(part.get(key)) or 0 for part in parts for key in (name, *also)) if known else None
-
-    given = total("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-    call = llm_call(body, given, total("cache_read_input_tokens"), total("output_tokens"))
-    reply = Reply(call, _asks(blocks, "tool_use"))
+    reply = Reply(take_anthropic(named_call(body), usage), _asks(blocks, "tool_use"))
+    if reply.call.input_tokens is not None:
+        reply.call.cached_tokens = reply.call.cached_tokens or 0
+    reply.beside, reply.caveat = calls_beside(reply.call, usage.get("iterations"))
+    reply.text_chars = sum(len(text(block.get("text"))) for block in blocks)
     reply.failed = body.get("type") == "error"
     results = {text(block.get("tool_use_id")): block for block in blocks}
     for ask in _asks(blocks, "server_tool_use", "mcp_tool_use"):
         result = results.get(ask.call_id, {})
-        is_error = bool(result.get("is_error")) or "error_code" in mapping(result.get("content"))
-        # What the model reads of a search is encrypted, so only an MCP result has a size.
-        content = handed(result.get("content")) if result.get("type") == "mcp_tool_result" else None
-        reply.hosted.append(ToolCall(ask.name, ask.arguments, content, is_error, ask.call_id))
+        content = mapping(result.get("content"))
+        is_error = bool(result.get("is_error") or "error_code" in content or content.get("return_code"))
+        reply.hosted.append(ToolCall(ask.name, ask.arguments, _hosted_text(result), is_error, ask.call_id))
     return reply
+
+
+def _hosted_text(result: Json) -> str | None:
+    """None where what the model reads is encrypted, as a web search's result is."""
+    content = mapping(result.get("content"))
+    if result.get("type") == "mcp_tool_result":
+        return handed(result.get("content"))
+    if "stdout" in content:
+        return text(content["stdout"]) + text(content.get("stderr"))
+    if "tool_references" in content:
+        return compact(content["tool_references"])
+    if dig(content, "content", "source", "type") == "text":  # A page that was fetched.
+        return handed(content["content"])
+    return text(content.get("text") or content.get("content")) or None
 
 
 def _assemble(events: list[Json]) -> Json:
@@ -59,6 +69,7 @@ def _assemble(events: list[Json]) -> Json:
     usage: Json = {}
     blocks: dict[int | None, Json] = {}
     inputs: dict[int | None, list[str]] = {}
+    said, has_delta = [], False
     for event in events:
         kind, index = event.get("type"), count(event.get("index"))
         if kind == "error":
@@ -68,15 +79,20 @@ def _assemble(events: list[Json]) -> Json:
             # The output count here is only that of the first tokens.
             usage = {**mapping(message.get("usage")), "output_tokens": None}
         elif kind == "message_delta":  # Its counts are totals so far, not increments.
+            has_delta = True
             usage.update({key: n for key, n in mapping(event.get("usage")).items() if n is not None})
+        elif kind == "message_stop" and not has_delta:  # The whole message came with its start.
+            usage = mapping(message.get("usage"))
         elif kind == "content_block_start":
             blocks[index] = mapping(event.get("content_block"))
         elif kind == "content_block_delta":
+            said.append(text(dig(event, "delta", "text")))
             inputs.setdefault(index, []).append(text(mapping(event.get("delta")).get("partial_json")))
     for index, block in blocks.items():
         if given := "".join(inputs.get(index, ())):
             block["input"] = parsed(given)
-    return {**message, "usage": usage, "content": list(blocks.values())}
+    content = [*mappings(message.get("content")), *blocks.values(), {"type": "text", "text": "".join(said)}]
+    return {**message, "usage": usage, "content": content}
 
 
 FORMAT = Format(("/messages", ":rawPredict", ":streamRawPredict"), _read_request, _read_reply, _assemble)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
-from spanbench_collector.formats.loose import Json, mapping, parsed
+from spanbench_collector.formats.loose import Json, count, dig, mapping, parsed, text
+from spanbench_collector.formats.usage import settle, tier_of
 from spanbench_collector.measure.results import result_text
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
@@ -36,12 +37,15 @@ class History(Struct):
 
     opening: Any = None  # The first thing the user said, which tells conversations apart.
     results: list[Result] = []
+    prompt_chars: int = 0  # What the user has said since the model last spoke.
     _asks: dict[str, Ask] = {}
 
     def user_spoke(self, content: object) -> None:
         self.opening = self.opening or content
+        self.prompt_chars += len(handed(content) or "")
 
     def model_spoke(self, asks: list[Ask]) -> None:
+        self.prompt_chars = 0
         for result in reversed(self.results):
             if not result.is_latest:
                 break
@@ -57,6 +61,9 @@ class Reply(Struct):
     asks: list[Ask] = []
     hosted: list[ToolCall] = []  # Tools that the provider ran itself.
     failed: bool = False
+    beside: list[LlmCall] = []  # Other models' work on it, which is billed apart.
+    caveat: str | None = None
+    text_chars: int = 0
 
 
 class Format(NamedTuple):
@@ -64,14 +71,6 @@ class Format(NamedTuple):
     read_request: Callable[[Json], History | None]  # None when it is some other API with such a URL.
     read_reply: Callable[[Json], Reply]
     assemble: Callable[[list[Json]], Json]  # From a stream's events to the reply that they spell out.
-
-
-def text(value: object) -> str:
-    return value if isinstance(value, str) else ""
-
-
-def count(value: object) -> int | None:
-    return value if type(value) is int and value >= 0 else None
 
 
 def handed(content: object) -> str | None:
@@ -84,6 +83,19 @@ def handed(content: object) -> str | None:
     return "" if content == [] else result_text(content)
 
 
-def llm_call(reply: Json, input_tokens: object, cached_tokens: object, output_tokens: object) -> LlmCall:
-    model, response_id = text(reply.get("model")) or None, text(reply.get("id")) or None
-    return LlmCall(model, response_id, count(input_tokens), count(cached_tokens), count(output_tokens))
+def named_call(reply: Json) -> LlmCall:
+    return LlmCall(text(reply.get("model")) or None, text(reply.get("id")) or None)
+
+
+def openai_reply(body: Json, given: str, made: str) -> Reply:
+    """A reply with its usage. OpenAI's two APIs differ only in what they call the input and the output."""
+    call, usage = named_call(body), mapping(body.get("usage"))
+    call.input_tokens, call.output_tokens = count(usage.get(given)), count(usage.get(made))
+    # DeepSeek has its own name for it.
+    call.cached_tokens = count(
+        mapping(usage.get(f"{given}_details")).get("cached_tokens", usage.get("prompt_cache_hit_tokens"))
+    )
+    call.cache_write_tokens = count(dig(usage, f"{given}_details", "cache_write_tokens"))
+    call.tier = tier_of(body.get("service_tier"))
+    reasoning = count(dig(usage, f"{made}_details", "reasoning_tokens"))
+    return Reply(call, caveat=settle(call, count(usage.get("total_tokens")), reasoning))

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from spanbench_collector.formats.loose import mapping, mappings, parsed
-from spanbench_collector.log.spans import Span
+from spanbench_collector.log.spans import Attributes, Span, as_text
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.privacy.masking import mask
 from spanbench_collector.runs.identity import Run
@@ -19,7 +19,7 @@ from .formats import format_of, read_reply
 from .pairing import Origin, Pair, Pairing, conversation_of
 
 _ROUTE = {v.ROUTE: "wire"}
-_TOOL = {**_ROUTE, v.TIMING: "start"}
+_TOOL: Attributes = {**_ROUTE, v.TIMING: "start"}
 # How smolagents and pydantic-ai have the model hand in its answer. It is no work.
 _ANSWER_TOOL = re.compile(r"final_answer$|final_result(?:_|$)")
 # How agents and frameworks word a failure, where the request has no flag for one.
@@ -50,6 +50,7 @@ class _Request(NamedTuple):
     api: Format
     conversation: int
     fingerprint: int
+    prompt_chars: int
 
 
 class WireObserver:
@@ -65,6 +66,7 @@ class WireObserver:
         self._unflagged: dict[str, bool] = {}  # By tool: whether a result was worded as a failure.
         self._agent_flags_errors = False
         self._offers: set[int] = set()
+        self._threads: dict[int, str | None] = {}  # By conversation. The first is the main one.
         self._caveats: dict[str, None] = {}
 
     def request(self, exchange: Exchange, body: bytes) -> list[Span]:
@@ -75,7 +77,10 @@ class WireObserver:
         history = api and api.read_request(given := mapping(parsed(body)))
         if not api or not history or exchange.id in self._in_flight:
             return []
-        request = _Request(api, conversation_of(history), hash((exchange.process, body)))
+        request = _Request(
+            api, conversation_of(history), hash((exchange.process, body)), history.prompt_chars
+        )
+        self._threads.setdefault(request.conversation, str(len(self._threads) + 1) if self._threads else None)
         self._in_flight[exchange.id] = request
         if self._failed_requests[request.fingerprint]:  # A retry.
             self._failed_requests[request.fingerprint] -= 1
@@ -101,12 +106,21 @@ class WireObserver:
             return [http]
         self.model_calls += 1
         times = exchange.start_ns, exchange.end_ns
+        if reply.caveat:
+            self._caveats[reply.caveat] = None
+        reply.call.thread, reply.call.prompt_chars = self._threads[request.conversation], request.prompt_chars
+        reply.call.reply_chars = reply.text_chars + sum(
+            len(as_text(ask.arguments or "")) for ask in reply.asks
+        )
+        beside = [self._run.llm_span(other, *times, _ROUTE) for other in reply.beside]
         call = self._run.llm_span(reply.call, *times, _ROUTE, key=("llm", exchange.id))
         http.parent_id = call.span_id
         asks = [ask for ask in reply.asks if ask.name and not _ANSWER_TOOL.match(ask.name)]
         late = self._pairing.asked(asks, Origin(exchange.process, request.conversation, exchange.end_ns))
-        hosted = [self._run.tool_span(tool, *times, _TOOL) for tool in reply.hosted]
-        return [http, call, *hosted, *map(self._tool_span, late)]
+        hosted = [
+            self._run.tool_span(tool, *times, _TOOL | {v.THREAD: reply.call.thread}) for tool in reply.hosted
+        ]
+        return [http, call, *beside, *hosted, *map(self._tool_span, late)]
 
     def caveats(self, seen_elsewhere: Collection[str]) -> list[str]:
         """What the wire left in doubt, apart from tools of the names that another route reported."""
@@ -158,7 +172,8 @@ class WireObserver:
         else:
             self._agent_flags_errors = True
         call = ToolCall(ask.name, ask.arguments, result, is_error, pair.result.call_id or None)
-        return self._run.tool_span(call, pair.asked_ns, pair.answered_ns, _TOOL)
+        attributes = _TOOL | {v.THREAD: self._threads[pair.conversation]}
+        return self._run.tool_span(call, pair.asked_ns, pair.answered_ns, attributes)
 
     def _http_span(self, exchange: Exchange) -> Span:
         refused = (exchange.status or 0) >= 400

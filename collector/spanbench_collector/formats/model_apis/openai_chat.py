@@ -1,7 +1,7 @@
 """OpenAI's chat completions, which most other providers and local servers also speak."""
 
-from spanbench_collector.formats.loose import Json, mapping, mappings
-from .contract import Ask, Format, History, Reply, llm_call, text
+from spanbench_collector.formats.loose import Json, mapping, mappings, text
+from .contract import Ask, Format, History, Reply, openai_reply
 
 
 def _read_request(body: Json) -> History | None:
@@ -36,23 +36,26 @@ def _calls(message: Json) -> list[Json]:
 
 
 def _read_reply(body: Json) -> Reply:
-    usage, choices = mapping(body.get("usage")), mappings(body.get("choices"))
-    cached = mapping(usage.get("prompt_tokens_details")).get("cached_tokens")
-    return Reply(
-        llm_call(body, usage.get("prompt_tokens"), cached, usage.get("completion_tokens")),
-        [ask for choice in choices for ask in _asks(mapping(choice.get("message")))],
-        failed=bool(body.get("error")),
-    )
+    reply = openai_reply(body, "prompt_tokens", "completion_tokens")
+    messages = [mapping(choice.get("message")) for choice in mappings(body.get("choices"))]
+    reply.asks = [ask for message in messages for ask in _asks(message)]
+    reply.text_chars = sum(len(text(message.get("content"))) for message in messages)
+    reply.failed = bool(body.get("error"))
+    return reply
 
 
 def _assemble(events: list[Json]) -> Json:
     body: Json = {}
     calls: list[Json] = []
     latest: dict[str, Json] = {}
+    said = []
     for event in events:
         # Azure opens with an empty id and model, and usage is null until the last chunk.
-        body.update({key: event[key] for key in ("id", "model", "usage", "error") if event.get(key)})
+        body.update(
+            {key: event[key] for key in ("id", "model", "usage", "error", "service_tier") if event.get(key)}
+        )
         for choice in mappings(event.get("choices")):
+            said.append(text(mapping(choice.get("delta")).get("content")))
             for part in _calls(mapping(choice.get("delta"))):
                 place, call_id = f"{choice.get('index')} {part.get('index')}", part.get("id")
                 # Some servers give every call the same index, or none, so a new id starts a call too.
@@ -64,7 +67,7 @@ def _assemble(events: list[Json]) -> Json:
                 if piece.get("name") != call["function"]["name"]:  # Some repeat it in every chunk.
                     call["function"]["name"] += text(piece.get("name"))
                 call["function"]["arguments"] += text(piece.get("arguments", piece.get("input")))
-    return {**body, "choices": [{"message": {"tool_calls": calls}}]}
+    return {**body, "choices": [{"message": {"content": "".join(said), "tool_calls": calls}}]}
 
 
 FORMAT = Format(("/chat/completions",), _read_request, _read_reply, _assemble)

@@ -1,8 +1,9 @@
 """OpenAI's Responses API. With `previous_response_id` a request holds results but not their calls."""
 
-from spanbench_collector.formats.loose import Json, mapping, mappings
+from spanbench_collector.formats.loose import Json, mapping, mappings, text
+from spanbench_collector.log.spans import compact
 from spanbench_collector.measure.tools import ToolCall
-from .contract import Ask, Format, History, Reply, handed, llm_call, text
+from .contract import Ask, Format, History, Reply, handed, openai_reply
 
 
 def _read_request(body: Json) -> History | None:
@@ -13,7 +14,7 @@ def _read_request(body: Json) -> History | None:
         history.user_spoke(body["input"])
     for item in mappings(body.get("input")):
         kind = text(item.get("type"))
-        if kind.endswith("_output"):
+        if kind.endswith("_output") and item.get("execution") != "server":
             history.tool_answered(item.get("call_id") or item.get("id"), *_outcome(item))
         elif kind.endswith("_call"):
             history.model_spoke([_ask(item)])
@@ -30,6 +31,8 @@ def _outcome(item: Json) -> tuple[object, bool | None]:
         commands = mappings(output)
         printed = "".join(text(entry.get("stdout")) + text(entry.get("stderr")) for entry in commands)
         return printed, any(mapping(entry.get("outcome")).get("exit_code") != 0 for entry in commands)
+    if item["type"] == "tool_search_output":  # The model is handed the tools that were found.
+        return compact(item.get("tools") or []), None
     if item["type"] == "apply_patch_call_output":
         return output or "", item.get("status") == "failed"
     return "" if item["type"] == "computer_call_output" else output, None  # A screenshot has no text.
@@ -47,21 +50,27 @@ def _ask(item: Json) -> Ask:
 
 
 def _read_reply(body: Json) -> Reply:
-    usage = mapping(body.get("usage"))
-    cached = mapping(usage.get("input_tokens_details")).get("cached_tokens")
-    reply = Reply(llm_call(body, usage.get("input_tokens"), cached, usage.get("output_tokens")))
+    reply = openai_reply(body, "input_tokens", "output_tokens")
     reply.failed = bool(body.get("error")) or body.get("status") == "failed"
     items = [item for item in mappings(body.get("output")) if isinstance(item.get("type"), str)]
-    outputs = {text(item.get("call_id")): item for item in items if item["type"].endswith("_output")}
+    if body.get("object") == "response.compaction":  # Its output repeats the history that was kept.
+        return reply
+    outputs: dict[str, list[Json]] = {}
+    for item in items:
+        if item["type"].endswith("_output"):
+            outputs.setdefault(text(item.get("call_id")) or item["type"], []).append(item)
+        elif item["type"] == "message":
+            reply.text_chars += len(handed(item.get("content")) or "")
     for item in items:
         if not item["type"].endswith("_call"):
             continue
         ask = _ask(item)
         # The provider's own tools have no call id for the agent to answer, or come with their output.
-        if ask.call_id not in outputs and (ask.call_id or item["type"] == "function_call"):
+        own = outputs.get(ask.call_id or item["type"].removesuffix("_call") + "_output")
+        if not own and (ask.call_id or item["type"] == "function_call"):
             reply.asks.append(ask)
             continue
-        output, failed = _outcome(outputs.get(ask.call_id, item))
+        output, failed = _outcome(own.pop(0) if own else item)
         is_error = bool(failed or item.get("error")) or item.get("status") == "failed"
         result = handed(item.get("error") or output)
         reply.hosted.append(ToolCall(ask.name, ask.arguments, result, is_error, text(item.get("id"))))
@@ -81,4 +90,4 @@ def _assemble(events: list[Json]) -> Json:
     return {**body, "output": body.get("output") or finished}
 
 
-FORMAT = Format(("/responses",), _read_request, _read_reply, _assemble)
+FORMAT = Format(("/responses", "/responses/compact"), _read_request, _read_reply, _assemble)

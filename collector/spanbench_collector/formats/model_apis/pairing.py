@@ -25,6 +25,7 @@ class Pair(NamedTuple):
     result: Result
     asked_ns: int
     answered_ns: int
+    conversation: int
 
 
 class Pairing:
@@ -88,7 +89,7 @@ class Pairing:
         if best is None:
             return None
         ask, origin = self._waiting.pop(best[1])
-        return Pair(ask, result, origin.time_ns, sent.time_ns)
+        return Pair(ask, result, origin.time_ns, sent.time_ns, sent.conversation)
 
 
 def conversation_of(history: History) -> int:

@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from spanbench_collector.log.spans import derived_id
+from spanbench_collector.formats.loose import count, dig, mapping
+from spanbench_collector.log.spans import compact, derived_id
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
 from spanbench_core import vocabulary as v
@@ -34,6 +35,7 @@ class _Result(Struct):
     source_call_id: str | None = None
     content: Any = None
     subagent_trajectory_ref: list[_Reference] | None = None
+    extra: Any = None
 
 
 class _Observation(Struct):
@@ -50,6 +52,14 @@ class _Metrics(Struct):
     prompt_tokens: Count | None = None  # Includes the cache.
     completion_tokens: Count | None = None
     cached_tokens: Count | None = None
+    extra: Any = None
+
+    def __repr__(self) -> str:
+        """Runs' ids were made from just this text."""
+        return (
+            f"_Metrics(prompt_tokens={self.prompt_tokens}, completion_tokens={self.completion_tokens}, "
+            f"cached_tokens={self.cached_tokens})"
+        )
 
 
 class _Totals(Struct):
@@ -68,6 +78,7 @@ class _Step(Struct):
     metrics: _Metrics | None = None
     llm_call_count: Count | None = None
     is_copied_context: bool | None = None
+    extra: Any = None
 
 
 class _Agent(Struct):
@@ -139,19 +150,29 @@ class _Reader:
         self._visited: set[object] = {_beside(path, path.name)}
         self._replies: list[tuple[str, LlmCall, int | None, int]] = []
         self._totals = _Totals()
+        self._chains = 0
 
     def add_chain(self, first: _Trajectory, path: Path, is_main: bool) -> None:
         """A trajectory, its continuations and its subagents."""
         following: tuple[_Trajectory, Path] | None = (first, path)
+        self._chains += 1
+        thread = None if is_main else f"subagent {self._chains - 1}"
         while following:
             trajectory, path = following
             for step in trajectory.steps:
                 if not step.is_copied_context:
-                    self._add_step(step, trajectory, path, is_main)
+                    self._add_step(
+                        step,
+                        trajectory,
+                        path,
+                        thread or ("sidechain" if dig(step.extra, "is_sidechain") else None),
+                    )
             for embedded in trajectory.subagent_trajectories or ():
                 self.add_chain(embedded, path, is_main=False)
             name = trajectory.continued_trajectory_ref
             following = self._open(path, name, "continuation") if name else None
+            if following:  # A continuation starts from a summary, in a new context.
+                self._transcript.compacted(0, thread)
             if is_main:
                 self._totals = trajectory.final_metrics or _Totals()
                 if name and not following:
@@ -190,7 +211,8 @@ class _Reader:
             return None
         return typed_file(path, _Trajectory), path
 
-    def _add_step(self, step: _Step, trajectory: _Trajectory, path: Path, is_main: bool) -> None:
+    def _add_step(self, step: _Step, trajectory: _Trajectory, path: Path, thread: str | None) -> None:
+        is_main = thread is None
         transcript, time_ns = self._transcript, moment(step.timestamp, path)
         transcript.saw(time_ns)
         key = f"{transcript.run.run_id} {transcript.part.records}"
@@ -198,6 +220,10 @@ class _Reader:
         source = step.source.strip().lower()
         if source not in ("system", "user", "agent"):
             raise InputError(f"{path}: a step's source is {step.source!r:.40}. Write system, user or agent.")
+        if dig(step.extra, "context_management", "boundary") == "replace":
+            transcript.compacted(sum(len(text_of(result.content)) for result in results), thread)
+        elif source != "agent":
+            transcript.heard(len(text_of(step.message)), thread)
         if source == "user" and is_main:
             transcript.prompt(text_of(step.message), time_ns)
         elif source == "agent":
@@ -205,10 +231,19 @@ class _Reader:
             used, model = step.metrics or _Metrics(), step.model_name or trajectory.agent.model_name
             if step.llm_call_count != 0:
                 call = LlmCall(model, None, used.prompt_tokens, used.cached_tokens, used.completion_tokens)
-                self._replies.append((key, call, time_ns, transcript.part.records))
+                extra = mapping(used.extra)
+                call.cache_write_tokens = count(
+                    extra.get("cache_creation_input_tokens", extra.get("cache_write_input_tokens"))
+                )
+                call.hour_write_tokens = count(dig(extra, "cache_creation", "ephemeral_1h_input_tokens"))
+                call.reply_chars = len(text_of(step.message)) + sum(
+                    len(compact(c.arguments)) for c in step.tool_calls or ()
+                )
+                call.thread = thread
+                self._replies.append((key, transcript.turn(call), time_ns, transcript.part.records))
             if (step.llm_call_count or 0) > 1:
                 transcript.caveat("some steps stand for several model calls, and count as one")
-            self._add_calls(key, step.tool_calls or [], results, time_ns)
+            self._add_calls(key, step.tool_calls or [], results, time_ns, thread)
         embedded = {subagent.trajectory_id for subagent in trajectory.subagent_trajectories or ()} - {None}
         for reference in (each for result in results for each in result.subagent_trajectory_ref or ()):
             if reference.trajectory_id not in embedded and (
@@ -216,7 +251,9 @@ class _Reader:
             ):
                 self.add_chain(*found, is_main=False)
 
-    def _add_calls(self, key: str, given: list[_Call], results: list[_Result], time_ns: int | None) -> None:
+    def _add_calls(
+        self, key: str, given: list[_Call], results: list[_Result], time_ns: int | None, thread: str | None
+    ) -> None:
         transcript = self._transcript
         calls = [ToolCall(call.function_name, call.arguments, call_id=call.tool_call_id) for call in given]
         loose = []
@@ -224,7 +261,15 @@ class _Reader:
             named = [call for call in calls if call.call_id and call.call_id == result.source_call_id]
             if named and result.content is not None:
                 call = next((call for call in named if call.result is None), named[-1])
-                call.result = (call.result or "") + text_of(result.content)
+                # Harbor adds the program's own notes to a result, and keeps what the model saw beside it.
+                seen = mapping(
+                    dig(result.extra, "tool_result_metadata", "raw_tool_result")
+                    or dig(result.extra, "raw_tool_result")
+                )
+                call.result = (call.result or "") + text_of(seen.get("content", result.content))
+                call.is_error = call.is_error or bool(
+                    seen.get("is_error") or dig(result.extra, "tool_result_is_error")
+                )
             elif result.content is not None:
                 loose.append(text_of(result.content))
         unanswered = [call for call in calls if call.result is None]
@@ -240,8 +285,6 @@ class _Reader:
         for number, call in enumerate(calls):
             transcript.saw(None)
             transcript.caveat("the format marks no failures, so errors may be too few")
-            span = transcript.tool(f"{key} {number}", call, time_ns)
+            span = transcript.tool(f"{key} {number}", call, time_ns, thread=thread)
             if number >= len(given):
                 span.attributes[v.FILES_UNKNOWN] = True
-            if call.result is None:
-                transcript.caveat("a call has no result, so its size is unknown")

@@ -8,18 +8,30 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from spanbench_collector.log.spans import Span, derived_id
+from spanbench_collector.formats.loose import dig
+from spanbench_collector.formats.usage import calls_beside, tier_of
+from spanbench_collector.log.spans import Span, compact, derived_id
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
 from spanbench_collector.runs.sessions import CLAUDE_CODE, call_key
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Count
 from spanbench_core.vocabulary.imports import FINGERPRINT
-from .contract import ImportOptions
-from .records import moment, read_head, text_of, typed_lines
-from .transcript import Part, Transcript
+from .contract import Folder, ImportOptions
+from .records import Lines, moment, read_head, text_of
+from .transcript import HIDDEN_COMPACTION, NO_CALL, Part, Transcript
 
 NAME = "Claude Code"
+FOLDERS = (
+    Folder("CLAUDE_CONFIG_DIR", "~/.claude", "projects"),
+    Folder("XDG_CONFIG_HOME", "~/.config", "claude/projects"),
+)
+
+_READ = {"user", "assistant", "system", "attachment"}
+# These repeat what other lines, or a subagent's own file, say.
+_IGNORED = {"progress", "result", "stream_event", "queue-operation", "file-history-snapshot"}
+_KNOWN_BLOCKS = {"text", "thinking", "redacted_thinking", "image", "document", "tool_use", "tool_result"}
+_UNSENT_ATTACHMENTS = {"hook_success", "hook_non_blocking_error", "command_permissions", "goal_status"}
 
 _SIGN = re.compile(
     r'"(?:parentUuid|leafUuid|isSnapshotUpdate)"\s*:|"type"\s*:\s*"queue-operation"'
@@ -43,11 +55,27 @@ class _Block(Struct, gc=False):
     is_error: bool | None = None
 
 
+class _Writes(Struct, gc=False):
+    ephemeral_1h_input_tokens: Count | None = None
+
+
 class _Usage(Struct, gc=False):
     input_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
     output_tokens: Count | None = None
+    cache_creation: _Writes | None = None
+    speed: Any = None
+    service_tier: Any = None
+    iterations: Any = None
+
+    @property
+    def whole_input(self) -> int:
+        return (
+            (self.input_tokens or 0)
+            + (self.cache_creation_input_tokens or 0)
+            + (self.cache_read_input_tokens or 0)
+        )
 
 
 class _Message(Struct, gc=False):
@@ -64,6 +92,8 @@ class _Link(Struct, rename="camel", gc=False):
 
 class _Line(Struct, rename="camel", gc=False):
     type: str = ""
+    subtype: Any = None
+    attachment: Any = None
     message: _Message | str | None = None
     timestamp: Any = None
     uuid: str | None = None
@@ -86,6 +116,9 @@ class _Reply(Struct, gc=False):
     time_ns: int | None
     position: int
     text: str = ""
+    results_before: int = (
+        0  # How many lines of the user's side the file had when it last wrote one of this reply.
+    )
 
 
 def detect(head: str) -> bool:
@@ -126,9 +159,17 @@ def _read_file(
     """A resumed session may begin with its forerunners' lines, to which the user's labels do not apply."""
     readers: dict[str, _Reader] = {}
     session = None
-    for number, line in typed_lines(path, _Line):
+    lines = Lines(path, _Line, lambda value: value.get("type") in ("user", "assistant"))
+    strangers: dict[str, list[str | bytes]] = {}
+    for number, line in lines:
         message = line.message
         if not isinstance(message, _Message) or line.type not in ("user", "assistant"):
+            if session and line.type in _READ:
+                readers[session].aside(line)
+            elif session and line.type not in _IGNORED:
+                readers[session].transcript.unknown(line.type, lines.raw)
+            elif line.type not in _READ | _IGNORED:
+                strangers.setdefault(line.type, []).append(lines.raw)
             continue
         origin = line.forked_from.session_id if isinstance(line.forked_from, _Link) else None
         previous, session = (
@@ -149,8 +190,11 @@ def _read_file(
             )
             readers[session] = _Reader(Transcript(labels, NAME, CLAUDE_CODE, session, part))
         readers[session].add(line, message, moment(line.timestamp, path, number))
-    for reader in readers.values():
-        yield reader.finish()
+    for name, reader in readers.items():
+        for kind, raws in strangers.items():
+            for raw in raws:
+                reader.transcript.unknown(kind, raw)
+        yield reader.finish(lines if name == session else None)
 
 
 class _Reader:
@@ -162,7 +206,11 @@ class _Reader:
         self._last_reply: _Reply | None = None
         self._lines: set[tuple[str, int | None]] = set()
         self._makers: dict[str, set[str]] = {}  # The messages that made each call id.
-        self._waiting: dict[str, tuple[str, ToolCall, int | None, int]] = {}
+        self._waiting: dict[str, tuple[str, ToolCall, int | None, int, str | None]] = {}
+        self._user_lines = 0
+        self._reused: set[str] = set()
+        self._latest: dict[str, str] = {}  # By message id, the key of the last reply that had it.
+        self._of_line: dict[str, str] = {}
         self._early: dict[str, tuple[_Block, int | None]] = {}
 
     def add(self, line: _Line, message: _Message, time_ns: int | None) -> None:
@@ -176,80 +224,151 @@ class _Reader:
             text = "" if (line.uuid, time_ns) in self._lines else text
             self._lines.add((line.uuid, time_ns))
         in_own_thread = bool(line.is_sidechain) == transcript.part.is_subagent
-        reply_id = message.id or line.request_id or line.uuid or derived_id(time_ns, transcript.part.records)
+        thread = self._thread_of(line)
+        reply_id, reply = self._reply_id(line, message, time_ns), None
         if line.type == "assistant":
             if message.model != "<synthetic>":  # The program's own notices, such as an API error.
-                reply = self._reply(reply_id, message, time_ns)
+                reply = self._reply(reply_id, message, time_ns, thread)
                 if text:
                     reply.text += text
                     self._last_reply = reply if in_own_thread else self._last_reply
-        elif text and in_own_thread and _is_prompt(line, text):
-            transcript.prompt(text, time_ns)
+        else:
+            self._user_lines += 1
+            if line.is_compact_summary and text:
+                transcript.compacted(len(text), thread)
+                transcript.caveat(HIDDEN_COMPACTION)
+            elif text:
+                transcript.heard(len(text), thread)
+                if in_own_thread and _is_prompt(line, text):
+                    transcript.prompt(text, time_ns)
         for block in blocks:
             if isinstance(block, str):
                 continue
             if block.type == "tool_use" and block.id:
-                self._call(block.id, block, reply_id, line.cwd, time_ns)
+                if self._call(block.id, block, reply_id, line.cwd, time_ns, thread) and reply:
+                    reply.call.reply_chars = (reply.call.reply_chars or 0) + len(compact(block.input))
             elif block.type == "tool_result" and block.tool_use_id:
                 self._result(block.tool_use_id, block, time_ns)
+            elif block.type in ("server_tool_use", "mcp_tool_use"):
+                transcript.caveat("tools that the provider ran are not among the tool calls")
+            elif block.type not in _KNOWN_BLOCKS and block.id and block.input is not None:
+                transcript.unknown(block.type, compact({"call_id": block.id}))
         if isinstance(line.tool_use_result, _Link) and line.tool_use_result.agent_id:
             transcript.part.subagents.append(str(line.tool_use_result.agent_id))
 
-    def finish(self) -> Transcript:
+    def aside(self, line: _Line) -> None:
+        """A line that is no message, but changes what the model is sent."""
+        if line.subtype == "compact_boundary":
+            self.transcript.compacted(0, self._thread_of(line))
+            self.transcript.caveat(HIDDEN_COMPACTION)
+        elif line.attachment and str(dig(line.attachment, "type")) not in _UNSENT_ATTACHMENTS:
+            self.transcript.heard(len(compact(line.attachment)), self._thread_of(line))
+
+    def finish(self, lines: Lines[_Line] | None) -> Transcript:
         transcript = self.transcript
-        for call_id, (key, call, start_ns, position) in self._waiting.items():
-            _mark_if_common(transcript.tool(key, call, start_ns, None, position), call_id)
-            transcript.caveat("a call has no result, so its size is unknown")
+        for call_id, (key, call, start_ns, position, thread) in self._waiting.items():
+            _mark_if_common(transcript.tool(key, call, start_ns, None, position, thread), call_id)
         for call_id, (block, time_ns) in self._early.items():
             call = ToolCall("unknown", None, text_of(block.content), bool(block.is_error), call_id)
             _mark_if_common(transcript.tool(call_key(call_id), call, time_ns), call_id)
-            transcript.caveat('a result whose call is not in the file counts under the tool "unknown"')
+            transcript.caveat(NO_CALL)
         for reply_id, reply in self._replies.items():
-            used, usage = reply.call, reply.usage
-            if usage.input_tokens is not None:
-                used.cached_tokens = usage.cache_read_input_tokens or 0
-                written = usage.cache_creation_input_tokens or 0
-                used.input_tokens = usage.input_tokens + used.cached_tokens + written
-            used.output_tokens = usage.output_tokens
-            _mark_if_common(transcript.llm(f"llm {reply_id}", used, reply.time_ns, reply.position), reply_id)
+            used = _with_usage(reply)
+            beside, caveat = calls_beside(used, reply.usage.iterations)
+            transcript.caveat(caveat)
+            for key, one in {"": used, **{f" {n}": other for n, other in enumerate(beside)}}.items():
+                span = transcript.llm(f"llm {reply_id}{key}", one, reply.time_ns, reply.position)
+                _mark_if_common(span, "" if used.response_id in self._reused else reply_id)
             # No tokenizer packs 20 characters of prose into a token.
             if used.output_tokens is not None and len(reply.text) > 20 * used.output_tokens + 200:
                 transcript.caveat(
                     "output tokens are too low: the transcript has placeholders for some replies"
                 )
         transcript.answer = self._last_reply.text if self._last_reply else None
-        return transcript.finish()
+        return transcript.finish(lines)
 
-    def _reply(self, reply_id: str, message: _Message, time_ns: int | None) -> _Reply:
+    def _thread_of(self, line: _Line) -> str | None:
+        """Early versions wrote subagents' lines into the session's own file."""
+        return (
+            line.agent_id or "sidechain"
+            if line.is_sidechain and not self.transcript.part.is_subagent
+            else None
+        )
+
+    def _reply_id(self, line: _Line, message: _Message, time_ns: int | None) -> str:
+        """A gateway may give every reply one id. A later reply then shows by its input, which grew in between."""
+        given = (
+            message.id or line.request_id or line.uuid or derived_id(time_ns, self.transcript.part.records)
+        )
+        if line.type != "assistant":
+            return given
+        key = self._of_line.get(line.uuid or "") or self._latest.setdefault(given, given)
+        known, size = self._replies.get(key), message.usage.whole_input if message.usage else 0
+        is_other = (
+            known and known.results_before < self._user_lines and known.usage.whole_input not in (0, size)
+        )
+        if size and is_other and line.uuid not in self._of_line:
+            key = self._latest[given] = f"{given} {line.uuid or size}"
+            self._reused.add(given)
+        if line.uuid:
+            self._of_line[line.uuid] = key
+        return key
+
+    def _reply(self, reply_id: str, message: _Message, time_ns: int | None, thread: str | None) -> _Reply:
         reply, usage = self._replies.get(reply_id), message.usage or _Usage()
         if reply is None:
-            call = LlmCall(message.model, message.id)
+            call = self.transcript.turn(LlmCall(message.model, message.id, thread=thread))
             reply = self._replies[reply_id] = _Reply(call, usage, time_ns, self.transcript.part.records)
         elif usage != reply.usage:  # Each line repeats the usage as it stood while the reply streamed.
             for name in usage.__struct_fields__:
-                counts = [n for n in (getattr(usage, name), getattr(reply.usage, name)) if n is not None]
-                setattr(reply.usage, name, max(counts, default=None))
+                old, new = getattr(reply.usage, name), getattr(usage, name)
+                if old is None or (new and not (isinstance(old, int) and isinstance(new, int) and new < old)):
+                    setattr(reply.usage, name, new)
+        reply.results_before = self._user_lines
         return reply
 
-    def _call(self, call_id: str, block: _Block, reply_id: str, cwd: str | None, time_ns: int | None) -> None:
+    def _call(
+        self,
+        call_id: str,
+        block: _Block,
+        reply_id: str,
+        cwd: str | None,
+        time_ns: int | None,
+        thread: str | None,
+    ) -> bool:
+        """Whether it is new."""
         makers = self._makers.setdefault(call_id, set())
         if reply_id in makers or (makers and len(call_id) >= _MIN_UNIQUE_ID_CHARS):
-            return
+            return False
         key = call_key(f"{call_id} {reply_id}" if makers else call_id)
         makers.add(reply_id)
         call = ToolCall(block.name or "unknown", block.input, call_id=call_id, cwd=cwd)
-        self._waiting[call_id] = (key, call, time_ns, self.transcript.part.records)
+        self._waiting[call_id] = (key, call, time_ns, self.transcript.part.records, thread)
         if call_id in self._early:
             self._result(call_id, *self._early.pop(call_id))
+        return True
 
     def _result(self, call_id: str, block: _Block, time_ns: int | None) -> None:
         if call_id in self._waiting:
-            key, call, start_ns, position = self._waiting.pop(call_id)
+            key, call, start_ns, position, thread = self._waiting.pop(call_id)
             call.result, call.is_error = text_of(block.content), bool(block.is_error)
             elapsed_ns = None if start_ns is None or time_ns is None else time_ns - start_ns
-            _mark_if_common(self.transcript.tool(key, call, start_ns, elapsed_ns, position), call_id)
+            _mark_if_common(self.transcript.tool(key, call, start_ns, elapsed_ns, position, thread), call_id)
         elif call_id not in self._makers:
             self._early[call_id] = (block, time_ns)
+
+
+def _with_usage(reply: _Reply) -> LlmCall:
+    call, usage = reply.call, reply.usage
+    if usage.input_tokens is not None:
+        call.input_tokens, call.cached_tokens = usage.whole_input, usage.cache_read_input_tokens or 0
+        call.cache_write_tokens = usage.cache_creation_input_tokens or 0
+        call.hour_write_tokens = (
+            usage.cache_creation.ephemeral_1h_input_tokens if usage.cache_creation else None
+        )
+    call.output_tokens, call.tier = usage.output_tokens, tier_of(usage.speed, usage.service_tier)
+    call.reply_chars = (call.reply_chars or 0) + len(reply.text)
+    return call
 
 
 def _is_prompt(line: _Line, text: str) -> bool:

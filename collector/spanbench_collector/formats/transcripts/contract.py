@@ -1,9 +1,10 @@
 """What a format's module provides, and what it is given."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from spanbench_collector.log.spans import Attributes, Span
 from spanbench_collector.measure.tools import ToolRules
@@ -81,10 +82,22 @@ def _logged_scenario(logged: Attributes) -> Scenario:
     )
 
 
+class Folder(NamedTuple):
+    """Where an agent keeps its transcripts: below its home, which a variable may move."""
+
+    variable: str
+    home: str
+    pattern: str
+
+    def found(self) -> list[Path]:
+        return sorted(Path(os.environ.get(self.variable) or self.home).expanduser().glob(self.pattern))
+
+
 class Format(Protocol):
     """A format whose runs lie in several files also has `members(path) -> list[Path]`.
 
-    That names the other files which `read(path)` takes in, and they are not imported on their own.
+    That names the other files which `read(path)` takes in, and they are not imported on their own. A format that
+    an agent keeps in a usual place also has `FOLDERS`.
     """
 
     NAME: str

@@ -6,18 +6,26 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec import Struct, field
 
+from spanbench_collector.formats.loose import dig
+from spanbench_collector.formats.usage import UNEVEN
+from spanbench_collector.log.spans import compact
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Count
-from .contract import ImportOptions
-from .records import moment, read_head, text_of, typed_file, typed_lines
-from .transcript import Part, Transcript
+from spanbench_core.reading import read_text
+from .contract import Folder, ImportOptions
+from .records import Lines, moment, read_head, text_of, typed_file
+from .transcript import HIDDEN_COMPACTION, Part, Transcript
 
 NAME = "Gemini CLI"
+FOLDERS = (Folder("GEMINI_CLI_HOME", "~", ".gemini/tmp/*/chats"),)
 
+_READ = ("user", "gemini")
+_NOT_PROMPTS = ("<session_context>", "<hook_context>")
 _TOP_KEYS = ("sessionId", "messages")
 _SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([\w-]+)"')
 _SIGN = re.compile(r'"projectHash"\s*:|"type"\s*:\s*"gemini"')
@@ -31,6 +39,7 @@ class _Tokens(Struct):
     cached: Count = 0
     thoughts: Count = 0
     tool: Count = 0  # Prompt tokens of the provider's own tools.
+    total: Count | None = None
 
 
 class _Call(Struct):
@@ -81,7 +90,8 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
 
 
 def _read_file(path: Path, options: ImportOptions, repo: str | None) -> Transcript:
-    header, messages, count, rewound = _replay(path)
+    lines = Lines(path, _Record, lambda value: value.get("type", "user") in _READ)
+    header, messages, count, rewound, strangers = _replay(lines)
     if not header.session_id:
         raise InputError(f"{path}: the line with the sessionId is missing. Copy the whole file again.")
     paths = [
@@ -92,57 +102,98 @@ def _read_file(path: Path, options: ImportOptions, repo: str | None) -> Transcri
         if key.endswith("path") and isinstance(value, str)
     ]
     is_subagent = header.kind == "subagent"
-    part = Part(header.session_id, is_subagent, repo=repo or _project_root(header.project_hash, paths))
+    part = Part(header.session_id, is_subagent, repo=repo or _project_root(header.project_hash, paths, path))
     parent_id = path.absolute().parent.name if is_subagent and path.parent.name != "chats" else None
     transcript = Transcript(options, NAME, "gemini-cli", header.session_id, part, parent_id)
     if rewound:
         transcript.caveat("the chat was rewound; what was undone still counts, since it was spent")
-    for message in messages:
-        if message.type in ("user", "gemini"):
-            _add(transcript, message, path)
+    for kind, raw in strangers:
+        transcript.unknown(kind, raw)
+    talk = [message for message in messages if message.type in _READ]
+    for message, is_copy in zip(talk, _copies(talk), strict=True):
+        _add(transcript, message, is_copy, path)
     part.records += count  # A message that was written again is newer, though its time is the same.
-    return transcript.finish()
+    return transcript.finish(lines)
 
 
-def _replay(path: Path) -> tuple[_Record, list[_Record], int, bool]:
-    """The header, the last version of each message, the number of records, and whether any rewinds."""
-    is_lines = read_head(path).strip().partition("\n")[0].rstrip().endswith("}")
-    records = (
-        (record for _, record in typed_lines(path, _Record)) if is_lines else [typed_file(path, _Record)]
-    )
+def _replay(lines: Lines[_Record]) -> tuple[_Record, list[_Record], int, bool, list[tuple[str, str | bytes]]]:
+    """The header, each message, the number of records, whether any rewinds, and those of other kinds."""
+    is_lines = read_head(lines.path).strip().partition("\n")[0].rstrip().endswith("}")
+    records = (record for _, record in lines) if is_lines else [typed_file(lines.path, _Record)]
     header, count, rewound = _Record(), 0, False
     messages: dict[str, _Record] = {}
+    strangers: list[tuple[str, str | bytes]] = []
     for record in records:
         count += 1
         header = record if record.session_id and not header.session_id else header
         rewound = rewound or record.rewind_to is not None
         for message in (record.update or record).messages or [record]:
-            if message.type:
+            if message.type in _READ:
                 key = message.id = message.id or str(len(messages))
-                if known := messages.get(key):  # A rewritten history may have dropped what was spent.
-                    message.tokens = message.tokens or known.tokens
-                    message.tool_calls = message.tool_calls or known.tool_calls
-                messages[key] = message
-    return header, list(messages.values()), count, rewound
+                messages[key] = _updated(messages[key], message) if key in messages else message
+            elif message.type or not (record.update or record.session_id or record.rewind_to):
+                strangers.append(
+                    (
+                        message.type or "untyped",
+                        lines.raw if message is record else msgspec.json.encode(message),
+                    )
+                )
+    return header, list(messages.values()), count, rewound, strangers
 
 
-def _add(transcript: Transcript, message: _Record, path: Path) -> None:
+def _updated(known: _Record, message: _Record) -> _Record:
+    """A rewritten history may drop what was spent, and masks results that the model has already read."""
+    message.tokens, message.model = message.tokens or known.tokens, message.model or known.model
+    message.tool_calls = message.tool_calls or known.tool_calls
+    results = {call.id: call.result for call in known.tool_calls or () if call.id and call.result}
+    for call in message.tool_calls or ():
+        call.result = results.get(call.id or "", call.result)
+    return message
+
+
+def _copies(messages: list[_Record]) -> list[bool]:
+    """Which were not said then, but recorded from history. No model wrote them, nor answered those of the user."""
+    copies, is_copy = [], False
+    for message in reversed(messages):
+        if message.type == "gemini":
+            is_copy = isinstance(message.content, list) and not (
+                message.model or message.tokens or message.tool_calls
+            )
+        copies.append(is_copy)
+    return copies[::-1]
+
+
+def _add(transcript: Transcript, message: _Record, is_copy: bool, path: Path) -> None:
     time_ns, text = moment(message.timestamp, path), _text(message.content, responses=False)
-    key = f"{transcript.session} {message.id}"
+    key, is_user = f"{transcript.session} {message.id}", message.type == "user"
+    if is_user and "<state_snapshot>" in text:
+        transcript.compacted(len(text))
+        transcript.caveat(HIDDEN_COMPACTION)
+        is_copy = True
+    elif is_user and not is_copy:
+        transcript.heard(len(text))
+    if is_copy or (is_user and text.lstrip().startswith(_NOT_PROMPTS)):
+        transcript.passed(time_ns)
+        return
     transcript.saw(time_ns)
-    if message.type == "user":
+    if is_user:
         if text:
             transcript.prompt(text, time_ns)
         return
     transcript.answer = text or transcript.answer
+    reply = LlmCall(message.model)
+    reply.reply_chars = len(text) + sum(len(compact(call.args)) for call in message.tool_calls or ())
     if tokens := message.tokens:
-        input_tokens = None if tokens.input is None else tokens.input + tokens.tool
-        output_tokens = None if tokens.output is None else tokens.output + tokens.thoughts
-        transcript.llm(key, LlmCall(message.model, None, input_tokens, tokens.cached, output_tokens), time_ns)
-        if input_tokens == 0:
+        reply.input_tokens = None if tokens.input is None else tokens.input + tokens.tool
+        reply.output_tokens = None if tokens.output is None else tokens.output + tokens.thoughts
+        reply.cached_tokens = tokens.cached
+        transcript.llm(key, transcript.turn(reply), time_ns)
+        if reply.input_tokens == 0:
             transcript.caveat("tokens are too low: the transcript has zeros for a reply")
+        elif (tokens.total or 0) > (reply.input_tokens or 0) + (reply.output_tokens or 0):
+            transcript.caveat(UNEVEN)
     elif text:
-        transcript.llm(key, LlmCall(message.model), time_ns)
+        transcript.llm(key, transcript.turn(reply), time_ns)
         transcript.caveat("a reply has no token counts")
     elif message.tool_calls:
         transcript.caveat("tokens may be too low: some tool calls come with no token counts")
@@ -151,15 +202,23 @@ def _add(transcript: Transcript, message: _Record, path: Path) -> None:
         written_ns = moment(given.timestamp, path) or time_ns
         transcript.saw(written_ns)
         call = ToolCall(given.name, given.args, call_id=given.id, cwd=transcript.part.repo)
-        call.result = None if given.result is None else _text(given.result, responses=True)
+        call.result = None if given.result is None else _text(_own_parts(given), responses=True)
         call.is_error = given.status in ("error", "cancelled")
-        if call.result is None:
-            transcript.caveat("a call has no result, so its size is unknown")
-        elif given.name == "run_shell_command":
+        if call.result and given.name == "run_shell_command":
             call.is_error = call.is_error or _EXIT_CODE.search(call.result[-500:]) is not None
-        elif given.name == "read_many_files":  # Its arguments are patterns.
+        elif call.result is not None and given.name == "read_many_files":  # Its arguments are patterns.
             call.opened = [name for name in _FILE_HEADING.findall(call.result) if name != "End of content"]
         transcript.tool(f"{key} {number}", call, written_ns)
+
+
+def _own_parts(call: _Call) -> Any:
+    """A rewritten history gives each of a turn's calls the results of all."""
+    parts = call.result if isinstance(call.result, list) else []
+    ids = [dig(part, "functionResponse", "id") for part in parts]
+    if call.id is None or call.id not in ids:
+        return call.result
+    start = ids.index(call.id)
+    return parts[start : next((n for n in range(start, len(ids)) if ids[n] not in (None, call.id)), None)]
 
 
 def _text(content: Any, responses: bool) -> str:
@@ -177,8 +236,10 @@ def _text(content: Any, responses: bool) -> str:
     return text_of(response)
 
 
-def _project_root(project_hash: str | None, paths: list[str]) -> str | None:
-    """The file names its folder only by a SHA-256, so try the folders of the paths that calls used."""
+def _project_root(project_hash: str | None, paths: list[str], chat: Path) -> str | None:
+    """A chat names its folder only by a SHA-256, so try the note beside its folder, and the paths that calls used."""
+    note = chat.absolute().parent.parent / ".project_root"
+    paths = [*paths, read_text(note).strip()] if note.is_file() else paths
     folders = {path[: end.start()] for path in set(paths) for end in re.finditer(r"[/\\]|$", path)}
     return next(
         (f for f in folders if hashlib.sha256(f.encode(errors="replace")).hexdigest() == project_hash), None

@@ -5,8 +5,9 @@ A file is one run unless its spans say otherwise, since one run often makes seve
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from spanbench_collector.formats.intake import find_length_limit, normalise
 from spanbench_collector.log.otlp import decode_spans
@@ -14,9 +15,10 @@ from spanbench_collector.log.spans import Span, derived_id
 from spanbench_collector.runs.grouping import DEFAULT_MODE, SOURCE, Labels, Trace, is_call, run_span
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError, remark
-from spanbench_core.reading import json_records
+from spanbench_core.reading import is_json_lines, json_records
 from spanbench_scenarios.scenario import Scenario
 from .contract import ImportOptions
+from .records import HEAD_CHARS, Lines, read_head
 
 NAME = SOURCE
 
@@ -31,7 +33,18 @@ def detect(head: str) -> bool:
 
 
 def read(path: Path, options: ImportOptions) -> Iterator[list[Span]]:
-    spans = list(_spans(path))
+    if not is_json_lines(head := read_head(path)) and (len(head) < HEAD_CHARS or "\n" in head):
+        return runs_in(list(_spans(json_records(path))), path, options)
+    lines = Lines(path, object)
+    spans = list(_spans((f"{path}:{number}", message) for number, message in lines))
+    if lines.first_fault and not spans:
+        raise InputError(lines.first_fault)
+    return runs_in(spans, path, options, lines)
+
+
+def runs_in(
+    spans: list[Span], path: Path, options: ImportOptions, lines: Lines[object] | None = None
+) -> Iterator[list[Span]]:
     if not spans:
         raise InputError(f"{path}: holds no spans. Check that the sampler was not off, and export it again.")
     logged: dict[str | None, list[Span]] = defaultdict(list)
@@ -48,18 +61,25 @@ def read(path: Path, options: ImportOptions) -> Iterator[list[Span]]:
             logged[span.attributes.get(v.RUN_ID)].append(span)
     if logged and (options.scenario or options.mode or options.label):
         remark(f"{path}: is a spanbench log, whose runs keep their own scenario, mode and revision.")
+    if logged and lines and lines.first_fault:  # Its runs' own spans are not ours to mark.
+        raise InputError(lines.first_fault)
     yield from logged.values()
     groups = _by_labels(loose)
     for labels, group in groups.items():
         found = _run_spans(group, labels, path, options)
+        if lines and lines.lost:
+            own = found[0].attributes
+            own |= {v.LOST: len(lines.lost), v.CAVEATS: [*(own.get(v.CAVEATS) or ()), lines.caveat]}
         if len(groups) > 1 and not (labels.run or labels.scenario or any(map(is_call, found))):
             remark(f"{path}: left out {len(group)} spans that name none of its runs and hold no call.")
         else:
             yield found
 
 
-def _spans(path: Path) -> Iterator[Span]:
-    for place, message in json_records(path):
+def _spans(messages: Iterable[tuple[str, Any]]) -> Iterator[Span]:
+    for place, message in (
+        (place, one) for place, given in messages for one in (given if isinstance(given, list) else [given])
+    ):
         try:
             spans = decode_spans(message)
         except ValueError as error:
@@ -121,7 +141,7 @@ def _run_spans(spans: list[Span], labels: Labels, path: Path, options: ImportOpt
     first = min(spans, key=lambda span: (span.end_ns, span.span_id))
     run = options.run(
         labels.run_id() or derived_id(SOURCE, first.trace_id, first.span_id),
-        Scenario(labels.scenario or Path(path.name.removesuffix(".gz")).stem),
+        Scenario(labels.scenario or Path(path.name.removesuffix(".gz").removesuffix(".zst")).stem),
         labels.mode or DEFAULT_MODE,
         label=labels.revision,
     )

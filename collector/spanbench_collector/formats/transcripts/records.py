@@ -2,10 +2,11 @@
 
 import functools
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -16,31 +17,65 @@ from spanbench_core.reading import open_text, parse_json, read_text
 
 T = TypeVar("T")
 
-_HEAD_CHARS = 2**16
+HEAD_CHARS = 2**16
 
 
 def read_head(path: Path) -> str:
     """Enough of a file's start to tell its format."""
     with open_text(path, errors="replace") as text:
-        return text.read(_HEAD_CHARS)
+        return text.read(HEAD_CHARS).replace("\0", "")
 
 
-def typed_lines(path: Path, kind: type[T]) -> Iterator[tuple[int, T]]:
-    """(line number, record) from JSON Lines. A broken line raises InputError, the last one too."""
-    decode = _decoder(kind).decode  # type: ignore[arg-type]
-    with open_text(path) as text:
-        # Most of a line is never looked at, so UTF-8 goes to the parser as it lies on the disk.
-        source: Any = text
-        lines = io.BufferedReader(source.buffer, 2**20) if source.encoding == "utf-8" else source
-        for number, line in enumerate(lines, 1):
+class Lines(Generic[T]):
+    """(line number, record) from JSON Lines. A line that is torn, or lies under NUL padding, is lost and noted.
+
+    A whole line that does not fit `kind` raises InputError if `is_read` says so of its JSON. Otherwise it is of a
+    kind that is new to us, and is handed over with nothing but its type.
+    """
+
+    def __init__(
+        self, path: Path, kind: type[T], is_read: Callable[[Any], bool] = lambda value: True
+    ) -> None:
+        self.path, self._kind, self._is_read = path, kind, is_read
+        self.raw: str | bytes = ""  # The latest line.
+        self.lost: list[int] = []
+        self.first_fault: str | None = None
+
+    def __iter__(self) -> Iterator[tuple[int, T]]:
+        decode = _decoder(self._kind).decode  # type: ignore[arg-type]
+        with open_text(self.path) as text:
+            # Most of a line is never looked at, so UTF-8 goes to the parser as it lies on the disk.
+            source: Any = text
+            lines = io.BufferedReader(source.buffer, 2**20) if source.encoding == "utf-8" else source
+            for number, self.raw in enumerate(lines, 1):
+                try:
+                    record = decode(self.raw)
+                except (ValueError, RecursionError, msgspec.DecodeError):
+                    yield from self._with_care(number, self.raw)
+                else:
+                    yield number, record
+
+    def _with_care(self, number: int, line: str | bytes) -> Iterator[tuple[int, T]]:
+        text = line.decode(errors="replace") if isinstance(line, bytes) else line
+        is_lost = "\0" in text
+        for self.raw in filter(str.strip, re.split(r"\r|\0+", text)):
             try:
-                record = decode(line)
-            except (ValueError, RecursionError, msgspec.DecodeError):
-                pieces = (line.decode() if isinstance(line, bytes) else line).split("\r")
-                for piece in filter(str.strip, pieces):
-                    yield number, typed(_parse_line(piece, path, number, line), kind, f"{path}:{number}")
-            else:
-                yield number, record
+                value = parse_json(self.raw, self.path, number)
+            except InputError as error:
+                is_lost, self.first_fault = True, self.first_fault or str(error)
+                continue
+            if isinstance(line, bytes) and not is_lost:
+                line.decode()  # A whole line in another encoding is no tear.
+            if isinstance(value, dict) and not self._is_read(value):
+                value = {"type": str(value.get("type"))}
+            yield number, typed(value, self._kind, f"{self.path}:{number}")
+        if is_lost:
+            self.lost.append(number)
+
+    @property
+    def caveat(self) -> str:
+        more = f" and {len(self.lost) - 1} more" if len(self.lost) > 1 else ""
+        return f"line {self.lost[0]}{more} of its transcript could not be read, so calls may be missing"
 
 
 def typed_file(path: Path, kind: type[T]) -> T:
@@ -81,10 +116,6 @@ def _decoder(kind: type) -> "msgspec.json.Decoder[Any]":
     return msgspec.json.Decoder(kind, strict=False)
 
 
-def _parse_line(piece: str, path: Path, number: int, line: str | bytes) -> Any:
-    try:
-        return parse_json(piece, path, number)
-    except InputError as error:
-        if line[-1:] in ("\n", b"\n"):
-            raise
-        raise InputError(f"{error} If its agent is still writing, import it again.") from None
+def millis(value: object) -> int | None:
+    """The same, from milliseconds since 1970."""
+    return round(value * 1e3) * 1000 if isinstance(value, int | float) and 0 < value < 4e12 else None

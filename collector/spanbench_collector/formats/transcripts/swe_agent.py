@@ -104,8 +104,6 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
         transcript.saw(None)
         elapsed_ns = round(step.execution_time * 1e9) if step.execution_time else None
         transcript.tool(f"{transcript.run.run_id} {number}", _call(step), None, elapsed_ns)
-        if step.observation is None:
-            transcript.caveat("a call has no result, so its size is unknown")
     part.records += exit_status is not None
     yield transcript.finish()
 

@@ -1,5 +1,6 @@
 """One transcript as a format reads it. Calls are measured as they come, so no result is held."""
 
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -12,6 +13,20 @@ from spanbench_collector.runs.sessions import own_scenario, session_name, sessio
 from spanbench_core import vocabulary as v
 from spanbench_core.vocabulary.imports import PART
 from .contract import ImportOptions
+from .records import Lines
+
+# Raise it when a reader comes to count fewer records in the same file, so that its reading still replaces the old one.
+READER = 2
+NO_RESULT = "a call has no result, so its size is unknown"
+NO_CALL = 'a result whose call is not in the file counts under the tool "unknown"'
+HIDDEN_COMPACTION = "tokens are too low: the transcript leaves out the request that compacted the context"
+
+_WORK = re.compile(
+    r'"(?:\w*usage|tokens|(?:input|output|prompt|completion)_?tokens|tool_?calls?|function_?call|(?:tool_?)?(?:call|use)_?id)"'
+    r'\s*:\s*(?:[{\[]\s*["{]|["1-9])|"type"\s*:\s*"(?:\w*tool_?use|\w*call)"',
+    re.I,
+)
+_MAX_NAMED_KINDS = 5
 
 
 class Part(Struct, omit_defaults=True):
@@ -23,7 +38,11 @@ class Part(Struct, omit_defaults=True):
     is_fork: bool = False  # May hold calls that were copied from another session.
     is_excerpt: bool = False  # History of this session, found in another session's file.
     born_ns: int = 0  # Of two forks that share calls, the older one made them.
-    records: int = 0  # With end_ns, tells an older copy from a newer one.
+    reader: int = 1
+    records: int = 0  # With last_ns, tells an older copy from a newer one.
+    last_ns: int | None = None  # Of any record, also one that is no part of the conversation.
+    lost: int = 0  # Lines that could not be read.
+    unread: list[str] = []  # The unknown kinds of record that hold usage or calls.
     start_ns: int | None = None
     end_ns: int | None = None
     status: v.Status = "ok"
@@ -58,6 +77,11 @@ class Transcript:
         self.answer: str | None = None
         self._first_prompt: str | None = None
         self._cursor = 0
+        self._waiting: dict[str, tuple[str, ToolCall, int | None, int, str | None]] = {}
+        self._heard: dict[str | None, int] = {}
+        self._summaries: dict[str | None, int] = {}
+        self._thread = part.name if part.is_subagent else None
+        part.reader = READER
 
         ledger, home = options.ledger, session_name(agent, parent_id or session_id)
         run_id = ledger.run_id_for(home, part.steps) if ledger else session_run_id(home)
@@ -72,12 +96,33 @@ class Transcript:
     def saw(self, time_ns: int | None) -> None:
         """Note a record of the conversation. Idle time before the first and after the last is left out."""
         part = self.part
-        part.records += 1
+        self.passed(time_ns)
         if time_ns is not None:
             if part.start_ns is None or time_ns < part.start_ns:
                 part.start_ns = time_ns
             if part.end_ns is None or time_ns > part.end_ns:
                 part.end_ns = time_ns
+
+    def passed(self, time_ns: int | None) -> None:
+        """Note any other record, which shows only how far the file goes."""
+        part = self.part
+        part.records += 1
+        if time_ns is not None and time_ns > (part.last_ns or 0):
+            part.last_ns = time_ns
+
+    def heard(self, chars: int, thread: str | None = None) -> None:
+        """Text that is no tool's result entered the context."""
+        self._heard[thread] = self._heard.get(thread, 0) + chars
+
+    def compacted(self, summary_chars: int, thread: str | None = None) -> None:
+        self._summaries[thread] = self._summaries.get(thread, 0) + summary_chars
+        self._heard.pop(thread, None)
+
+    def turn(self, call: LlmCall) -> LlmCall:
+        """Give a model call what has entered its thread since the one before."""
+        call.prompt_chars = self._heard.pop(call.thread, None)
+        call.summary_chars = self._summaries.pop(call.thread, None)
+        return call
 
     def prompt(self, text: str, time_ns: int | None) -> None:
         self.prompt_times.append(time_ns)
@@ -91,31 +136,74 @@ class Transcript:
         start_ns: int | None,
         elapsed_ns: int | None = None,
         position: int | None = None,
+        thread: str | None = None,
     ) -> Span:
         """`position` is where the call was made among the records; by default, at the latest."""
         elapsed_ns = None if elapsed_ns is None or elapsed_ns < 0 else elapsed_ns
         begin, end, attributes = self._placed(start_ns, elapsed_ns, position)
+        attributes[v.THREAD] = thread or self._thread
+        if call.result is None:
+            self.caveat(NO_RESULT)
         span = self.spans[key] = self.run.tool_span(call, begin, end, attributes, key)
         return span
+
+    def asked(self, key: str, call: ToolCall, time_ns: int | None, thread: str | None = None) -> None:
+        """A call whose result is in a later record, under its call id. It counts even if that never comes."""
+        self._settle(call.call_id or "", key)
+        if key not in self.spans:
+            self._waiting.setdefault(call.call_id or "", (key, call, time_ns, self.part.records, thread))
+
+    def answered(self, key: str, call_id: str, text: str, is_error: bool, time_ns: int | None) -> None:
+        """`key` is for a result whose call is not in the file."""
+        if call_id in self._waiting:
+            key, call, start_ns, position, thread = self._waiting.pop(call_id)
+            call.result, call.is_error = text, is_error
+            self.tool(
+                key, call, start_ns, time_ns - start_ns if time_ns and start_ns else None, position, thread
+            )
+        elif key not in self.spans:
+            self.caveat(NO_CALL)
+            self.tool(key, ToolCall("unknown", None, text, is_error, call_id), time_ns)
 
     def llm(self, key: str, call: LlmCall, time_ns: int | None, position: int | None = None) -> Span:
         """No format says when a request was sent, so a reply has a time and no length."""
         begin, end, attributes = self._placed(time_ns, None, position)
+        call.thread = call.thread or self._thread
         span = self.spans[key] = self.run.llm_span(call, begin, end, attributes, key)
         return span
 
-    def caveat(self, text: str) -> None:
-        if text not in self.part.caveats:
+    def caveat(self, text: str | None) -> None:
+        if text and text not in self.part.caveats:
             self.part.caveats.append(text)
+
+    def unknown(self, kind: object, raw: str | bytes) -> None:
+        """A record that its reader neither reads nor ignores on purpose. It may be the format's next change."""
+        name, unread = mask(str(kind)[:60]), self.part.unread
+        if (
+            name not in unread
+            and len(unread) < _MAX_NAMED_KINDS
+            and _WORK.search(raw if isinstance(raw, str) else raw.decode(errors="replace"))
+        ):
+            unread.append(name)
+            self.caveat(
+                f'records of the unknown kind "{name}" hold usage or a tool call, and are not counted'
+            )
 
     def start_over(self) -> None:
         """Forget all so far: it was another session's history."""
         self.spans.clear()
         self.prompt_times.clear()
+        self._heard.clear()
+        self._summaries.clear()
         self.part.start_ns = self.answer = self._first_prompt = None
 
-    def finish(self) -> "Transcript":
+    def finish(self, lines: Lines[Any] | None = None) -> "Transcript":
         part = self.part
+        for call_id in list(self._waiting):
+            self._settle(call_id)
+        if lines and lines.lost:
+            part.lost = len(lines.lost)
+            self.caveat(lines.caveat)
         part.answer_key = answer_key(self.run)
         if not part.is_subagent:
             part.attributes.update(self.run.answer_attributes(self.answer))
@@ -123,6 +211,12 @@ class Transcript:
                 part.attributes[v.QUESTION] = self._first_prompt
         self.answer = None
         return self
+
+    def _settle(self, call_id: str, unless_key: str | None = None) -> None:
+        """Log a waiting call without its result."""
+        if call_id in self._waiting and self._waiting[call_id][0] != unless_key:
+            key, call, start_ns, position, thread = self._waiting.pop(call_id)
+            self.tool(key, call, start_ns, None, position, thread)
 
     def _placed(
         self, start_ns: int | None, elapsed_ns: int | None, position: int | None

@@ -11,15 +11,17 @@ from typing import Literal
 
 from spanbench_collector.formats.transcripts import FORMATS
 from spanbench_collector.formats.transcripts.contract import Format, ImportOptions
-from spanbench_collector.formats.transcripts.records import read_head, typed_file, typed_lines
+from spanbench_collector.formats.transcripts.records import Lines, read_head, typed_file
 from spanbench_collector.formats.transcripts.transcript import Transcript
 from spanbench_collector.log.spans import derived_id
 from spanbench_core.errors import InputError
+from spanbench_core.reading import is_json_lines
 from spanbench_core.store import Store
 from .ledger import Ledger
 from .merge import NO_RUN, merge_spans, merge_transcript, subject_of
 
 Outcome = Literal["new", "updated", "unchanged"]
+Skip = Literal["empty", "foreign", "idle"]  # The last is of a known format, with no call of its own.
 
 _JSON_ENDINGS = (".json", ".jsonl", ".ndjson", ".traj")
 _NEVER_SEARCHED = {".git", "node_modules", "__pycache__", ".venv"}
@@ -29,8 +31,8 @@ _TIME = re.compile(r'"(\d{4}-\d\d-\d\dT[\d:.]+)')
 @dataclass
 class ImportReport:
     outcomes: dict[str, Outcome] = field(default_factory=dict)  # By run id.
-    skipped: list[Path] = field(default_factory=list)  # Of no known format, and found in a folder.
-    idle: list[Path] = field(default_factory=list)  # Of a known format, with no call of their own.
+    skipped: dict[Path, Skip] = field(default_factory=dict)
+    formats: Counter[str] = field(default_factory=Counter)  # How many files of each held a run.
     errors: list[str] = field(default_factory=list)
 
     @property
@@ -72,6 +74,7 @@ def import_paths(
             except InputError as error:
                 report.errors.append(str(error))
             else:
+                report.formats.update([source.format.NAME] if run_ids else [])
                 done += [(source.path.absolute(), signature, run_ids)] if run_ids else []
         for path, signature, run_ids in done:
             ledger.index.note_source(path, signature, {run_id: ledger.version(run_id) for run_id in run_ids})
@@ -110,7 +113,7 @@ def _import(
             if report.outcomes.get(run_id, "unchanged") == "unchanged":
                 report.outcomes[run_id] = "unchanged" if not changed else "updated" if was_logged else "new"
     if not run_ids:
-        report.idle.append(source.path)
+        report.skipped[source.path] = "idle"
     return run_ids
 
 
@@ -122,11 +125,14 @@ def _find_sources(paths: Iterable[Path], store: Store, report: ImportReport) -> 
             try:
                 if source := _recognise(path):
                     found.setdefault(os.path.abspath(path), source)
+                elif not read_head(path).strip():
+                    report.skipped[path] = "empty"
                 elif path == given:
+                    _check_whole(path)
                     names = ", ".join(known.NAME for known in FORMATS)
                     raise InputError(f"{path}: not a format that import knows ({names}).")
                 else:
-                    report.skipped.append(path)
+                    report.skipped[path] = "foreign"
             except InputError as error:
                 faults[os.path.abspath(path)] = str(error)
     # Originals before their forks and subagents, which begin later or were written to later.
@@ -138,6 +144,15 @@ def _find_sources(paths: Iterable[Path], store: Store, report: ImportReport) -> 
             taken.update(map(os.path.abspath, source.members))
     report.errors += faults.values()
     return sorted(sources, key=lambda source: (source.first_time, source.modified_ns, source.path))
+
+
+def usual_places() -> dict[str, list[Path]]:
+    """By each agent's name, those of its usual folders that exist."""
+    return {
+        known.NAME: [path for folder in known.FOLDERS for path in folder.found()]
+        for known in FORMATS
+        if hasattr(known, "FOLDERS")
+    }
 
 
 def _files_below(folder: Path, store: Store, report: ImportReport) -> Iterator[Path]:
@@ -161,23 +176,25 @@ def _recognise(path: Path) -> Source | None:
     head = read_head(path)
     known = next((known for known in FORMATS if known.detect(head)), None)
     if known is None:
-        if path.name.lower().removesuffix(".gz").endswith(_JSON_ENDINGS) and not path.name.startswith("._"):
-            _check_whole(path, head)
         return None
     members = known.members(path) if hasattr(known, "members") else []
     first_time = _TIME.search(head)
     return Source(path, known, members, first_time[1] if first_time else "", path.stat().st_mtime_ns)
 
 
-def _check_whole(path: Path, head: str) -> None:
+def _check_whole(path: Path) -> None:
     """A transcript that was cut before it showed its format is broken, not foreign."""
-    if not head.strip():
-        raise InputError(f"{path}: the file is empty. Write it again, or remove it.")
-    first_line, _, rest = head.strip().partition("\n")
-    is_lines = first_line[0] == "{" and first_line.rstrip()[-1] == "}" and rest.lstrip()[:1] == "{"
-    if is_lines or ("jsonl" in path.name.lower() and len(first_line.strip()) > 1):
-        for _ in typed_lines(path, object):
+    if not path.name.lower().removesuffix(".gz").endswith(_JSON_ENDINGS):
+        return
+    head = read_head(path)
+    if is_json_lines(head) or (
+        "jsonl" in path.name.lower() and len(head.strip().partition("\n")[0].strip()) > 1
+    ):
+        lines = Lines(path, object)
+        for _ in lines:
             pass
+        if lines.first_fault:
+            raise InputError(lines.first_fault)
     else:
         typed_file(path, object)
 

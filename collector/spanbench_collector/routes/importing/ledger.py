@@ -87,15 +87,24 @@ class Ledger:
         """Changes whenever anything is logged for the run."""
         return derived_id(*sorted(path.name for path in self._files.get(run_id, [])))
 
-    def write(self, logged: LoggedRun, spans: Iterable[Span], retract: Iterable[Span] = ()) -> bool:
-        """Log the spans that the run lacks or holds otherwise, all or none. Say whether there were any."""
-        changed = [span for span in spans if not _same(logged.spans.get(ids(span)), span)]
+    def write(
+        self, logged: LoggedRun, spans: Iterable[Span], retract: Iterable[Span] = (), freshness: int = 0
+    ) -> bool:
+        """Log the spans that the run lacks or holds otherwise, all or none. Say whether there were any.
+
+        `freshness` grows with the source, and is the least sequence that they get. So where two stores have
+        imported one session and are merged, the later state of it wins.
+        """
+        changed = [
+            span for span in spans if ids(span) in logged.tied or not _same(logged.spans.get(ids(span)), span)
+        ]
         gone = list(retract)
         if not changed and not gone:
             return False
         index = self.index
         # The hook writes no sequence, so an import's span wins even when the hook's comes later.
-        logged.sequence += 1
+        logged.sequence = max(logged.sequence + 1, freshness)
+        logged.tied.difference_update(map(ids, changed))
         changed += map(_retraction, gone)
         for span in changed:
             span.attributes[v.SEQUENCE] = logged.sequence
@@ -125,9 +134,15 @@ class Ledger:
 
     def _read(self, run_id: str) -> LoggedRun:
         logged = LoggedRun(run_id)
+        sequences: dict[tuple[str, str], int] = {}
         for span in sorted(read_spans(self._files.get(run_id, [])), key=_sequence):
-            logged.sequence = _sequence(span)
+            logged.sequence, key = _sequence(span), ids(span)
             span.attributes.pop(v.SEQUENCE, None)
+            if sequences.get(key) != logged.sequence:
+                logged.tied.discard(key)
+            elif not _same(logged.spans.get(key), span):
+                logged.tied.add(key)
+            sequences[key] = logged.sequence
             logged.put(span)
         return logged
 

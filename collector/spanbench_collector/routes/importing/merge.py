@@ -5,8 +5,9 @@ import msgspec
 from spanbench_collector.formats.transcripts.contract import ImportOptions
 from spanbench_collector.formats.transcripts.transcript import Part, Transcript, answer_key
 from spanbench_collector.log.spans import Attributes, Span, as_text
-from spanbench_collector.runs.grouping import is_run_id
+from spanbench_collector.runs.grouping import SOURCE, is_run_id
 from spanbench_collector.runs.logged import LoggedRun, ids
+from spanbench_collector.runs.sessions import session_run_id
 from spanbench_core import vocabulary as v
 from spanbench_core.vocabulary.imports import GIVEN, PART, PART_STATE, SESSION
 from .ledger import Ledger, fingerprint
@@ -37,31 +38,64 @@ def merge_spans(ledger: Ledger, spans: list[Span], options: ImportOptions) -> bo
     if root and logged.attributes and any(v.MARK not in span.attributes for span in missing) and not retract:
         root.start_ns = min(root.start_ns, logged.root().start_ns)
         root.end_ns = max(root.end_ns, logged.root().end_ns)
-    return ledger.write(logged, spans, retract)
+    is_trace = root is not None and root.attributes.get(v.SOURCE) == SOURCE
+    return ledger.write(
+        logged, spans, retract, _freshness(root.end_ns, len(spans)) if root and is_trace else 0
+    )
 
 
 def merge_transcript(ledger: Ledger, transcript: Transcript) -> bool:
     """Add one part of a run, and bring the run's own span up to date. Say whether the log changed."""
+    moved = _leave_other_run(ledger, transcript)
     logged, part = ledger.run(transcript.run.run_id), transcript.part
     parts = _parts(logged)
     spans: list[Span] = []
     retract: list[Span] = []
-    if part.name not in parts or _extent(part) >= _extent(parts[part.name]):
+    freshness = 0
+    if part.name not in parts or _replaces(part, parts[part.name]):
         calls = _own_calls(ledger, transcript)
         if not calls and not logged.spans:
-            return False  # Nothing has happened yet, or all of it happened in another run.
+            return moved  # Nothing has happened yet, or all of it happened in another run.
         held = set(map(ids, calls))
         retract = [span for key, span in logged.spans.items() if key not in held and _is_from(span, part)]
         parts[part.name] = part
+        freshness = _freshness(part.last_ns, part.records)
+        if (
+            min(map(_distance, parts.values())) or part.is_excerpt
+        ):  # Another store may have the session's own file.
+            freshness //= 2
         spans = [_part_span(transcript), *(span for span in calls if _wins(span, logged, parts))]
         if logged.is_wrapped:  # Its own span is not ours to write, so the part's carries the doubts.
             is_early = any(span.start_ns < logged.root().start_ns for span in calls)
             early = ["includes calls that its session made before the run began"] if is_early else []
             spans[0].attributes[v.CAVEATS] = part.caveats + early or None
+            spans[0].attributes |= _gaps([part])
     if not logged.is_wrapped:
         given = transcript.options.given(logged.attributes)
         spans.insert(0, _run_span(transcript, parts, {GIVEN: given}))
-    return ledger.write(logged, spans, retract)
+    return ledger.write(logged, spans, retract, freshness)
+
+
+def _freshness(last_ns: int | None, records: int) -> int:
+    """The steps leave room for corrections that change only labels."""
+    return (last_ns or 0) + 1000 * records
+
+
+def _leave_other_run(ledger: Ledger, transcript: Transcript) -> bool:
+    """A subagent that an earlier reader took for a session of its own gives up that run."""
+    if ledger.is_empty or not transcript.part.is_subagent:
+        return False
+    other = ledger.run(session_run_id(transcript.session))
+    if other.run_id == transcript.run.run_id or _parts(other).keys() != {transcript.part.name}:
+        return False
+    return ledger.write(other, [], list(other.spans.values()))
+
+
+def _gaps(parts: list[Part]) -> Attributes:
+    return {
+        v.LOST: sum(part.lost for part in parts) or None,
+        v.UNREAD: any(part.unread for part in parts) or None,
+    }
 
 
 def _parts(logged: LoggedRun) -> dict[str, Part]:
@@ -69,14 +103,24 @@ def _parts(logged: LoggedRun) -> dict[str, Part]:
     return {part.name: part for part in (msgspec.json.decode(s, type=Part) for s in states if s)}
 
 
-def _extent(part: Part) -> tuple[bool, int, int]:
-    return not part.is_excerpt, part.end_ns or 0, part.records
+def _replaces(part: Part, known: Part) -> bool:
+    """Whether it is no older copy. An earlier reader may also have logged a later file under its name."""
+    is_another_file = known.reader < part.reader and (known.start_ns or 0) > (part.last_ns or 2**63)
+    return is_another_file or _extent(part) >= _extent(known)
+
+
+def _extent(part: Part) -> tuple[bool, int, int, int]:
+    last_ns = part.last_ns or part.end_ns or 0
+    return not part.is_excerpt, last_ns, part.reader if last_ns else 0, part.records
 
 
 def _is_from(span: Span, part: Part) -> bool:
     if span.attributes.get(v.ROUTE) == "record":
         return True  # The run came here first as an exported record, which the transcript replaces.
-    return span.attributes.get(PART) == part.name and PART_STATE not in span.attributes
+    is_later = span.start_ns > (
+        part.last_ns or 2**63
+    )  # This file cannot speak for a time that it does not reach.
+    return span.attributes.get(PART) == part.name and PART_STATE not in span.attributes and not is_later
 
 
 def _own_calls(ledger: Ledger, transcript: Transcript) -> list[Span]:
@@ -157,6 +201,9 @@ def _run_span(transcript: Transcript, parts: dict[str, Part], more: Attributes) 
     main, run = ordered[0], transcript.run
     run = msgspec.structs.replace(run, repo=main.repo, commit=main.commit)
     attributes = dict(main.attributes)
+    for later in ordered[1:]:  # A session that goes on in another file has its answer there.
+        if not _distance(later) and v.ANSWER_FOUND in later.attributes:
+            attributes[v.ANSWER_FOUND] = later.attributes[v.ANSWER_FOUND]
     caveats = [text for part in ordered for text in part.caveats]
     if main.is_subagent:
         caveats.append("only subagents' transcripts were found, not the session's own")
@@ -176,6 +223,7 @@ def _run_span(transcript: Transcript, parts: dict[str, Part], more: Attributes) 
         v.TIMING: v.timing(bool(starts), bool(starts)),
         v.SAW_ALL_TOOLS: True,
         v.CAVEATS: list(dict.fromkeys(caveats)) or None,
+        **_gaps(ordered),
         **more,
     }
     status = "incomplete" if main.is_subagent or main.is_excerpt else main.status

@@ -80,6 +80,7 @@ SELECT
     arg_min(tool_name, by_clock) AS tool_name,
     arg_min(kind, by_files) AS kind,
     arg_min(action, by_files) AS action,
+    arg_min(thread, by_size) AS thread,
     arg_min(target, by_clock) AS target,
     arg_min(payload_chars, by_size) AS payload_chars,
     arg_min_null(opened_files, by_files) AS opened_files,

@@ -14,6 +14,7 @@ SELECT
     try_cast(attribute(keys, texts, 'spanbench.position') AS BIGINT) AS position,
     coalesce(attribute(keys, texts, 'gen_ai.tool.name'), name, 'tool') AS tool_name,
     coalesce(attribute(keys, texts, 'spanbench.tool.kind'), 'other') AS kind,
+    attribute(keys, texts, 'spanbench.thread') AS thread,
     attribute(keys, texts, 'spanbench.tool.action') AS action,
     attribute(keys, texts, 'spanbench.tool.target') AS target,
     whole_count(attribute(keys, texts, 'spanbench.tool.payload_chars')) AS payload_chars,

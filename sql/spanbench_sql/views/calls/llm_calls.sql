@@ -13,9 +13,17 @@ WITH sightings AS (
         attribute(keys, texts, 'gen_ai.response.id') AS response_id,
         whole_count(attribute(keys, texts, 'gen_ai.usage.input_tokens')) AS input_tokens,
         whole_count(attribute(keys, texts, 'gen_ai.usage.cache_read.input_tokens')) AS cached_tokens,
-        whole_count(attribute(keys, texts, 'gen_ai.usage.output_tokens')) AS output_tokens
+        whole_count(attribute(keys, texts, 'gen_ai.usage.output_tokens')) AS output_tokens,
+        whole_count(attribute(keys, texts, 'gen_ai.usage.cache_creation.input_tokens')) AS cache_write_tokens,
+        whole_count(attribute(keys, texts, 'spanbench.llm.hour_write_tokens')) AS hour_write_tokens,
+        attribute(keys, texts, 'spanbench.llm.tier') AS tier,
+        coalesce(attribute(keys, texts, 'spanbench.thread'), 'main') AS thread,
+        whole_count(attribute(keys, texts, 'spanbench.llm.prompt_chars')) AS prompt_chars,
+        whole_count(attribute(keys, texts, 'spanbench.llm.reply_chars')) AS reply_chars,
+        whole_count(attribute(keys, texts, 'spanbench.llm.summary_chars')) AS summary_chars,
+        coalesce(whole_count(attribute(keys, texts, 'spanbench.llm.call_count')), 1) AS call_count
     FROM _spans
-    WHERE kind = 'llm' AND run_id IS NOT NULL
+    WHERE kind = 'llm' AND run_id IS NOT NULL AND call_count > 0
         AND NOT (is_error AND input_tokens IS NULL AND output_tokens IS NULL)
 ), layered_runs AS (
     SELECT run_id FROM sightings GROUP BY run_id HAVING min(observer) <> max(observer)
@@ -65,7 +73,17 @@ SELECT
     NOT (coalesce(is_warm, false) AND is_within(blocks, calls.start_ns, calls.end_ns)
     ) AS is_counted,                                 -- False during setup in a warm mode.
     route,                                           -- How it was seen.
-    span_id                                          -- The span that its figures come from.
+    span_id,                                         -- The span that its figures come from.
+    cache_write_tokens,                              -- The part of the input that was written to the cache.
+    hour_write_tokens,                               -- The part of those writes that lasts an hour; null if none.
+    tier,                                            -- A speed or service tier with prices of its own, such as fast.
+    thread,                                          -- main, or the conversation of a subagent or of a request on the side.
+    prompt_chars,                                    -- New text in its input, from the user or the agent's program; null if none was seen.
+    reply_chars,                                     -- Its text and its tool calls' arguments.
+    summary_chars,                                   -- Set if the context was compacted just before it: the summary's size, or 0.
+    call_count,                                      -- 1, unless its source gives only a total for so many replies.
+    position,                                        -- Its place among its transcript's records.
+    calls.start_ns                                   -- As in spans.
 FROM calls
 LEFT JOIN _run_headers USING (run_id)
 LEFT JOIN _setup_blocks USING (run_id);

@@ -45,5 +45,7 @@ SELECT
     sightings,                                       -- How many layers saw it.
     span_id,                                         -- The span that its times come from.
     start_ns,                                        -- As in spans.
-    end_ns                                           -- As in spans.
+    end_ns,                                          -- As in spans.
+    coalesce(thread, 'main') AS thread,              -- main, or a subagent's conversation.
+    position                                         -- Its place among its transcript's records.
 FROM placed;

@@ -33,7 +33,13 @@ WITH calls AS (
 ), replies AS (
     SELECT
         run_id,
-        count(*) FILTER (is_counted) AS llm_calls,
+        sum(if(is_counted, call_count, 0))::BIGINT AS llm_calls,
+        count(*) FILTER (is_counted AND input_tokens + output_tokens IS NULL) AS unmetered,
+        try_cast(sum(input_tokens) FILTER (is_counted) AS BIGINT) AS known_input,
+        try_cast(sum(output_tokens) FILTER (is_counted) AS BIGINT) AS known_output,
+        CASE WHEN count(cache_write_tokens) > 0
+            THEN total(if(is_counted, coalesce(cache_write_tokens, input_tokens * 0), 0))
+        END AS cache_write_tokens,
         list_sort(list(DISTINCT model) FILTER (model IS NOT NULL)) AS models,
         total(if(is_counted, input_tokens, 0)) AS input_tokens,
         -- Many instrumentations leave a zero out, so a call with usage and no cache figure read nothing,
@@ -54,6 +60,8 @@ WITH calls AS (
 )
 SELECT
     run_id, unsized, unlisted, merged, has_unmatched, met_share, models, llm_calls, input_tokens, cached_tokens, output_tokens,
+    unmetered, known_input, known_output, cache_write_tokens,
+    if(unsized > 0, chars, coalesce(chars, zero)) AS known_chars,
     coalesce(tool_calls, zero) AS tool_calls,
     coalesce(tool_errors, zero) AS tool_errors,
     if(unsized > 0, NULL, coalesce(empty_results, zero)) AS empty_results,

@@ -14,9 +14,24 @@ WITH marked AS (
     FROM _spans
     WHERE attribute(keys, texts, 'spanbench.caveats') IS NOT NULL
     GROUP BY run_id
+), gaps AS (
+    SELECT
+        run_id,
+        sum(whole_count(attribute(keys, texts, 'spanbench.lost')))::BIGINT AS lost,
+        bool_or(list_contains(keys, 'spanbench.unread')) AS has_unread
+    FROM _spans
+    WHERE list_has_any(keys, ['spanbench.lost', 'spanbench.unread'])
+    GROUP BY run_id
 ), figures AS (
     SELECT
-        *,
+        * REPLACE (
+            -- A lost record may have been a call, so what is left is only a lower bound.
+            if(lost > 0, NULL, chars_surfaced) AS chars_surfaced,
+            if(lost > 0, NULL, input_tokens) AS input_tokens,
+            if(lost > 0, NULL, cached_tokens) AS cached_tokens,
+            if(lost > 0, NULL, cache_write_tokens) AS cache_write_tokens,
+            if(lost > 0, NULL, output_tokens) AS output_tokens
+        ),
         if(has_ended, coalesce(attributes['spanbench.run.status'], 'ok'), 'incomplete') AS status,
         coalesce(attributes['spanbench.run.origin'], 'live') AS origin,
         attributes['spanbench.run.internal'] AS internal,
@@ -39,6 +54,7 @@ WITH marked AS (
     JOIN _run_counts USING (run_id)
     LEFT JOIN marked USING (run_id)
     LEFT JOIN noted USING (run_id)
+    LEFT JOIN gaps USING (run_id)
     LEFT JOIN _run_offers USING (run_id)
 )
 SELECT
@@ -49,6 +65,7 @@ SELECT
         note('typed_times', origin = 'declared', 'times were typed in, not measured'),
         note('unknown_times', origin <> 'declared' AND answer_ms + proof_ms IS NULL, 'the time to a good answer or to full proof is unknown'),
         note('unknown_sizes', chars_surfaced IS NULL, 'result sizes are unknown'),
+        note('unread', has_unread, 'its source holds calls in a form that is not read'),
         note('unknown_quality', quality IS NULL, 'answer quality is unknown'),
         note('low_quality', quality NOT IN ('high', 'very_high'), 'answer quality is ' || quality),
         note('internal', internal IS NOT NULL, 'marked internal: ' || internal)
@@ -60,7 +77,7 @@ SELECT
         note('unlisted', unlisted > 0, 'files unknown for {} of {} calls', unlisted, tool_calls),
         note('merged', merged > 0, 'calls that several layers saw were merged'),
         note('unmatched', has_unmatched, 'layers saw calls that do not match in name and time, so a call may count twice'),
-        note('no_usage', llm_calls > 0 AND input_tokens IS NULL AND attributes['spanbench.stated.input_tokens'] IS NULL, 'a model call reported no usage'),
+        note('no_usage', llm_calls > 0 AND input_tokens IS NULL AND unmetered > 0 AND attributes['spanbench.stated.input_tokens'] IS NULL, 'a model call reported no usage'),
         note('evidence', evidence_found < expected AND proof_ms IS NULL, 'surfaced {} of {} pieces of expected evidence', evidence_found, expected),
         note('early', has_early_time, 'a call or mark is dated before the run began, so it gives no time'),
         note('late_mark', has_late_mark, 'a mark was set after the run ended, so it gives no time')

@@ -50,5 +50,15 @@ SELECT
     coalesce(servers, []) AS servers,                                -- The MCP servers' names and versions, as they gave them.
     coalesce(models, []) AS models,                                  -- The models that replied.
     attributes['spanbench.run.problem'] AS problem,                  -- Why it failed, where spanbench ran it.
-    attributes['spanbench.run.is_base'] IS NOT NULL AS is_base       -- Whether it was made at the ref of --base, only to be compared with.
+    attributes['spanbench.run.is_base'] IS NOT NULL AS is_base,      -- Whether it was made at the ref of --base, only to be compared with.
+    coalesce(whole_count(attributes['spanbench.stated.input_tokens']), input_tokens, known_input) AS known_input_tokens,  -- The sum of the parts that are known: a lower bound where input_tokens is null.
+    coalesce(whole_count(attributes['spanbench.stated.output_tokens']), output_tokens, known_output) AS known_output_tokens,  -- Likewise.
+    known_chars AS known_chars_surfaced,                             -- Likewise.
+    coalesce(unsized, tool_calls) AS unsized_calls,                  -- Tool calls whose result has no known size.
+    unmetered AS unknown_calls,                                      -- Model calls that lack their usage.
+    coalesce(lost, 0) AS lost_records,                               -- Records of its source that could not be read.
+    coalesce(has_unread, false) AS has_unread,                       -- Whether its source holds calls in a form that is not read.
+    cache_write_tokens,                                              -- The part of the input that was written to the cache.
+    regexp_replace(repo, '[/\\]\.claude[/\\]worktrees[/\\].*', '') AS project,  -- The folder that it worked in; for an agent's worktree, the checkout that holds it.
+    nullif(split_part(attributes['spanbench.import.session'], ':', 1), '') AS agent  -- The program that wrote its transcript.
 FROM _run_facts;

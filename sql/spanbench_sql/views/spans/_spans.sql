@@ -13,4 +13,4 @@ WITH repeated AS (
         PARTITION BY run_id, trace_id, span_id ORDER BY sequence DESC, end_ns DESC, digest
     ) = 1
 )
-SELECT * FROM latest WHERE NOT is_retracted;
+SELECT * FROM latest WHERE NOT is_retracted AND NOT is_copy(run_id, span_id);

@@ -1,0 +1,211 @@
+"""GitHub Copilot CLI's events.jsonl. Input tokens are there only as each model's total, when a session shuts down."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from spanbench_collector.formats.loose import dig, mappings, text
+from spanbench_collector.log.spans import compact
+from spanbench_collector.measure.tools import ToolCall
+from spanbench_collector.runs.identity import LlmCall
+from spanbench_core import vocabulary as v
+from spanbench_core.errors import InputError
+from spanbench_core.fields import Count
+from .contract import Folder, ImportOptions
+from .records import Lines, moment, text_of
+from .transcript import Part, Transcript
+
+NAME = "GitHub Copilot CLI"
+FOLDERS = (Folder("COPILOT_HOME", "~/.copilot", "session-state"),)
+
+_SIGN = re.compile(r'\s*\{[^\n]*"type"\s*:\s*"session\.start"')
+_READ = (
+    *(
+        "session.start",
+        "session.shutdown",
+        "session.compaction_complete",
+        "user.message",
+        "assistant.message",
+    ),
+    *("tool.execution_start", "tool.execution_complete"),
+)
+# About calls and tokens that the kinds above hold too.
+_IGNORED = re.compile(
+    r"(?:permission|subagent|hook|external_tool|user_input|elicitation|exit_plan_mode|skill|system)\..*"
+    r"|tool\.(?:user_requested|execution_partial_result|execution_progress)|assistant\.(?:usage|\w+_delta)"
+)
+
+
+class _Usage(Struct, rename="camel", gc=False):
+    input_tokens: Count = 0  # Includes the cache.
+    cache_read_tokens: Count = 0
+    output_tokens: Count = 0  # Includes reasoning.
+    cache_write_tokens: Count = 0
+    model: str | None = None
+
+    @property
+    def counts(self) -> list[int]:
+        return [self.input_tokens, self.cache_read_tokens, self.output_tokens, self.cache_write_tokens]
+
+
+class _Requests(Struct, gc=False):
+    count: Count = 0
+
+
+class _Metrics(Struct, gc=False):
+    usage: _Usage
+    requests: _Requests = field(default_factory=_Requests)
+
+
+class _Data(Struct, rename="camel", gc=False):
+    session_id: str | None = None
+    context: Any = None
+    content: Any = None
+    model: str | None = None
+    api_call_id: str | None = None
+    output_tokens: Count | None = None
+    tool_requests: Any = None
+    tool_call_id: str | None = None
+    tool_name: str | None = None
+    arguments: Any = None
+    parent_tool_call_id: str | None = None
+    success: bool | None = None
+    result: Any = None
+    error: Any = None
+    model_metrics: dict[str, _Metrics] | None = None
+    compaction_tokens_used: _Usage | None = None
+    summary_content: str | None = None
+
+
+class _Event(Struct, rename="camel", gc=False):
+    type: str = ""
+    id: str | None = None
+    timestamp: Any = None
+    agent_id: str | None = None
+    data: _Data = field(default_factory=_Data)
+
+
+def detect(head: str) -> bool:
+    return _SIGN.match(head) is not None
+
+
+def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
+    readers: dict[str, _Reader] = {}
+    reader, lines = None, Lines(path, _Event, lambda value: value.get("type") in _READ)
+    for number, event in lines:
+        if event.type == "session.start" and (session := event.data.session_id):
+            cwd, commit = (text(dig(event.data.context, key)) or None for key in ("cwd", "headCommit"))
+            if session not in readers:
+                readers[session] = _Reader(
+                    Transcript(options, NAME, "copilot-cli", session, Part(session, repo=cwd, commit=commit))
+                )
+            reader = readers[session]
+        elif reader is None:
+            raise InputError(
+                f"{path}:{number}: the line with the session's id is missing. Copy the whole file again."
+            )
+        elif event.type in _READ:
+            reader.add(event, moment(event.timestamp, path, number))
+        elif not _IGNORED.fullmatch(event.type):
+            reader.transcript.unknown(event.type, lines.raw)
+    for each in readers.values():
+        yield each.finish(lines)
+
+
+class _Reader:
+    def __init__(self, transcript: Transcript) -> None:
+        self.transcript = transcript
+        self._events: set[str] = set()
+        self._uncovered: dict[str, tuple[LlmCall, int | None, int]] = {}  # The replies since the last total.
+        self._totals: dict[str, list[int]] = {}  # By model: its usage, then its count of requests.
+
+    def add(self, event: _Event, time_ns: int | None) -> None:
+        transcript, data = self.transcript, event.data
+        key, thread = (
+            f"copilot {event.id or transcript.part.records} {time_ns}",
+            event.agent_id or data.parent_tool_call_id,
+        )
+        if key in self._events:
+            return
+        self._events.add(key)
+        if event.type == "session.shutdown":
+            transcript.passed(time_ns)
+            self._shutdown(key, data.model_metrics or {}, time_ns)
+            return
+        transcript.saw(time_ns)
+        if event.type == "user.message":
+            transcript.heard(len(said := text_of(data.content)), thread)
+            if not thread:
+                transcript.prompt(said, time_ns)
+        elif event.type == "assistant.message":
+            self._reply(f"copilot {data.api_call_id}" if data.api_call_id else key, data, time_ns, thread)
+        elif event.type == "tool.execution_start":
+            call = ToolCall(
+                data.tool_name or "unknown",
+                data.arguments,
+                call_id=data.tool_call_id,
+                cwd=transcript.part.repo,
+            )
+            transcript.asked(key, call, time_ns, thread)
+        elif event.type == "tool.execution_complete":
+            result = text_of(dig(data.result, "content") or dig(data.error, "message"))
+            transcript.answered(key, data.tool_call_id or "", result, data.success is False, time_ns)
+        elif data.success:
+            transcript.compacted(len(data.summary_content or ""), thread)
+            if used := data.compaction_tokens_used:  # The totals leave this request out.
+                transcript.llm(key, _counted(used.model, used.counts, f"compaction {event.id}"), time_ns)
+
+    def finish(self, lines: Lines[_Event]) -> Transcript:
+        for key, (call, time_ns, position) in self._uncovered.items():
+            self.transcript.llm(key, call, time_ns, position)
+            self.transcript.caveat(
+                "input tokens are written only when a session shuts down, and some are not there yet"
+            )
+        return self.transcript.finish(lines)
+
+    def _reply(self, key: str, data: _Data, time_ns: int | None, thread: str | None) -> None:
+        """One reply may be written as several messages."""
+        transcript, said = self.transcript, text_of(data.content)
+        if key not in self._uncovered:
+            self._uncovered[key] = (
+                transcript.turn(LlmCall(data.model, thread=thread)),
+                time_ns,
+                transcript.part.records,
+            )
+        call = self._uncovered[key][0]
+        call.output_tokens = max(filter(None, [call.output_tokens, data.output_tokens]), default=None)
+        asked = sum(len(compact(request.get("arguments"))) for request in mappings(data.tool_requests))
+        call.reply_chars = (call.reply_chars or 0) + len(said) + asked
+        transcript.answer = said if said and not thread else transcript.answer
+
+    def _shutdown(self, key: str, metrics: dict[str, _Metrics], time_ns: int | None) -> None:
+        """Totals go on through a resumed session, so each counts for what it adds."""
+        transcript, replies = self.transcript, self._uncovered
+        for model, stated in metrics.items():
+            total, before = [*stated.usage.counts, stated.requests.count], self._totals.get(model, [0] * 5)
+            added = (
+                [new - old for new, old in zip(total, before, strict=True)]
+                if total[0] >= before[0]
+                else total
+            )
+            self._totals[model] = total
+            if added[0] <= 0:
+                continue
+            own = {name: reply for name, reply in replies.items() if reply[0].model in (model, None)}
+            for name, (call, reply_ns, position) in own.items():
+                del replies[name]
+                transcript.llm(name, call, reply_ns, position).attributes[v.CALL_COUNT] = 0
+            call = _counted(model, [max(0, n) for n in added], f"total {model}")
+            call.call_count = max(added[4], len(own), 1)
+            transcript.llm(
+                f"{key} {model}",
+                call,
+                max(filter(None, (reply[1] for reply in own.values())), default=time_ns),
+            )
+
+
+def _counted(model: str | None, counts: list[int], thread: str) -> LlmCall:
+    return LlmCall(model, None, counts[0], counts[1], counts[2], counts[3], thread=thread)

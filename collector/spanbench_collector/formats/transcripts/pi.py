@@ -1,0 +1,148 @@
+"""pi's session files: JSON Lines that form a tree of entries. Every branch counts, since it was spent."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from spanbench_collector.formats.loose import mappings, text
+from spanbench_collector.formats.usage import settle
+from spanbench_collector.log.spans import compact
+from spanbench_collector.measure.tools import ToolCall
+from spanbench_collector.runs.identity import LlmCall
+from spanbench_core.errors import InputError
+from spanbench_core.fields import Count
+from .contract import Folder, ImportOptions
+from .records import Lines, moment, text_of
+from .transcript import HIDDEN_COMPACTION, Part, Transcript
+
+NAME = "pi"
+FOLDERS = (Folder("PI_CODING_AGENT_DIR", "~/.pi/agent", "sessions"),)
+
+_SIGN = re.compile(r'\s*\{(?=[^\n]*"type"\s*:\s*"session")(?=[^\n]*"cwd")(?=[^\n]*"id")')
+_READ = ("session", "message", "compaction", "branch_summary", "custom_message")
+
+
+class _Usage(Struct, rename="camel", gc=False):
+    input: Count = 0  # Leaves out the cache.
+    output: Count = 0
+    cache_read: Count = 0
+    cache_write: Count = 0
+    cache_write1h: Count | None = None
+    total_tokens: Count | None = None
+
+
+class _Message(Struct, rename="camel", gc=False):
+    role: str = ""
+    content: Any = None
+    model: str | None = None
+    response_id: str | None = None
+    usage: _Usage | None = None
+    tool_call_id: str | None = None
+    is_error: bool | None = None
+    output: Any = None
+    exclude_from_context: bool | None = None
+
+
+class _Entry(Struct, rename="camel", gc=False):
+    type: str = ""
+    id: str | None = None
+    timestamp: Any = None
+    cwd: str | None = None
+    parent_session: str | None = None
+    message: _Message | None = None
+    summary: str | None = None
+    content: Any = None
+    usage: _Usage | None = None
+
+
+def detect(head: str) -> bool:
+    return _SIGN.match(head) is not None
+
+
+def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
+    reader, lines = None, Lines(path, _Entry, lambda value: value.get("type") in _READ)
+    for number, entry in lines:
+        time_ns = moment(entry.timestamp, path, number)
+        if entry.type == "session" and entry.id:
+            if reader:
+                yield reader.transcript.finish()
+            part = Part(entry.id, is_fork=bool(entry.parent_session), born_ns=time_ns or 0, repo=entry.cwd)
+            reader = _Reader(Transcript(options, NAME, "pi", entry.id, part))
+        elif reader is None:
+            raise InputError(
+                f"{path}:{number}: the line with the session's id is missing. Copy the whole file again."
+            )
+        elif not reader.add(entry, time_ns):
+            reader.transcript.unknown(entry.message.role if entry.message else entry.type, lines.raw)
+    if reader:
+        yield reader.transcript.finish(lines)
+
+
+class _Reader:
+    def __init__(self, transcript: Transcript) -> None:
+        self.transcript = transcript
+        self._model: str | None = None
+
+    def add(self, entry: _Entry, time_ns: int | None) -> bool:
+        """Whether it is of a kind that we read. A fork copies entries with their ids and times, and so their keys."""
+        transcript, message = self.transcript, entry.message or _Message()
+        key = f"pi {entry.id or transcript.part.records} {time_ns}"
+        if message.role == "assistant":
+            transcript.saw(time_ns)
+            self._reply(key, message, time_ns)
+            return True
+        if message.role == "user":
+            transcript.saw(time_ns)
+            transcript.prompt(said := text_of(message.content), time_ns)
+            transcript.heard(len(said))
+        elif message.role == "toolResult":
+            transcript.saw(time_ns)
+            transcript.answered(
+                key, message.tool_call_id or "", text_of(message.content), bool(message.is_error), time_ns
+            )
+        elif entry.type == "compaction":
+            transcript.compacted(len(entry.summary or ""))
+            transcript.caveat(None if entry.usage else HIDDEN_COMPACTION)
+        elif message.role in ("bashExecution", "custom") or entry.type in (
+            "branch_summary",
+            "custom_message",
+        ):
+            said = text_of(message.output or message.content or entry.summary or entry.content)
+            transcript.heard(0 if message.exclude_from_context else len(said))
+        else:
+            return False
+        if usage := entry.usage or message.usage:  # A summary, or a tool, asked a model by itself.
+            model = None if message.role else self._model
+            transcript.llm(
+                f"{key} beside", self._counted(LlmCall(model, thread=f"beside {entry.id}"), usage), time_ns
+            )
+        return True
+
+    def _reply(self, key: str, message: _Message, time_ns: int | None) -> None:
+        transcript, blocks, self._model = self.transcript, mappings(message.content), message.model
+        call = self._counted(LlmCall(message.model, message.response_id), message.usage or _Usage())
+        if call.input_tokens is None and not blocks:
+            return  # A request that failed.
+        said = "".join(text(block.get("text")) for block in blocks)
+        asks = [block for block in blocks if block.get("type") == "toolCall"]
+        call.reply_chars = len(said) + sum(len(compact(ask.get("arguments"))) for ask in asks)
+        transcript.answer = said or transcript.answer
+        transcript.llm(key, transcript.turn(call), time_ns)
+        for number, ask in enumerate(asks):
+            transcript.passed(None)
+            tool = ToolCall(
+                text(ask.get("name")) or "unknown", ask.get("arguments"), call_id=text(ask.get("id"))
+            )
+            tool.cwd = transcript.part.repo
+            transcript.asked(f"{key} {number}", tool, time_ns)
+
+    def _counted(self, call: LlmCall, usage: _Usage) -> LlmCall:
+        """A reply that was broken off has zeros, which are no measurement."""
+        if whole := usage.input + usage.cache_read + usage.cache_write:
+            call.input_tokens, call.cached_tokens, call.output_tokens = whole, usage.cache_read, usage.output
+            call.cache_write_tokens, call.hour_write_tokens = usage.cache_write, usage.cache_write1h
+            self.transcript.caveat(settle(call, usage.total_tokens))
+        return call
