@@ -44,7 +44,7 @@ def workspace(project, log, monkeypatch):
     (project / "scenarios" / "example.toml").write_text(
         'scenario_id = "s"\n[modes.manual]\ncommand = ["true"]'
     )
-    for folder in ("~/.claude/projects", "~/.codex/sessions", "~/.gemini/tmp", "plain", "with-index"):
+    for folder in ("~/.claude/projects", "~/.codex/sessions", "~/.gemini/tmp/p/chats", "plain", "with-index"):
         Path(folder).expanduser().mkdir(parents=True)
         save(Path(folder).expanduser() / "t.jsonl", Claude(Path(folder).name).prompt().reply("a").lines)
     return log.add_run(at=time.time_ns())

@@ -283,13 +283,30 @@ def test_events():
 
 CLAUDE = t.Claude().prompt().call("a").result("a").call("b", "Bash", {"command": "cd src && rg y a.py"})
 CLAUDE.result("b", [{"type": "text", "text": "3:y"}], toolUseResult={"agentId": "x"}).reply("c")
+CLAUDE.lines[-1]["message"]["usage"]["iterations"] = [{"type": "advisor_message", "input_tokens": 1}]
+CODEX = t.Codex().prompt().shell("a").tokens().shell("b", "rg y").tokens()
+CODEX.line("token_usage_record", usage={"input_tokens": 5}).line(
+    "compacted", replacement_history=[{"content": []}]
+)
+CODEX.line(
+    "response_item",
+    type="custom_tool_call",
+    name="exec",
+    call_id="c",
+    input="tools.exec_command({cmd: 'ls'})",
+)
+CODEX.line("event_msg", type="item_completed", item={"type": "UserMessage", "content": [{"text": "x"}]})
 RECORD = {"scenario_id": "s", "mode": "m", "started_at": t.at(0), "events": EVENTS, "tags": ["a"], "x": [1]}
 IMPORTED = {
     "run_record": {**RECORD, "wall_ms": 9, "input_tokens": 5, "status": "ok", "repo_path": "/repo"},
     "claude_code": CLAUDE.lines,
-    "codex": t.Codex().prompt().shell("a").tokens().shell("b", "rg y").tokens().lines,
+    "codex": CODEX.lines,
     "gemini": [t.gemini_header(), t.gemini_prompt("p", 1), t.gemini_reply("r", 2, reads=["a.py"])],
     "atif": t.atif(t.atif_step(100, timestamp=t.at(1)), t.atif_step(200, "b.py")),
+    "pi": t.pi(),
+    "copilot": t.copilot(100, 300),
+    "opencode": t.opencode(),
+    "jaeger": t.jaeger(),
     "swe_agent": t.swe_agent("open a.py", "search_dir y", "cat b.py", execution_time=0.5),
     "otlp_file": [otlp_support.message(otlp_support.tool()), otlp_support.message(otlp_support.root())],
 }

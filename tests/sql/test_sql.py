@@ -10,7 +10,7 @@ import pytest
 
 import spanbench as api
 from spanbench_core import vocabulary
-from spanbench_core.vocabulary import http
+from spanbench_core.vocabulary import http, imports
 from spanbench_sql import LOG, queries, views
 from support.product import ROOT, log_text, rows, spanbench
 
@@ -47,7 +47,10 @@ def test_a_view_has_a_unique_key_and_every_column_is_documented(old_store, view)
 
 def test_the_views_use_only_the_vocabularys_names():
     known = {
-        value for module in (vocabulary, http) for value in vars(module).values() if isinstance(value, str)
+        value
+        for module in (vocabulary, http, imports)
+        for value in vars(module).values()
+        if isinstance(value, str)
     }
     known |= {vocabulary.STATED + name for name in vocabulary.STATED_FIELDS}
     prefixes = tuple(name for name in known if name.startswith("spanbench.http.") and name.endswith("."))

@@ -1,6 +1,7 @@
 """Builders for transcripts in each agent's own format, with fixed times."""
 
 import json
+import sqlite3
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -170,3 +171,141 @@ def swe_agent(*actions, exit_status="submitted", **step):
         "history": [{"role": "user", "content": "Why does the login loop?"}],
         "info": {"exit_status": exit_status, "model_stats": stats},
     }
+
+
+def pi(session="p1", parent=None, second=0):
+    usage = {"input": 100, "output": 10, "cacheRead": 50, "cacheWrite": 5, "totalTokens": 165}
+    ask = {"type": "toolCall", "id": "t", "name": "read", "arguments": {"path": "a.py"}}
+    messages = [
+        {"role": "user", "content": [{"type": "text", "text": "Why?"}]},
+        {"role": "assistant", "model": "m", "content": [ask], "usage": usage},
+        {"role": "toolResult", "toolCallId": "t", "content": [{"type": "text", "text": "x" * 40}]},
+    ]
+    head = {
+        "type": "session",
+        "id": session,
+        "timestamp": at(second),
+        "cwd": "/repo",
+        "parentSession": parent,
+    }
+    return [
+        head,
+        *(
+            {"type": "message", "id": f"e{n}", "timestamp": at(n), "message": m}
+            for n, m in enumerate(messages, 1)
+        ),
+    ]
+
+
+def copilot(*totals):
+    """A session that is resumed for each total after the first: a reply, a call and a shutdown each."""
+    events = [("session.start", {"sessionId": "k1", "context": {"cwd": "/repo"}})]
+    for n, total in enumerate(totals, 1):
+        usage = {"inputTokens": total, "outputTokens": 10 * n, "cacheReadTokens": 20 * n}
+        events += [
+            ("user.message", {"content": "Why?"}),
+            ("assistant.message", {"model": "m", "content": "Ok.", "outputTokens": 10}),
+            (
+                "tool.execution_start",
+                {"toolCallId": f"t{n}", "toolName": "view", "arguments": {"path": "a.py"}},
+            ),
+            (
+                "tool.execution_complete",
+                {
+                    "toolCallId": f"t{n}",
+                    "success": True,
+                    "result": {"content": "x" * 40, "detailedContent": "y" * 99},
+                },
+            ),
+            ("session.shutdown", {"modelMetrics": {"m": {"requests": {"count": n}, "usage": usage}}}),
+        ]
+    return [
+        {"type": kind, "data": data, "id": f"e{n}", "timestamp": at(n)}
+        for n, (kind, data) in enumerate(events)
+    ]
+
+
+def opencode(session="ses_1", parent=None, second=0, born=None):
+    """What `opencode export` prints."""
+    ms = int(START.timestamp() + second) * 1000
+    tokens = {"total": 170, "input": 100, "output": 10, "reasoning": 5, "cache": {"read": 50, "write": 5}}
+    state = {"status": "completed", "input": {"filePath": "/repo/a.py"}, "output": "x" * 40}
+    parts = [
+        {
+            "type": "tool",
+            "tool": "read",
+            "callID": "t",
+            "state": state | {"time": {"start": ms + 1100, "end": ms + 1200}},
+        },
+        {"type": "step-finish", "tokens": tokens},
+    ]
+    created = ms if born is None else ms + born * 1000
+    return {
+        "info": {"id": session, "parentID": parent, "directory": "/repo", "time": {"created": created}},
+        "messages": [
+            {"info": {"role": "user", "time": {"created": ms}}, "parts": [{"type": "text", "text": "Why?"}]},
+            {
+                "info": {
+                    "role": "assistant",
+                    "modelID": "m",
+                    "time": {"created": ms + 1000},
+                    "tokens": tokens,
+                },
+                "parts": parts,
+            },
+        ],
+    }
+
+
+def save_opencode(path, *exports):
+    """Gives the open connection, so that the rows stay in the write-ahead log."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    database = sqlite3.connect(path, isolation_level=None)
+    database.executescript("""
+        PRAGMA journal_mode = WAL;
+        CREATE TABLE IF NOT EXISTS session (id, parent_id, directory, time_created);
+        CREATE TABLE IF NOT EXISTS message (id, session_id, time_created, data);
+        CREATE TABLE IF NOT EXISTS part (id, message_id, session_id, data);
+    """)
+    for export in exports:
+        own = export["info"]
+        row = own["id"], own["parentID"], own["directory"], own["time"]["created"]
+        database.execute("INSERT INTO session VALUES (?, ?, ?, ?)", row)
+        for n, message in enumerate(export["messages"]):
+            name, info = f"{own['id']}-{n}", message["info"]
+            database.execute(
+                "INSERT INTO message VALUES (?, ?, ?, ?)",
+                (name, own["id"], info["time"]["created"], json.dumps(info)),
+            )
+            parts = [
+                (f"{name}-{k}", name, own["id"], json.dumps(part)) for k, part in enumerate(message["parts"])
+            ]
+            database.executemany("INSERT INTO part VALUES (?, ?, ?, ?)", parts)
+    return database
+
+
+def jaeger():
+    def span(number, parent, tags):
+        return {
+            "traceID": "abc",
+            "spanID": str(number),
+            "operationName": "step",
+            "references": [{"refType": "CHILD_OF", "traceID": "abc", "spanID": "1"}] * parent,
+            "startTime": int(START.timestamp()) * 10**6 + number * 1000,
+            "duration": 500 if parent else 9000,
+            "tags": [{"key": key, "value": value} for key, value in tags.items()],
+            "processID": "p1",
+        }
+
+    reply = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.usage.input_tokens": 100,
+        "gen_ai.usage.output_tokens": 10,
+    }
+    tool = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": "grep",
+        "gen_ai.tool.call.result": "x" * 40,
+    }
+    spans = [span(1, 0, {}), span(2, 1, reply), span(3, 1, tool | {"error": True})]
+    return {"data": [{"traceID": "abc", "spans": spans, "processes": {"p1": {"serviceName": "agent"}}}]}

@@ -65,8 +65,10 @@ class Replay:
 
     @property
     def damaged_runs(self) -> set[str]:
-        """Those with a line that could not be read. A run's log files are named after it."""
-        return {subject_of(line.file) for line in self.first_skipped}
+        """Those with a line that could not be read, in the log or in their source."""
+        gaps = self.sql("SELECT run_id FROM runs WHERE lost_records > 0 OR has_unread")
+        # A run's log files are named after it.
+        return {subject_of(line.file) for line in self.first_skipped} | {row["run_id"] for row in gaps}
 
     @property
     def has_http(self) -> bool:

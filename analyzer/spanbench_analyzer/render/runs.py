@@ -6,7 +6,7 @@ from spanbench_analyzer.findings import Row
 from spanbench_analyzer.findings.runs.context import Context
 from spanbench_analyzer.metrics import RUN_METRICS
 from .context import context_blocks, shortened
-from .figures import UNKNOWN, number, short_revision
+from .figures import UNKNOWN, at_least, number, short_revision
 from .formats.document import Block, Bullets, Heading, Paragraph, Table
 
 _LISTED = {
@@ -32,7 +32,7 @@ def runs_table(runs: list[Row]) -> Table:
             run["mode"],
             short_revision(run["revision"]),
             run["status"],
-            *(number(run[field]) for field in _LISTED.values()),
+            *(_figure(run, field) for field in _LISTED.values()),
             run["answer_quality"] or UNKNOWN,
         ]
         for run in runs
@@ -57,7 +57,7 @@ def run_blocks(run: Row, events: list[Row], context: Context) -> list[Block]:
         Bullets(facts),
         Table(
             ["figure", "value"],
-            [[name, number(run[name])] for name in dict.fromkeys([*_SHOWN.split(), *RUN_METRICS])],
+            [[name, _figure(run, name)] for name in dict.fromkeys([*_SHOWN.split(), *RUN_METRICS])],
         ),
     ]
     if events:
@@ -65,6 +65,10 @@ def run_blocks(run: Row, events: list[Row], context: Context) -> list[Block]:
         blocks += [Heading("Tool calls"), Table(columns, [_event_row(event) for event in events], "rlllrrl")]
         blocks += [Heading("Where the context went"), *context_blocks(context)]
     return blocks
+
+
+def _figure(run: Row, name: str) -> str:
+    return at_least(run[name], run.get(f"known_{name}"))
 
 
 def _event_row(event: Row) -> list[str]:

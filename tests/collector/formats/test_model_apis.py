@@ -287,7 +287,7 @@ def test_anthropic_hosted_tools_and_compaction_tokens():
     own = {"input_tokens": 10, "output_tokens": 1}
     steps = [{"type": "compaction", "input_tokens": 500, "output_tokens": 50}, {"type": "message", **own}]
     wire.receive(wire.send(wire.request()), {"content": content, "usage": {**own, "iterations": steps}})
-    assert (wire.calls, wire.usage) == ([["b.py", 2]], [(510, None, 51)])
+    assert (wire.calls, wire.usage) == ([["b.py", 2]], [(10, 0, 1), (500, None, 50)])
 
 
 def test_another_service_with_a_messages_url_is_no_model():
@@ -333,3 +333,64 @@ def test_the_tools_in_a_request_are_the_runs_schemas_however_often_they_are_sent
         json.dumps(tools, separators=(",", ":"), ensure_ascii=False)
     )
     assert [row["tool_name"] for row in rows("FROM tool_schemas ORDER BY chars DESC")] == ["grep", "read"]
+
+
+def answered_with(*content):
+    wire, ask = Wire("messages"), ("1", "look", {})
+    wire.turn(asks=[ask])
+    wire.turn([(ask, list(content))])
+    return wire.calls[0][1]
+
+
+def test_a_result_is_as_large_as_its_text_whatever_stands_beside_it():
+    said = {"type": "text", "text": "abc"}
+    assert (
+        answered_with(
+            said, {"type": "image", "source": {"data": "A" * 999}}, {"type": "novel", "blob": "B" * 99}
+        )
+        == 3
+    )
+    assert answered_with({"type": "document", "source": {"type": "text", "data": "abcd"}}) == 4
+    assert answered_with({"type": "search_result", "source": "s", "title": "t", "content": [said, said]}) == 6
+
+
+@pytest.mark.parametrize(
+    ("usage", "counts", "is_doubted"),
+    [
+        ({"total_tokens": 61, "completion_tokens_details": {"reasoning_tokens": 50}}, (10, None, 51), False),
+        ({"total_tokens": 11, "completion_tokens_details": {"reasoning_tokens": 1}}, (10, None, 1), False),
+        ({"total_tokens": 11, "prompt_cache_hit_tokens": 4}, (10, 4, 1), False),
+        ({"total_tokens": 99}, (10, None, 1), True),
+    ],
+)
+def test_the_total_shows_what_a_provider_counts_beside_the_rest(usage, counts, is_doubted):
+    wire = Wire()
+    wire.receive(wire.send(wire.request()), {"usage": {"prompt_tokens": 10, "completion_tokens": 1, **usage}})
+    assert (wire.usage, "stated total" in wire.caveats) == ([counts], is_doubted)
+
+
+def test_a_message_that_comes_whole_with_its_start_and_a_hosted_command_that_fails():
+    wire, outcome = Wire("messages"), {"stdout": "a", "stderr": "bc", "return_code": 1}
+    content = [
+        {"type": "server_tool_use", "id": "s", "name": "bash_code_execution", "input": {"command": "false"}},
+        {"type": "bash_code_execution_tool_result", "tool_use_id": "s", "content": outcome},
+    ]
+    message = {"content": content, "usage": {"input_tokens": 3, "output_tokens": 2}}
+    wire.receive(
+        wire.send(wire.request()), [{"type": "message_start", "message": message}, {"type": "message_stop"}]
+    )
+    assert (wire.usage, wire.spans[-1].attributes[v.PAYLOAD_CHARS], wire.spans[-1].is_error) == ([(3, 0, 2)], 3, True)
+
+
+def test_a_compaction_is_a_model_call_and_a_hosted_tool_search_has_a_size():
+    wire = Wire("responses/compact")
+    kept = [{"type": "function_call", "call_id": "old", "name": "grep"}]
+    usage = {"input_tokens": 9, "output_tokens": 2}
+    wire.receive(wire.send({"model": "m"}), {"object": "response.compaction", "output": kept, "usage": usage})
+    found = [
+        {"type": "tool_search_call", "call_id": None},
+        {"type": "tool_search_output", "call_id": None, "tools": [1]},
+    ]
+    wire.api = "responses"
+    wire.receive(wire.send({"model": "m"}), {"output": found, "usage": usage})
+    assert (wire.usage, wire.calls, wire.caveats) == ([(9, None, 2)] * 2, [[None, 3]], "")

@@ -99,7 +99,7 @@ def test_files_as_tools_save_them(save):
 @pytest.mark.parametrize(
     ("spoil", "said"),
     [
-        (lambda text: text[:-30], "task.jsonl:2: the JSON is cut short"),
+        (lambda text: text[:90], "task.jsonl:1: the JSON is cut short"),
         (lambda text: text.replace('"spanId"', '"other"'), "task.jsonl:1: not OTLP: a span lacks 'spanId'"),
         (lambda text: text.replace('"startTimeUnixNano": "', '"startTimeUnixNano": "-'), "out of range"),
         (lambda text: '{"resourceSpans": []}', "holds no spans"),
@@ -110,6 +110,13 @@ def test_a_broken_file_is_named_and_writes_nothing(store, spoil, said):
     path.write_text(spoil(path.read_text()))
     assert said in spanbench("import", path, code=2).stderr
     assert store.log_files() == []
+
+
+def test_a_torn_line_leaves_lower_bounds():
+    path = write_trace("task.jsonl", tool(), root(), tool())
+    path.write_text(path.read_text()[:-30])
+    spanbench("import", path)
+    assert pick(only_run(), "tool_calls", "chars_surfaced", "lost_records") == (1, None, 1)
 
 
 def test_our_own_log_imports_whole(store, log):

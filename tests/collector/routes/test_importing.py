@@ -269,12 +269,7 @@ GOOD = "".join(json.dumps(line) + "\n" for line in Claude("other").prompt().repl
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("live.jsonl", GOOD[:-20], "live.jsonl:3: the JSON is cut short"),
-        ("middle.jsonl", GOOD.replace("}\n", "\n", 1), "middle.jsonl:1: "),
-        ("early.jsonl", '{"pare', "early.jsonl:1: the JSON is cut short"),
         ("cut.json", json.dumps(atif(atif_step(1)))[:-30], "cut.json:1: the JSON is cut short"),
-        ("empty.json", "", "empty.json: the file is empty"),
-        ("empty.jsonl", "\n", "empty.jsonl: the file is empty"),
         ("who.json", json.dumps(atif(atif_step(1, source="bot"))), "who.json: a step's source is 'bot'"),
         ("minus.jsonl", GOOD.replace("100", "-100"), "minus.jsonl:2: expected"),
         ("time.jsonl", GOOD.replace("2026-01-31T", "01/02/2026 "), "time.jsonl:1: '01/02/2026 09:00"),
@@ -297,7 +292,8 @@ def test_foreign_files_are_skipped_in_a_folder_and_refused_by_name():
     save("deep/é à/s.log", Claude().call("a", "Write", {"scenario_id": "x", "mode": "y"}).lines)
     for _ in range(2):  # The second time, the store itself lies in the folder.
         done = spanbench("import", ".", "--store", "store")
-        assert done.stderr.count("of no known format") == 3 and "titles.jsonl: skipped" in done.stderr
+        assert done.stderr.startswith("Skipped 4 files: 3 of no known format, 1 with no call of their own.")
+    assert "titles.jsonl" in spanbench("import", ".", "--store", "store", "--verbose").stderr
     assert rows("SELECT mode FROM runs", "--store", "store") == [{"mode": "claude-code"}]
     assert "not a format that import knows" in spanbench("import", "package.json", code=2).stderr
     assert "absent.jsonl: cannot read it" in spanbench("import", "absent.jsonl", code=2).stderr

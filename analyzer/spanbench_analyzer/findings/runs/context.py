@@ -15,6 +15,7 @@ class ToolShare(Struct):
     chars_per_run: float | None
     share_pct: float | None  # Of all that the mode's tools returned.
     known_chars: int | None
+    known_chars_per_run: float | None
     known_share_pct: float | None  # Of what is known.
 
 
@@ -68,7 +69,8 @@ def context_by_mode(replay: Replay) -> list[Context]:
     tools = replay.sql("""
         SELECT mode, tool_name, total(call_count) AS calls, total(error_count) AS errors, total(chars) AS chars,
             round(total(chars) / run_count) AS chars_per_run, share_pct(total(chars), all_chars) AS share_pct,
-            known(known_chars) AS known_chars, share_pct(known(known_chars), all_known) AS known_share_pct
+            known(known_chars) AS known_chars, share_pct(known(known_chars), all_known) AS known_share_pct,
+            round(known(known_chars) / run_count) AS known_chars_per_run
         FROM tool_usage JOIN runs USING (run_id) JOIN (
             SELECT mode, count(*) AS run_count, total(chars_surfaced) AS all_chars,
                 known(known_chars_surfaced) AS all_known
@@ -102,7 +104,7 @@ def context_by_mode(replay: Replay) -> list[Context]:
             total(output_tokens) AS output_tokens, total(repeat_reads) AS repeat_reads,
             total(CASE WHEN repeat_reads = 0 THEN 0 WHEN repeat_reads > 0 THEN again.chars END) AS repeat_chars,
             known(known_chars_surfaced) AS known_chars_surfaced,
-            known((known_chars_surfaced + 3) // 4) AS known_token_proxy,
+            known(known_token_proxy) AS known_token_proxy,
             known(known_input_tokens) AS known_input_tokens, known(known_output_tokens) AS known_output_tokens,
             coalesce(known(unsized_calls), 0) AS unsized_calls, coalesce(known(unknown_calls), 0) AS unknown_calls,
             known(lost_records) AS lost_records,

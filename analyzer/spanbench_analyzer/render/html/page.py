@@ -41,7 +41,7 @@ def to_html(
     contexts = list(room.first(in_order, _MODES + 1, "Modes in where the context went", "in order of name"))
     entries = room.first(summary.http, _ROWS, "Pages in the HTTP table", "in order of name")
     # Bars are per run and on one scale, so that modes with more runs do not look costlier.
-    scale = Scale(tool.chars_per_run or 0 for context in contexts for tool in context.tools)
+    scale = Scale(tool.known_chars_per_run or 0 for context in contexts for tool in context.tools)
     overview = [ranking_blocks(summary.ranking)] if summary.ranking else []
     overview += [server_blocks(summary.servers[:_ROWS])] if summary.servers else []
     template = _environment().get_template("page.html")

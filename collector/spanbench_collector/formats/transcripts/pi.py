@@ -75,7 +75,7 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
             raise InputError(
                 f"{path}:{number}: the line with the session's id is missing. Copy the whole file again."
             )
-        elif not reader.add(entry, time_ns):
+        elif not reader.add(entry, time_ns) and entry.type != "custom":  # That is an extension's own state.
             reader.transcript.unknown(entry.message.role if entry.message else entry.type, lines.raw)
     if reader:
         yield reader.transcript.finish(lines)

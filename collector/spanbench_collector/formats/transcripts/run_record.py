@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from spanbench_collector.formats.events import parse_events, typed_run_spans
+from spanbench_collector.formats.loose import count, text
 from spanbench_collector.log.spans import Span, derived_id
 from spanbench_collector.runs.identity import extra_attributes
 from spanbench_core import vocabulary as v
@@ -87,7 +88,7 @@ def _spans(record: _Record, place: str, options: ImportOptions) -> list[Span]:
         origin="declared" if record.origin == "declared" else "imported",
         label=record.revision,
         commit=record.commit,
-        repo=record.repo_path,
+        repo=record.repo_path or text(record.extra.get("project")) or None,
     )
     run.internal = record.internal
     claim = record.declared_claim
@@ -100,6 +101,8 @@ def _spans(record: _Record, place: str, options: ImportOptions) -> list[Span]:
         # Not fields of _Record, whose content is the id of a record that has none.
         v.STATED + "instruction_chars": record.extra.get("instruction_chars"),
         v.DRIVER: record.extra.get("driver") if record.extra.get("driver") in ("plan", "model") else None,
+        v.LOST: count(record.extra.get("lost_records")) or None,
+        v.UNREAD: record.extra.get("has_unread") is True or None,
         v.SOURCE: NAME,
         v.TIMING: v.timing(start_ns is not None, False),
         v.ANSWER_QUALITY: record.answer_quality,

@@ -117,10 +117,16 @@ def _extent(part: Part) -> tuple[bool, int, int, int]:
 def _is_from(span: Span, part: Part) -> bool:
     if span.attributes.get(v.ROUTE) == "record":
         return True  # The run came here first as an exported record, which the transcript replaces.
-    is_later = span.start_ns > (
-        part.last_ns or 2**63
-    )  # This file cannot speak for a time that it does not reach.
-    return span.attributes.get(PART) == part.name and PART_STATE not in span.attributes and not is_later
+    return (
+        span.attributes.get(PART) == part.name
+        and PART_STATE not in span.attributes
+        and not _is_beyond(span, part)
+    )
+
+
+def _is_beyond(span: Span, part: Part) -> bool:
+    """A file cannot speak for a time that it does not reach."""
+    return part.last_ns is not None and span.start_ns > part.last_ns
 
 
 def _own_calls(ledger: Ledger, transcript: Transcript) -> list[Span]:
@@ -171,6 +177,8 @@ def _wins(span: Span, logged: LoggedRun, parts: dict[str, Part]) -> bool:
     """A subagent may repeat its parent's history. The fuller copy of a call counts, else the parent's."""
     known = logged.spans.get(ids(span))
     if known is None or known.attributes.get(PART) not in parts.keys() - {span.attributes[PART]}:
+        return True
+    if _is_beyond(known, parts[known.attributes[PART]]):
         return True
 
     def fullness(copy: Span) -> tuple[bool, int, int, str]:

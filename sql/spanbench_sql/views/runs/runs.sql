@@ -54,6 +54,7 @@ SELECT
     coalesce(whole_count(attributes['spanbench.stated.input_tokens']), input_tokens, known_input) AS known_input_tokens,  -- The sum of the parts that are known: a lower bound where input_tokens is null.
     coalesce(whole_count(attributes['spanbench.stated.output_tokens']), output_tokens, known_output) AS known_output_tokens,  -- Likewise.
     known_chars AS known_chars_surfaced,                             -- Likewise.
+    (known_chars + 3) // 4 AS known_token_proxy,                     -- Likewise.
     coalesce(unsized, tool_calls) AS unsized_calls,                  -- Tool calls whose result has no known size.
     unmetered AS unknown_calls,                                      -- Model calls that lack their usage.
     coalesce(lost, 0) AS lost_records,                               -- Records of its source that could not be read.
