@@ -21,11 +21,23 @@ _GROUPS = {
     "": ["demo", "init"],
     ".recording": ["run", "record", "mark", "import", "proxy", "serve", "hook"],
     ".gate": ["baseline", "check", "history"],
-    ".analyze": ["summarize", "runs", "show", "sql", "compare", "trends", "verify", "replay"],
+    ".analyze": [
+        "summarize",
+        "usage",
+        "profile",
+        "runs",
+        "show",
+        "diff",
+        "sql",
+        "compare",
+        "trends",
+        "verify",
+        "replay",
+    ],
 }
 _ANALYZE_COMMANDS = _GROUPS[".analyze"]
 _COMMANDS = [name for names in _GROUPS.values() for name in names if name not in _ANALYZE_COMMANDS]
-_QUICK = ("mark", "proxy", "hook", "import", "summarize")
+_QUICK = ("mark", "proxy", "hook", "import", "summarize", "usage")
 
 
 def _print_version(asked: bool) -> None:

@@ -19,7 +19,9 @@ def open_replay(store: Path | None, baseline_mode: str | None = None) -> "Replay
 
     settings = load_settings()
     baseline = mode_name(baseline_mode or settings.baseline_mode)
-    return replay(find_store(store), baseline_mode=baseline, tool_kinds=settings.tool_kinds)
+    return replay(
+        find_store(store), baseline_mode=baseline, tool_kinds=settings.tool_kinds, prices=settings.prices
+    )
 
 
 def print_blocks(blocks: "Iterable[Block]") -> None:
@@ -53,5 +55,21 @@ def say_how_to_start(replay: "Replay") -> None:
     remark(f"No runs in {replay.store.root} yet. To get started:")
     remark("  spanbench demo                                   see a report on built-in scenarios")
     remark("  spanbench run my_task --mode manual -- COMMAND   record an agent")
-    remark("  spanbench import FOLDER                          import transcripts or run records")
+    remark("  spanbench import                                 import your coding agents' sessions")
     remark("  spanbench baseline URL                           measure a web page")
+
+
+def say_nothing_was_spent(replay: "Replay") -> None:
+    from spanbench_core.errors import remark
+
+    (logged,) = replay.sql("SELECT count(*) AS calls, max(timestamp)::DATE AS newest FROM billed_calls")
+    if logged["calls"]:
+        remark(
+            f"No model call is in that selection. The log's newest is from {logged['newest'] or 'an unknown day'}."
+        )
+    elif replay.sql("FROM runs LIMIT 1"):
+        remark(
+            "No run has model calls. Plans and the MCP proxy see none: `analyze summarize` has their estimates."
+        )
+    else:
+        say_how_to_start(replay)

@@ -34,3 +34,18 @@ KeepContentOption = Annotated[
 TaskOption = Annotated[
     str | None, typer.Option("--task", help="The brain's task. Default: the one modified last.")
 ]
+SinceOption = Annotated[str | None, typer.Option("--since", help="An age such as 7d, or a date.")]
+UntilOption = Annotated[
+    str | None, typer.Option("--until", help="An age, a time, or a date with its whole day.")
+]
+VerboseOption = Annotated[bool, typer.Option("--verbose", help="Print every row and detail.")]
+ScenariosOption = Annotated[
+    list[str] | None, typer.Option("--scenario", help="Only this scenario id. Repeatable.")
+]
+TagsOption = Annotated[
+    list[str] | None, typer.Option("--tag", help="Only scenarios with this tag. Repeatable.")
+]
+RevisionsOption = Annotated[
+    list[str] | None, typer.Option("--revision", help="Only this label or commit. Repeatable.")
+]
+RUN_HELP = 'A run id, the start of one, or "last".'

@@ -53,3 +53,7 @@ CREATE MACRO plain_value(text) AS CASE
     WHEN text = '{"values":[]}' THEN '[]'
     ELSE text
 END;
+
+-- A report on a period puts its own bounds here.
+CREATE MACRO in_period(moment) AS true;
+CREATE MACRO usd(parts) AS round(fsum(parts), 8);

@@ -13,8 +13,13 @@ from spanbench_core import vocabulary
 from spanbench_core.vocabulary import http, imports
 from spanbench_sql import LOG, queries, views
 from support.product import ROOT, log_text, rows, spanbench
+from support.transcripts import Claude, save
 
 KEYS = {
+    "prices": "rank",
+    "billed_calls": "run_id, seq",
+    "context_items": "run_id, call_seq, source, tool_seq",
+    "bill_findings": "run_id, kind, call_seq, tool_seq",
     "spans": "run_id, trace_id, span_id",
     "marks": "run_id, span_id",
     "tool_events": "run_id, seq",
@@ -39,6 +44,8 @@ KEYS = {
 def test_a_view_has_a_unique_key_and_every_column_is_documented(old_store, view):
     for name in ("store-service", "store-plans"):
         shutil.copytree(ROOT / "tests" / "data" / name / "log", old_store.log, dirs_exist_ok=True)
+    session = Claude(model="claude-opus-4-5").call("a", fresh=20_000).result("a").reply("b", fresh=21_000)
+    spanbench("import", save("s.jsonl", session.lines))
     (counts,) = rows(f"SELECT count(*) AS n, count(DISTINCT row({KEYS[view.name]})) AS keys FROM {view.name}")
     assert counts["n"] == counts["keys"] > 0
     columns = [column["column_name"] for column in rows(f"DESCRIBE {view.name}")]

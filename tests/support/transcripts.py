@@ -27,7 +27,8 @@ def save(path, records):
 class Claude:
     """One line a second. Ids are as long as the real ones, and unique to the session."""
 
-    def __init__(self, session="s1", agent=None, second=0):
+    def __init__(self, session="s1", agent=None, second=0, model="opus"):
+        self.model = model
         self.session, self.agent, self.second, self.lines = session, agent, second, []
 
     def id(self, prefix, name):
@@ -64,7 +65,7 @@ class Claude:
             "output_tokens": output,
         }
         content = [block or {"type": "text", "text": text}]
-        message = {"model": "opus", "id": self.id("msg", f"{name}_"), "content": content, "usage": usage}
+        message = {"model": self.model, "id": self.id("msg", f"{name}_"), "content": content, "usage": usage}
         return self.line("assistant", message, **more)
 
     def call(self, name, tool="Read", arguments=None, **usage):

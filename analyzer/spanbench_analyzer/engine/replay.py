@@ -8,15 +8,16 @@ import duckdb
 
 from spanbench_analyzer.metrics import OUTLIER_METRICS
 from spanbench_core.errors import InputError, remark
-from spanbench_core.settings import ToolKinds, load_settings
+from spanbench_core.settings import Prices, ToolKinds, load_settings
 from spanbench_core.store import Store, find_store, subject_of
 from spanbench_core.vocabulary import FORMAT_VERSION
 from spanbench_sql import LOG, views
 from .cache.manifest import SkippedLine
 from .cache.parts import CACHED_VIEWS
-from .cache.refresh import Cache, Mapper, on_threads, refresh, with_parts_from
+from .cache.refresh import Cache, Mapper, Rules, on_threads, refresh, with_parts_from
 from .cache.segments import MAX_LOCATED
 from .database import copies_macro, kinds_macro, literal, log_spans, open_database, parquet, text_rows
+from .prices import Rate, rates_macro
 
 Row = dict[str, Any]
 Parameters = Sequence[object] | Mapping[str, object] | None
@@ -38,7 +39,8 @@ class Replay:
     ) -> None:
         """Only the spans that meet the condition `spans` count, and of runs only `run_ids`, if given."""
         self.store, self.baseline_mode = store, baseline_mode
-        self.tool_kinds = cache.manifest.tool_kinds
+        self.tool_kinds, self.rates = cache.manifest.tool_kinds, cache.manifest.rates
+        self.prices = cache.manifest.prices
         self._cache, self._spans, self._kept = cache, spans, "true"
         self._whole: Replay = self  # Before any narrowing.
         self._segments, self._parts = cache.manifest.segments, cache.manifest.parts
@@ -52,13 +54,14 @@ class Replay:
             self._spans = f"({spans}) AND {self._kept} AND coalesce(run_id, kind) IS NOT NULL"
             self._segments = [s for s in self._segments if s.has_http or not run_ids.isdisjoint(s.run_spans)]
             self._parts = [part for part in self._parts if not run_ids.isdisjoint(part.run_ids)]
-        self._copies = [copy for copy in cache.manifest.copies if run_ids is None or copy.run_id in run_ids]
+        self.copies = [copy for copy in cache.manifest.copies if run_ids is None or copy.run_id in run_ids]
         self._created: set[str] = set()
         self._narrowed: dict[str, Replay] = {"true": self}
         self._database = open_database()
         self._database.execute(f"""
             {kinds_macro(self.tool_kinds)};
-            {copies_macro(self._copies)};
+            {copies_macro(self.copies)};
+            {rates_macro(self.rates)};
             CREATE MACRO baseline_mode() AS {literal(baseline_mode)};
             CREATE MACRO outlier_metrics() AS {OUTLIER_METRICS}
         """)
@@ -112,9 +115,33 @@ class Replay:
             self._narrowed[condition]._whole = self._whole
         return self._narrowed[condition]
 
+    def during(self, bounds_ns: tuple[int | None, int | None], condition: str = "true") -> "Replay":
+        """The runs that meet a condition, with only what their model calls spent in a period in the bill's views."""
+        since, until = bounds_ns
+        if since is None and until is None:
+            return self.narrowed(condition)
+        within = (
+            f"epoch_ns(moment) >= {since or 0} AND epoch_ns(moment) < {2**62 if until is None else until}"
+        )
+        active = self.sql(f"""
+            SELECT DISTINCT run_id FROM (SELECT run_id, timestamp AS moment FROM billed_calls)
+            WHERE {within} AND run_id IN (SELECT run_id FROM runs WHERE {condition})
+        """)
+        other = Replay(
+            self.store, self._cache, self.baseline_mode, self._spans, {row["run_id"] for row in active}
+        )
+        other._database.execute(f"CREATE OR REPLACE MACRO in_period(moment) AS coalesce({within}, false)")
+        return other
+
+    def keep(self, view: str) -> None:
+        """Work a view out once, for several queries that read it."""
+        if view not in self._created:
+            self._database.execute(f"CREATE TABLE {view} AS {self._select(view)}")
+            self._created.add(view)
+
     def owners(self) -> "Replay | None":
         """The runs that count calls of which this one's runs hold copies."""
-        names = sorted({copy.owner for copy in self._copies})
+        names = sorted({copy.owner for copy in self.copies})
         return self._whole.narrowed(f"run_id IN {text_rows(names)}") if names else None
 
     def replacing(self, selects: Mapping[str, str]) -> "Replay":
@@ -150,14 +177,18 @@ def replay(
     mapper: Mapper = on_threads,
     spans: str = "true",
     tool_kinds: ToolKinds | None = None,
+    prices: Prices | None = None,
+    rates: list[Rate] | None = None,
 ) -> Replay:
     """Bad lines are counted, named on stderr and passed over. "http" reads only the gate's lines.
 
-    `spans` is a condition that takes the log back to an earlier state. Every view is then worked out anew.
+    `spans` is a condition that takes the log back to an earlier state. Every view is then worked out anew,
+    with these `rates`.
     """
     if store.root.is_file():
         raise InputError(f"{store.root} is a file, but a store is a folder. Check --store.")
-    cache = refresh(store, part == "http", mapper, tool_kinds if spans == "true" else None)
+    rules = Rules(tool_kinds, prices or {}) if spans == "true" and tool_kinds is not None else None
+    cache = refresh(store, part == "http", mapper, rules)
     newest = max((segment.format_version for segment in cache.manifest.segments), default=0)
     if newest > FORMAT_VERSION:
         raise InputError(
@@ -166,7 +197,7 @@ def replay(
         )
     opened = Replay(
         store,
-        cache if spans == "true" else with_parts_from(cache, spans, tool_kinds or []),
+        cache if spans == "true" else with_parts_from(cache, spans, tool_kinds or [], rates or []),
         baseline_mode,
         spans,
     )
@@ -181,5 +212,8 @@ def connect(store: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConne
     """A DuckDB connection with every view, over the log as it stands now. It cannot change the log."""
     settings = load_settings()
     return replay(
-        find_store(store), baseline_mode=settings.baseline_mode, tool_kinds=settings.tool_kinds
+        find_store(store),
+        baseline_mode=settings.baseline_mode,
+        tool_kinds=settings.tool_kinds,
+        prices=settings.prices,
     ).connection

@@ -2,7 +2,8 @@
 
 import re
 import time
-from datetime import UTC, datetime
+import zoneinfo
+from datetime import UTC, datetime, tzinfo
 
 from msgspec import Struct
 
@@ -15,6 +16,7 @@ DAY_NS = 86400 * 10**9
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 # No bare "m": it is months to some and minutes to others.
 _AGE = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|sec|second|min|minute|h|hour|d|day|w|week)s?(?: ago)?", re.I)
+_ZONED = re.compile(r"^\d{9,}|:\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[+-]\d\d:?\d\d)$", re.I)
 
 
 class Selection(Struct):
@@ -35,15 +37,15 @@ class Selection(Struct):
         since, until = self.bounds_ns
         return f"start_ns >= {since or 0} AND start_ns < {2**62 if until is None else until}"
 
-    def condition(self, baseline_mode: str) -> str:
+    def condition(self, baseline_mode: str | None, by_start: bool = True) -> str:
         """SQL over `runs`. The baseline mode always stays, or there would be nothing to compare with."""
-        since, until = self.bounds_ns
+        since, until = self.bounds_ns if by_start else (None, None)
         conditions = [
             since is not None and f"epoch_ns(started_at) >= {since}",
             until is not None and f"epoch_ns(started_at) < {until}",
             self.scenarios and f"scenario_id IN {text_rows(self.scenarios)}",
             self.tags and f"list_has_any(tags, [{', '.join(map(literal, self.tags))}])",
-            self.modes and f"mode IN {text_rows([*self.modes, baseline_mode])}",
+            self.modes and f"mode IN {text_rows([*self.modes, *filter(None, [baseline_mode])])}",
             self.revisions and f"({' OR '.join(map(revision_condition, self.revisions))})",
         ]
         return " AND ".join(condition for condition in conditions if isinstance(condition, str)) or "true"
@@ -57,7 +59,7 @@ def revision_condition(revision: str) -> str:
     return exact
 
 
-def period(since: str | None, until: str | None) -> tuple[str | None, str | None]:
+def period(since: str | None, until: str | None, zone: tzinfo | None = UTC) -> tuple[str | None, str | None]:
     """Resolve ages such as "7d", and dates. `--until` a bare date takes in that whole day."""
     now = (time.time_ns() // 10**9 + 1) * 10**9
     start = _moment(since, now, "--since") if since else None
@@ -66,9 +68,35 @@ def period(since: str | None, until: str | None) -> tuple[str | None, str | None
         end += 0 if _AGE.fullmatch(until.strip()) else DAY_NS
     if since and end is None and _AGE.fullmatch(since.strip()):
         end = now
+    start, end = _in_zone(since, start, zone), _in_zone(until, end, zone)
     if start is not None and end is not None and start >= end:
         raise InputError(f"--since {since} is not before --until {until or 'now'}. Swap or widen them.")
     return None if start is None else iso_seconds(start), None if end is None else iso_seconds(end)
+
+
+def zone_of(name: str) -> tzinfo | None:
+    """None is the machine's own."""
+    if name.lower() in ("local", "utc"):
+        return UTC if name.lower() == "utc" else None
+    known = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
+    if (found := known.get(name.strip().lower().replace(" ", "_"))) is None:
+        raise InputError(f'--tz {name} is no time zone. Give one such as Europe/Berlin, or "local".')
+    return zoneinfo.ZoneInfo(found)
+
+
+def _in_zone(text: str | None, time_ns: int | None, zone: tzinfo | None) -> int | None:
+    """A date or time that names no zone was read as UTC."""
+    if (
+        not text
+        or time_ns is None
+        or zone is UTC
+        or _AGE.fullmatch(text.strip())
+        or _ZONED.search(text.strip())
+    ):
+        return time_ns
+    return (
+        max(0, round(datetime.fromtimestamp(time_ns // 10**9, UTC).replace(tzinfo=zone).timestamp())) * 10**9
+    )
 
 
 def _moment(text: str, now: int, flag: str) -> int:

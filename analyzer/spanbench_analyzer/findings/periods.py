@@ -6,6 +6,7 @@ from msgspec import Struct
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import DAY_NS, Selection, iso_seconds
 from spanbench_core.settings import CompareSettings
+from .bill.spending import Move, moves_between
 from .http.changes import PageChange, measured, page_changes, pairs_of
 from .runs.cells import OWN_RUNS, cells_of, run_table
 from .runs.changes import Change, changes_between
@@ -32,11 +33,13 @@ class PreviousPeriod(Struct):
     modes: list[ModeChange]
     changes: list[Change]  # By the patch gate's rule, over all of each period's runs; passes are left out.
     http: list[PageChange]  # Each page's newest measurement against that period's newest; likewise.
+    spending: list[Move]  # By the time of each model call.
 
 
 def against_previous(
     whole: Replay,
     current: Replay,
+    spent: Replay,
     selection: Selection,
     limits: CompareSettings,
     metrics: list[str],
@@ -48,6 +51,9 @@ def against_previous(
         return None
     if until is None:
         newest = current.sql("SELECT max(epoch_ns(started_at)) AS at FROM runs")[0]["at"]
+        if with_http:
+            last = spent.sql("SELECT max(epoch_ns(timestamp)) AS at FROM billed_calls")[0]["at"]
+            newest = max(filter(None, [newest, last]), default=None)
         if newest is None and whole.has_http and with_http:
             newest = whole.sql(
                 f"SELECT max(start_ns) AS at FROM measurements WHERE {selection.http_condition}"
@@ -67,7 +73,10 @@ def against_previous(
         for own in (earlier, selection)
     ]
     http = [change for change in page_changes(whole, pairs_of(*pages)) if change.verdict != "PASS"]
-    return PreviousPeriod(start, end, sum(totals.run_count for totals in before.values()), modes, moved, http)
+    moves = moves_between(whole.during(earlier.bounds_ns, earlier.condition(None, by_start=False)), spent)
+    return PreviousPeriod(
+        start, end, sum(totals.run_count for totals in before.values()), modes, moved, http, moves
+    )
 
 
 def _totals(replay: Replay) -> dict[str, ModeTotals]:

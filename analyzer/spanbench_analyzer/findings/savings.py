@@ -82,7 +82,7 @@ class Comparison(_with_metrics(Saving)):  # type: ignore[misc]
     setup_ms: float | None  # For one run, averaged over the scenarios.
     payback_runs: int | None  # Null when setup is unknown, is already counted, or is never paid back.
     money_saved_per_1000_runs: float | None
-    money_metric: str | None  # Which tokens were priced.
+    money_metric: str | None  # cost_usd, or which tokens were priced at one given price.
     caveats: list[Note]
     claim: str = "internal-only"
     claim_reasons: list[Note] = field(default_factory=list)
@@ -140,6 +140,10 @@ def compare_modes(
         if priced in saved and price_per_million is not None
         else None
     )
+    costs = [total_of([pair[side] for pair in pairs], "cost_usd") for side in (0, 1)]
+    is_priced = all(2 * len(cell.known("cost_usd")) > len(cell.ok_run_ids) for pair in pairs for cell in pair)
+    if price_per_million is None and is_priced and costs[0] is not None and costs[1] is not None:
+        money, priced = 1000 * (costs[0] - costs[1]) / len(pairs), "cost_usd"
     calls = break_even_calls(pairs)
     return Comparison(
         mode=mode,

@@ -7,11 +7,14 @@ from msgspec import Struct, field
 from spanbench_analyzer.engine.cache.manifest import SkippedLine
 from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.evidence import Evidence, evidence_of
+from spanbench_analyzer.engine.prices import Rate
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import Selection
 from spanbench_analyzer.metrics import EDITION, RUN_METRICS
 from spanbench_analyzer.notes import Note
 from spanbench_core.settings import CompareSettings, ToolKinds
+from .bill.profile import Profile, build_profile
+from .bill.spending import Spending, spending_of
 from .claims import judge_claim
 from .http.pages import HttpEntry, http_summary
 from .periods import PreviousPeriod, against_previous
@@ -56,6 +59,8 @@ class Summary(Struct):
     tool_kinds: ToolKinds
     skipped_lines: int
     previous_period: PreviousPeriod | None
+    spending: Spending | None  # By the time of each model call, whenever its run began.
+    profile: Profile | None  # Only when no modes are compared.
     ranking: Ranking | None
     servers: list[ServerCost]
     comparisons: list[Comparison]
@@ -68,6 +73,7 @@ class Summary(Struct):
     newest_run_at: str | None  # In the whole log.
     superseded_runs: int  # Of older revisions, so in no comparison.
     skipped: list[SkippedLine]  # The first few of the skipped lines, and the first of every other file.
+    rates: list[Rate]
     options: SummaryOptions
     evidence: Evidence
 
@@ -76,13 +82,18 @@ def selected_runs(replay: Replay, options: SummaryOptions) -> Replay:
     return replay.narrowed(options.selection.condition(replay.baseline_mode))
 
 
+def spent_in(replay: Replay, options: SummaryOptions) -> Replay:
+    return replay.during(options.selection.bounds_ns, options.selection.condition(None, by_start=False))
+
+
 def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
     runs = selected_runs(replay, options)
     statuses = runs.sql("SELECT status, count(*) AS count FROM runs GROUP BY status ORDER BY status")
     run_count = sum(row["count"] for row in statuses)
     outliers = runs.sql("FROM outliers ORDER BY abs(score) DESC, scenario_id, mode, run_id, metric")
+    spent = spent_in(replay, options)
     previous = against_previous(
-        replay, runs, options.selection, options.thresholds, options.metrics, options.edition > 1
+        replay, runs, spent, options.selection, options.thresholds, options.metrics, options.edition > 1
     )
     (logged,) = replay.sql(
         "SELECT count(*) AS runs, count(started_at) AS dated, iso_time(max(started_at)) AS newest FROM runs"
@@ -98,6 +109,8 @@ def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
         tool_kinds=replay.tool_kinds,
         skipped_lines=replay.skipped_lines,
         previous_period=previous,
+        spending=(spending := spending_of(spent)),
+        profile=build_profile(spent) if spending and not any(c.scenario_count for c in comparisons) else None,
         ranking=rank_modes(cells, replay.baseline_mode),
         servers=server_costs(runs, comparisons)
         if any(cell.known("fixed_chars") for cell in cells.values())
@@ -112,6 +125,7 @@ def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
         newest_run_at=logged["newest"],
         superseded_runs=run_count - runs.sql("SELECT count(*) AS count FROM _current_runs")[0]["count"],
         skipped=replay.first_skipped,
+        rates=replay.rates,
         options=options,
         evidence=evidence_of(replay),
     )

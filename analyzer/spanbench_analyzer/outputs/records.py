@@ -2,19 +2,25 @@
 
 import os
 import re
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 
 from spanbench_analyzer.engine.cache.manifest import code_version, stamp_of
-from spanbench_analyzer.engine.database import text_rows
-from spanbench_analyzer.engine.replay import Replay
+from spanbench_analyzer.engine.database import literal, text_rows
+from spanbench_analyzer.engine.replay import Replay, Row
+from spanbench_analyzer.engine.selection import Selection
+from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError
 from spanbench_core.store import replace_file
+from spanbench_sql import views
 
 _INDEX = ".index"
 _DRAFT = ".draft"
+_SORTS = {"cost": "known_cost_usd", "tokens": "known_input_tokens", "calls": "tool_calls", "time": "wall_ms"}
 _Index = dict[str, tuple[str, tuple[int, int, int]]]  # File name: what it was made from, and its stamp.
 
 
@@ -30,6 +36,39 @@ def find_run(replay: Replay, given: str) -> str:
     if len(found) > 1 and given not in ("last", found[0]["run_id"]):
         raise InputError(f'{len(found)} runs start with "{given}". Give more of the id.')
     return str(found[0]["run_id"])
+
+
+def listed_runs(
+    replay: Replay,
+    selection: Selection,
+    project: str | None,
+    status: str | None,
+    sort: str | None,
+    limit: int | None,
+) -> list[Row]:
+    column = _SORTS.get(sort.lower(), sort.lower()) if sort else "started_at"
+    if column not in views()["runs"].column_notes:
+        raise InputError(
+            f'cannot sort by "{sort}". Give {", ".join(_SORTS)}, or a column that `analyze sql` lists for runs.'
+        )
+    if status and status.lower() not in get_args(v.Status):
+        raise InputError(f'--status takes ok, failed or incomplete, and not "{status}".')
+    conditions = [
+        selection.condition(None),
+        project and f"contains(lower(project), {literal(project.lower())})",
+        status and f"status = {literal(status.lower())}",
+    ]
+    chosen = f"""FROM runs WHERE {" AND ".join(filter(None, conditions))}
+        ORDER BY "{column}" DESC NULLS LAST, run_id LIMIT {limit or "ALL"}"""
+    return replay.sql(chosen if sort else f"FROM ({chosen}) ORDER BY started_at, run_id")
+
+
+def kept_contents(replay: Replay) -> list[Row]:
+    """The arguments and results of one run's calls, where they were kept."""
+    return replay.sql(f"""
+        SELECT seq, tool_name, attributes['{v.ARGUMENTS}'] AS arguments, attributes['{v.RESULT}'] AS result
+        FROM tool_events JOIN spans USING (run_id, span_id) WHERE coalesce(arguments, result) IS NOT NULL ORDER BY seq
+    """)
 
 
 def record_texts(replay: Replay, run_ids: list[str]) -> Iterator[tuple[str, bytes]]:
@@ -61,9 +100,8 @@ def sync_record_files(replay: Replay, folder: Path, digests: dict[str, str]) -> 
     except (OSError, msgspec.DecodeError):
         index = {}
     before, prefix = dict(index), os.fspath(folder) + os.sep
-    sources = {
-        run_id: f"{code_version()} {digest} {replay.tool_kinds or ''}" for run_id, digest in digests.items()
-    }
+    rules = zlib.crc32(msgspec.json.encode([replay.tool_kinds, replay.prices, replay.copies]))
+    sources = {run_id: f"{code_version()} {digest} {rules}" for run_id, digest in digests.items()}
 
     def is_current(run_id: str) -> bool:
         name = _file_name(run_id)

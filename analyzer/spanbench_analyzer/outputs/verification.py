@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from spanbench_analyzer.engine.cache.manifest import SkippedLine
 from spanbench_analyzer.engine.evidence import Evidence, as_it_stood
+from spanbench_analyzer.engine.prices import Rate
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.findings.http.service import evidence_for, load_report
 from spanbench_analyzer.findings.revisions import PatchOptions, PatchResult, judge_patch
@@ -61,6 +62,7 @@ class _Recipe(Struct):
     evidence: Evidence
     baseline_mode: str = "manual"
     tool_kinds: ToolKinds = []
+    rates: list[Rate] = []
     # A line that could not be read is in no evidence, so these are taken on trust.
     skipped_lines: int = 0
     skipped: list[SkippedLine] = []
@@ -107,6 +109,7 @@ def _verify_runs(stated: Any, path: Path, store: Store, markdown: str | None) ->
         baseline_mode=recipe.baseline_mode,
         spans=as_it_stood(recipe.evidence),
         tool_kinds=recipe.tool_kinds,
+        rates=recipe.rates,
     )
     history.skipped_lines, history.first_skipped = recipe.skipped_lines, recipe.skipped
     make: Any = build_summary if kind is SummaryOptions else judge_patch

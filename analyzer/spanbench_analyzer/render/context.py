@@ -3,18 +3,12 @@
 from collections.abc import Iterator
 
 from spanbench_analyzer.findings.runs.context import Context
-from .figures import at_least, counted, number, percent
+from .figures import at_least, counted, number, percent, shortened
 from .formats.document import Block, Bullets, Table
 from .wording import worded
 
 _MAX_TOOLS = 10
 _MAX_CAVEATS = 4
-_MAX_TARGET_CHARS = 60
-
-
-def shortened(text: str | None) -> str:
-    text = text or ""
-    return text if len(text) <= _MAX_TARGET_CHARS else text[: _MAX_TARGET_CHARS - 1] + "…"
 
 
 def totals_table(contexts: list[Context]) -> Table:
@@ -118,7 +112,7 @@ def _gaps(context: Context) -> Iterator[str]:
             "real tokens",
             context.known_input_tokens,
             context.runs_without_usage,
-            context.unknown_calls,
+            context.unmetered_calls,
             "model call",
         ),
     ):

@@ -40,3 +40,29 @@ def period_text(since: str | None, until: str | None) -> str:
 def at_least(whole: float | None, known: float | None) -> str:
     """A total, or the part of it that is known."""
     return number(whole) if whole is not None or known is None else f"≥ {number(known)}"
+
+
+def dollars(value: float | None, is_whole: bool = True, signed: bool = False) -> str:
+    if value is None:
+        return UNKNOWN
+    size = abs(value)
+    text = f"${size:,.2f}" if size >= 0.1 or size == 0 else f"${size:.3f}" if size >= 0.001 else "<$0.001"
+    return ("" if is_whole else "≥ ") + ("-" if value < 0 else "+" * (signed and value > 0)) + text
+
+
+def duration(ms: float | None) -> str:
+    if ms is None:
+        return UNKNOWN
+    for unit, size, least in (("days", 864e5, 2), ("h", 36e5, 1.5), ("min", 6e4, 1.5), ("s", 1e3, 10)):
+        if ms >= least * size:
+            return f"{ms / size:,.1f} {unit}"
+    return f"{number(ms)} ms"
+
+
+def shortened(text: str | None, limit: int = 60) -> str:
+    """A path keeps its end, and anything else its start."""
+    text = text or ""
+    if len(text) <= limit:
+        return text
+    is_path = "/" in text.replace("\\", "/") and text.count(" ") < 2
+    return "…" + text[1 - limit :] if is_path else text[: limit - 1] + "…"

@@ -5,9 +5,9 @@ from datetime import datetime
 from spanbench_analyzer.findings import Row
 from spanbench_analyzer.findings.runs.context import Context
 from spanbench_analyzer.metrics import RUN_METRICS
-from .context import context_blocks, shortened
-from .figures import UNKNOWN, at_least, number, short_revision
-from .formats.document import Block, Bullets, Heading, Paragraph, Table
+from .context import context_blocks
+from .figures import UNKNOWN, at_least, dollars, number, short_revision, shortened
+from .formats.document import Block, Bullets, Code, Heading, Paragraph, Table
 
 _LISTED = {
     "calls": "tool_calls",
@@ -24,6 +24,7 @@ _MAX_FILES = 3
 
 
 def runs_table(runs: list[Row]) -> Table:
+    has_costs = any(run["known_cost_usd"] is not None for run in runs)
     rows = [
         [
             run["run_id"],
@@ -34,20 +35,23 @@ def runs_table(runs: list[Row]) -> Table:
             run["status"],
             *(_figure(run, field) for field in _LISTED.values()),
             run["answer_quality"] or UNKNOWN,
+            *([_cost(run), shortened(run["project"], 32)] if has_costs else []),
         ]
         for run in runs
     ]
     columns = ["run", "started (UTC)", "scenario", "mode", "revision", "status", *_LISTED, "quality"]
-    return Table(columns, rows, "llllllrrrrl")
+    return Table(columns + ["cost", "project"] * has_costs, rows, "llllllrrrrlrl")
 
 
-def run_blocks(run: Row, events: list[Row], context: Context) -> list[Block]:
+def run_blocks(run: Row, events: list[Row], calls: list[Row], context: Context) -> list[Block]:
     facts = [
         f"{run['status']}, {run['origin']}; started {_time(run['started_at'])} UTC",
         f"revision {short_revision(run['revision'])}; answer quality {run['answer_quality'] or UNKNOWN}",
         "; ".join([run["claim"], *run["claim_reasons"]]),
         *(["the plan changed"] if run["plan_changed"] else []),
         *([f"notes: {run['notes']}"] if run["notes"] else []),
+        *(f"missed evidence: {piece}" for piece in run["missed_evidence"]),
+        *([f"cost at list prices: {_cost(run)}"] if run["known_cost_usd"] is not None else []),
         *(f"caveat: {caveat}" for caveat in run["caveats"]),
     ]
     blocks: list[Block] = [Heading(f"Run {run['run_id']}: {run['scenario_id']} in {run['mode']}", 1)]
@@ -64,7 +68,46 @@ def run_blocks(run: Row, events: list[Row], context: Context) -> list[Block]:
         columns = ["#", "tool", "kind", "target", "ms", "chars", "files"]
         blocks += [Heading("Tool calls"), Table(columns, [_event_row(event) for event in events], "rlllrrl")]
         blocks += [Heading("Where the context went"), *context_blocks(context)]
+    if calls:
+        columns = [
+            "#",
+            "time (UTC)",
+            "model",
+            "thread",
+            "input",
+            "cache reads",
+            "cache writes",
+            "output",
+            "cost",
+        ]
+        blocks += [Heading("Model calls"), Table(columns, [*map(_call_row, calls)], "rlllrrrrr")]
     return blocks
+
+
+def content_blocks(contents: list[Row]) -> list[Block]:
+    blocks: list[Block] = []
+    for row in contents:
+        blocks.append(Heading(f"#{row['seq']} {row['tool_name']}", 3))
+        blocks += [Code(row[name]) for name in ("arguments", "result") if row[name]]
+    return [
+        Heading("Content"),
+        *(blocks or [Paragraph("This run kept none. Record it with --keep-content.")]),
+    ]
+
+
+def _call_row(call: Row) -> list[str]:
+    counts = (call[name] for name in ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens"))
+    about = [
+        str(call["seq"]),
+        _time(call["timestamp"]),
+        call["model"] or UNKNOWN,
+        shortened(call["thread"], 20),
+    ]
+    return [*about, *map(number, counts), dollars(call["cost_usd"])]
+
+
+def _cost(run: Row) -> str:
+    return dollars(run["known_cost_usd"], run["cost_usd"] is not None)
 
 
 def _figure(run: Row, name: str) -> str:

@@ -1,14 +1,17 @@
 """Blocks and markdown for the summary."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from spanbench_analyzer.findings.periods import PreviousPeriod
-from spanbench_analyzer.findings.savings import Comparison, Ranked, Saving
+from spanbench_analyzer.findings.savings import Comparison, Ranked, Saving, Unpaired
 from spanbench_analyzer.findings.summary import Outlier, Summary
 from spanbench_analyzer.metrics import RUN_METRICS, SAVING_METRICS
 from spanbench_core.settings.modes import is_warm
+from .bill.profile import profile_blocks
+from .bill.usage import move_tables, usage_table
 from .context import context_blocks, totals_notes, totals_table
-from .figures import UNKNOWN, counted, interval, number, percent, period_text
+from .figures import UNKNOWN, counted, dollars, interval, number, percent, period_text
 from .formats.document import Block, Bullets, Heading, Paragraph, Table
 from .formats.markdown import to_markdown
 from .http.checks import http_blocks, page_changes_blocks
@@ -38,6 +41,18 @@ def summary_markdown(summary: Summary) -> str:
 
 def summary_blocks(summary: Summary, limit: int) -> list[Block]:
     blocks: list[Block] = [Heading("spanbench summary", 1), Paragraph(scope_text(summary))]
+    if summary.profile:
+        subject = counted(summary.profile.run_count, "run")
+        blocks += profile_blocks(summary.profile, subject, 0 if limit == TERMINAL_ROWS else limit)
+    if summary.spending and (summary.profile or limit > TERMINAL_ROWS):
+        spending = summary.spending
+        blocks.append(Heading("Spending"))
+        lists = [
+            spending.projects,
+            spending.models,
+            *([spending.days[-limit:], spending.sessions] if limit > TERMINAL_ROWS else []),
+        ]
+        blocks += [block for rows in lists for block in _capped_table(usage_table(rows), limit)]
     if summary.previous_period:
         blocks += period_blocks(summary.previous_period, limit)
     if summary.ranking:
@@ -47,7 +62,7 @@ def summary_blocks(summary: Summary, limit: int) -> list[Block]:
     comparisons = shown_comparisons(summary)
     for comparison in comparisons:
         blocks += _comparison_blocks(comparison, summary.baseline_mode, limit)
-    if summary.run_count and not comparisons:
+    if summary.run_count and not comparisons and not summary.profile:
         blocks.append(Paragraph(no_comparison_text(summary)))
     if summary.outliers:
         blocks += [Heading("Outliers (they stay in the totals)"), *outlier_blocks(summary.outliers, limit)]
@@ -68,7 +83,16 @@ def summary_blocks(summary: Summary, limit: int) -> list[Block]:
 
 def shown_comparisons(summary: Summary) -> list[Comparison]:
     """Those with something to say. The scope names the modes that share no scenario with the baseline."""
-    return [c for c in summary.comparisons if c.scenario_count or c.failed_runs]
+    return [c for c in summary.comparisons if c.scenario_count or _fails_alone(c)]
+
+
+def _fails_alone(comparison: Comparison) -> bool:
+    """Whether one mode failed a scenario that the other ran."""
+    missing = Counter(entry.scenario_id for entry in comparison.unpaired)
+    return any(
+        missing[run.scenario_id] == 1 and Unpaired(run.scenario_id, run.mode) in comparison.unpaired
+        for run in comparison.failed_runs
+    )
 
 
 def scope_text(summary: Summary) -> str:
@@ -82,12 +106,16 @@ def scope_text(summary: Summary) -> str:
         text += f" The log has {counted(summary.runs_outside, 'more run')}"
         if summary.undated_runs and any(chosen.bounds_ns):
             text += f", {summary.undated_runs} with no date"
-        if not summary.run_count:
+        if summary.spending and any(chosen.bounds_ns) and not summary.run_count:
+            text += ", begun outside this period. What was spent in it counts below"
+        elif not summary.run_count:
             newest = f"; the newest is from {summary.newest_run_at[:10]}" if summary.newest_run_at else ""
             text += f"{newest}. Widen or drop --since and the filters to see them"
         text += "."
     shown = {c.mode for c in shown_comparisons(summary)}
-    if apart := [c.mode for c in summary.comparisons if c.mode not in shown]:
+    if apart := [
+        c.mode for c in summary.comparisons if c.mode not in shown and (shown or not summary.profile)
+    ]:
         text += f" No scenario is shared with {summary.baseline_mode} by {', '.join(_capped(apart, 8))}."
     if summary.superseded_runs:
         text += f" Comparisons leave out {counted(summary.superseded_runs, 'run')} of older revisions."
@@ -109,8 +137,10 @@ def no_comparison_text(summary: Summary) -> str:
 def period_blocks(previous: PreviousPeriod, limit: int) -> list[Block]:
     blocks: list[Block] = [Heading(f"What changed since the period from {previous.since}")]
     pages = page_changes_blocks(previous.http[:limit], every_row=False)
+    moves = move_tables(previous.spending, limit) if any(move.before for move in previous.spending) else []
+    blocks += moves
     if not previous.run_count:
-        return blocks + (pages or [Paragraph("That period has no runs to compare with.")])
+        return blocks + (pages if pages or moves else [Paragraph("That period has no runs to compare with.")])
     forms = {"run_count": number, "token_proxy": number, "input_tokens": number, "savings_pct": percent}
     rows = [
         [m.mode, *(f"{form(getattr(m.before, n))} → {form(getattr(m.now, n))}" for n, form in forms.items())]
@@ -189,7 +219,12 @@ def comparison_notes(comparison: Comparison, limit: int) -> list[str]:
         runs = comparison.payback_runs
         payback = "no time saved pays it back" if runs is None else f"paid back after {counted(runs, 'run')}"
         notes.append(f"Setup: {number(comparison.setup_ms)} ms, left out of these times; {payback}")
-    if comparison.money_saved_per_1000_runs is not None:
+    if comparison.money_metric == "cost_usd":
+        notes.append(
+            f"Money saved per 1,000 runs, at list prices and with the cache: "
+            f"{dollars(comparison.money_saved_per_1000_runs)}"
+        )
+    elif comparison.money_saved_per_1000_runs is not None:
         notes.append(
             f"Money saved per 1,000 runs, by {RUN_METRICS[comparison.money_metric or 'token_proxy'].label}: "
             f"{comparison.money_saved_per_1000_runs:,.2f}"

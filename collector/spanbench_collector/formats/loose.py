@@ -33,4 +33,8 @@ def text(value: object) -> str:
 
 
 def count(value: object) -> int | None:
-    return value if type(value) is int and value >= 0 else None
+    """Some programs write every number as text or as a float."""
+    if isinstance(value, str) and value.isdecimal() and len(value) < 16:
+        return int(value)
+    is_whole = type(value) is int or (type(value) is float and value.is_integer())
+    return int(value) if isinstance(value, int | float) and is_whole and 0 <= value < 2**53 else None

@@ -33,6 +33,19 @@ class CompareSettings(Struct):
     noise_floor_ms: Amount = 10
 
 
+class Price(Struct):
+    """Dollars for a million tokens. Without its own price the cache costs as much as other input."""
+
+    input: Amount
+    output: Amount
+    cache_read: Amount | None = None
+    cache_write: Amount | None = None
+    cache_write_1h: Amount | None = None
+
+
+Prices = dict[str, Price]  # By a model's name, or a pattern.
+
+
 class Settings(Struct):
     baseline_mode: Name = "manual"
     price_per_million_tokens: Amount | None = None
@@ -43,6 +56,7 @@ class Settings(Struct):
     http: HttpSettings = field(default_factory=HttpSettings)
     service: Service | None = None
     modes: dict[str, Mode] = {}
+    prices: Prices = {}
 
     @property
     def tool_kinds(self) -> ToolKinds:

@@ -25,6 +25,7 @@ def command(
 
     target = find_store(store)
     with workers(scheduler, target) as mapper:
-        history = replay(target, mapper=mapper, tool_kinds=load_settings().tool_kinds)
+        settings = load_settings()
+        history = replay(target, mapper=mapper, tool_kinds=settings.tool_kinds, prices=settings.prices)
     runs = history.sql("SELECT count(*) AS count FROM runs")[0]["count"]
     print(f"The cache is up to date: {runs:,} runs, {history.skipped_lines:,} skipped lines.")

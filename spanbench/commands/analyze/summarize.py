@@ -6,25 +6,37 @@ from typing import Annotated
 import typer
 
 from spanbench.commands._analysis import open_replay, print_blocks, print_json, say_how_to_start
-from spanbench.commands._options import InternalOption, JsonOption, StoreOption, TaskOption
+from spanbench.commands._options import (
+    InternalOption,
+    JsonOption,
+    RevisionsOption,
+    ScenariosOption,
+    StoreOption,
+    TagsOption,
+    TaskOption,
+    UntilOption,
+)
 
 
 def command(
     since: Annotated[
         str | None, typer.Option(help="An age such as 7d, or a date. Compares with the period before.")
     ] = None,
-    until: Annotated[str | None, typer.Option(help="An age, a time, or a date with its whole day.")] = None,
-    scenario: Annotated[list[str] | None, typer.Option(help="Only this scenario id. Repeatable.")] = None,
-    tag: Annotated[list[str] | None, typer.Option(help="Only scenarios with this tag. Repeatable.")] = None,
+    until: UntilOption = None,
+    scenario: ScenariosOption = None,
+    tag: TagsOption = None,
     mode: Annotated[
         list[str] | None, typer.Option(help="Only this mode and the baseline. Repeatable.")
     ] = None,
-    revision: Annotated[list[str] | None, typer.Option(help="Only this label or commit. Repeatable.")] = None,
+    revision: RevisionsOption = None,
     baseline_mode: Annotated[
         str | None, typer.Option(help="What modes are compared with. Default: manual.")
     ] = None,
     price_per_million_tokens: Annotated[
-        float | None, typer.Option(min=0, max=10**9, metavar="PRICE", help="Show the money saved.")
+        float | None,
+        typer.Option(
+            min=0, max=10**9, metavar="PRICE", help="Price savings at this, in place of list prices."
+        ),
     ] = None,
     internal: InternalOption = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: reports/ in the store.")] = None,

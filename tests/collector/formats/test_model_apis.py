@@ -379,7 +379,11 @@ def test_a_message_that_comes_whole_with_its_start_and_a_hosted_command_that_fai
     wire.receive(
         wire.send(wire.request()), [{"type": "message_start", "message": message}, {"type": "message_stop"}]
     )
-    assert (wire.usage, wire.spans[-1].attributes[v.PAYLOAD_CHARS], wire.spans[-1].is_error) == ([(3, 0, 2)], 3, True)
+    assert (wire.usage, wire.spans[-1].attributes[v.PAYLOAD_CHARS], wire.spans[-1].is_error) == (
+        [(3, 0, 2)],
+        3,
+        True,
+    )
 
 
 def test_a_compaction_is_a_model_call_and_a_hosted_tool_search_has_a_size():
@@ -394,3 +398,25 @@ def test_a_compaction_is_a_model_call_and_a_hosted_tool_search_has_a_size():
     wire.api = "responses"
     wire.receive(wire.send({"model": "m"}), {"output": found, "usage": usage})
     assert (wire.usage, wire.calls, wire.caveats) == ([(9, None, 2)] * 2, [[None, 3]], "")
+
+
+def test_the_wire_keeps_conversations_apart_and_finds_tools_that_were_never_called(store):
+    wire, ask = Wire(), ("1", "grep", {})
+    tools = [
+        {"function": {"name": name, "description": "d" * 4000}, "type": "function"}
+        for name in ("grep", "idle")
+    ]
+    for opening, history, asks, tokens in [
+        ("A", [], [ask], 3000),
+        ("B", [], [], 2500),
+        ("A", [(ask, "x" * 400)], [], 3107),
+    ]:
+        reply = wire.reply(*asks)[0] | {"usage": {"prompt_tokens": tokens, "completion_tokens": 7}}
+        wire.receive(wire.send(wire.request(history, opening) | {"tools": tools}), reply)
+    write_whole(store, wire.run.run_id, [*wire.spans, wire.run.end_span(1, 9, "ok", {})])
+    assert rows("SELECT thread, tokens FROM context_items WHERE source = 'tool'") == [
+        {"thread": "main", "tokens": 100}
+    ]
+    assert rows("SELECT kind, target, turns FROM bill_findings") == [
+        {"kind": "unused_tools", "target": "idle", "turns": 2}
+    ]

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import zlib
+from importlib.metadata import version
 from pathlib import Path
 
 import duckdb
@@ -11,7 +12,8 @@ import msgspec
 from msgspec import Struct
 
 import spanbench_sql
-from spanbench_core.settings import ToolKinds
+from spanbench_analyzer.engine.prices import Rate, Use
+from spanbench_core.settings import Prices, ToolKinds
 from spanbench_core.store import replace_file
 from .copies import Copy
 
@@ -67,6 +69,7 @@ class Segment(Struct):
     run_spans: dict[str, int] = {}  # How many spans of each run.
     has_http: bool = False
     has_sessions: bool = False  # Calls from transcripts.
+    uses: list[Use] = []
     format_version: int = 0  # The newest that it holds.
     skipped_count: int = 0
     skipped: list[SkippedLine] = []  # The first few, and the first of every piece.
@@ -89,6 +92,8 @@ class Manifest(Struct):
     parts: list[Part] = []
     tool_kinds: ToolKinds = []  # The rules that the parts were derived by.
     copies: list[Copy] = []
+    prices: Prices = {}
+    rates: list[Rate] = []
 
     def cache_files(self) -> list[CacheFile]:
         parsed = [segment.parquet for segment in self.segments if segment.parquet]
@@ -113,5 +118,8 @@ class Manifest(Struct):
 def code_version() -> str:
     """Changes with any code that decides what the cache holds."""
     sql, here = Path(spanbench_sql.__file__).parent, Path(__file__).parent
-    sources = sorted([*sql.glob("*.sql"), *sql.glob("views/*/*.sql"), *here.glob("*.py")])
-    return f"{duckdb.__version__} {zlib.crc32(b''.join(path.read_bytes() for path in sources))}"
+    sources = sorted(
+        [*sql.glob("*.sql"), *sql.glob("views/*/*.sql"), *here.glob("*.py"), *here.parent.glob("*.py")]
+    )
+    own = zlib.crc32(b"".join(path.read_bytes() for path in sources))
+    return f"{duckdb.__version__} {version('genai-prices')} {own}"

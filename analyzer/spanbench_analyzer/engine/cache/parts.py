@@ -15,6 +15,7 @@ from spanbench_analyzer.engine.database import (
     task_database,
     text_rows,
 )
+from spanbench_analyzer.engine.prices import Rate, rates_macro
 from spanbench_core.settings import ToolKinds
 from spanbench_sql import LOG, View, views
 from .copies import Copy
@@ -28,6 +29,9 @@ CACHED_VIEWS = (
     "_schema_sources",
     "file_reads",
     "_largest_results",
+    "billed_calls",
+    "_turns",
+    "_arrivals",
     "runs",
     "_run_notes",
     "_record_texts",
@@ -67,12 +71,14 @@ def plan_parts(
     return shards
 
 
-def derive_part(shard: Shard, folder: Path, tool_kinds: ToolKinds, condition: str = "true") -> Part:
+def derive_part(
+    shard: Shard, folder: Path, tool_kinds: ToolKinds, rates: list[Rate], condition: str = "true"
+) -> Part:
     """Runs on a thread, or on a worker of a cluster."""
     name, tables = os.urandom(8).hex(), {}
     with task_database() as database:
         own = log_spans(sorted(shard.segments), f"run_id IN {text_rows(shard.run_ids)} AND ({condition})")
-        database.execute(copies_macro(shard.copies, "TEMP"))
+        database.execute(f"{copies_macro(shard.copies, 'TEMP')}; {rates_macro(rates, 'TEMP')}")
         database.execute(f"{kinds_macro(tool_kinds, 'TEMP')}; CREATE TEMP VIEW {LOG} AS {own}")
         for view in part_views():
             if view.name in CACHED_VIEWS:

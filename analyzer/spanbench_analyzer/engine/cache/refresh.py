@@ -12,13 +12,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 import msgspec
 from filelock import FileLock
 
-from spanbench_core.settings import ToolKinds
+from spanbench_analyzer.engine.prices import Rate, rates_of
+from spanbench_core.settings import Prices, ToolKinds
 from spanbench_core.store import Store
 from . import parts, segments
 from .copies import Copy, find_copies
@@ -42,6 +43,13 @@ class Cache:
         return self.folder / file.name
 
 
+class Rules(NamedTuple):
+    """The settings that parts are derived by."""
+
+    tool_kinds: ToolKinds
+    prices: Prices
+
+
 def on_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """Even one item goes to a thread, whose database ends with it."""
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
@@ -51,8 +59,8 @@ def on_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any
         pool.shutdown(cancel_futures=True)
 
 
-def refresh(store: Store, only_http: bool, mapper: Mapper, tool_kinds: ToolKinds | None) -> Cache:
-    """Without `tool_kinds`, the cache keeps those that it has."""
+def refresh(store: Store, only_http: bool, mapper: Mapper, rules: Rules | None) -> Cache:
+    """Without `rules`, the cache keeps those that it has."""
     folder = store.cache / ("http" if only_http else "all")
     if not store.log.exists():
         return Cache(folder, Manifest(""))
@@ -62,28 +70,27 @@ def refresh(store: Store, only_http: bool, mapper: Mapper, tool_kinds: ToolKinds
         with FileLock(folder / "lock"):
             old = Manifest.load(folder)
             before = msgspec.json.encode(old)
-            cache = _updated(Cache(folder, old), store, only_http, mapper, tool_kinds)
+            cache = _updated(Cache(folder, old), store, only_http, mapper, rules)
             if msgspec.json.encode(cache.manifest) != before:
                 cache.manifest.save(folder)
                 _sweep(cache, old)
             return cache
     except (OSError, duckdb.IOException):
         # The store is read-only or full. What its cache holds is still used, and the rest is made aside.
-        return _updated(
-            _set_aside(Cache(folder, Manifest.load(folder))), store, only_http, on_threads, tool_kinds
-        )
+        return _updated(_set_aside(Cache(folder, Manifest.load(folder))), store, only_http, on_threads, rules)
 
 
-def with_parts_from(cache: Cache, condition: str, tool_kinds: ToolKinds) -> Cache:
+def with_parts_from(cache: Cache, condition: str, tool_kinds: ToolKinds, rates: list[Rate]) -> Cache:
     """A temporary cache whose parts are derived anew, from the spans that meet a condition."""
     aside = _set_aside(cache)
     held = _spans_held(aside, aside.manifest.segments)
     aside.manifest.copies = _copies(aside, aside.manifest, condition)
     shards = parts.plan_parts({run_id for _, runs in held for run_id in runs}, held, aside.manifest.copies)
     derive = functools.partial(
-        parts.derive_part, folder=aside.folder, tool_kinds=tool_kinds, condition=condition
+        parts.derive_part, folder=aside.folder, tool_kinds=tool_kinds, rates=rates, condition=condition
     )
     aside.manifest.parts, aside.manifest.tool_kinds = on_threads(derive, shards), tool_kinds
+    aside.manifest.rates = rates
     return aside
 
 
@@ -95,6 +102,20 @@ def _set_aside(cache: Cache) -> Cache:
     for file in manifest.cache_files():
         file.name = str(cache.path(file))
     return Cache(scratch, manifest)
+
+
+def _rates(current: Manifest, old: Manifest) -> list[Rate]:
+    known = (
+        {use for segment in old.segments for use in segment.uses} if current.prices == old.prices else set()
+    )
+    rates = []
+    for use in sorted({use for segment in current.segments for use in segment.uses}):
+        rates += (
+            [r for r in old.rates if (r.model, r.tier) == use]
+            if use in known
+            else rates_of(use, current.prices)
+        )
+    return rates
 
 
 def _copies(cache: Cache, manifest: Manifest, condition: str = "true") -> list[Copy]:
@@ -110,18 +131,16 @@ def _spans_held(cache: Cache, segments: list[Segment]) -> list[tuple[Path, dict[
     return [(cache.path(segment.parquet), segment.run_spans) for segment in segments if segment.parquet]
 
 
-def _updated(
-    cache: Cache, store: Store, only_http: bool, mapper: Mapper, tool_kinds: ToolKinds | None
-) -> Cache:
+def _updated(cache: Cache, store: Store, only_http: bool, mapper: Mapper, rules: Rules | None) -> Cache:
     old, files = cache.manifest, _stamps(store)
     kept = [segment for segment in old.segments if _still_holds(segment, cache, store.log, files)]
     kept = _unless_many(kept, lambda segment: segment.size < segments.SEGMENT_BYTES // 8)
     parse = functools.partial(segments.parse_segment, log=store.log, folder=cache.folder, only_http=only_http)
     parsed: list[Segment] = mapper(parse, segments.plan_segments(store.log, _unread(files, kept)))
-    manifest = Manifest(
-        old.version, files, kept + parsed, [], old.tool_kinds if tool_kinds is None else tool_kinds
-    )
+    kinds, prices = rules or (old.tool_kinds, old.prices)
+    manifest = Manifest(old.version, files, kept + parsed, [], kinds, prices=prices)
     if not only_http:
+        manifest.rates = _rates(manifest, old)
         unchanged = set(map(id, kept))
         changed = [segment for segment in old.segments + parsed if id(segment) not in unchanged]
         touched = {run_id for segment in changed for run_id in segment.run_spans}
@@ -138,7 +157,7 @@ def _updated_parts(cache: Cache, current: Manifest, touched: set[str], mapper: M
     kept = [
         part
         for part in cache.manifest.parts
-        if current.tool_kinds == cache.manifest.tool_kinds
+        if (current.tool_kinds, current.prices) == (cache.manifest.tool_kinds, cache.manifest.prices)
         if touched.isdisjoint(part.run_ids) and all(_is_intact(cache, file) for file in part.tables.values())
     ]
     kept = _unless_many(kept, lambda part: part.span_count < parts.PART_SPANS // 8)
@@ -148,7 +167,10 @@ def _updated_parts(cache: Cache, current: Manifest, touched: set[str], mapper: M
     groups = [missing - touched, missing & touched] if len(missing - touched) > 100 else [missing]
     shards = [shard for group in groups for shard in parts.plan_parts(group, held, current.copies)]
     return kept + mapper(
-        functools.partial(parts.derive_part, folder=cache.folder, tool_kinds=current.tool_kinds), shards
+        functools.partial(
+            parts.derive_part, folder=cache.folder, tool_kinds=current.tool_kinds, rates=current.rates
+        ),
+        shards,
     )
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 
 from spanbench_analyzer.engine.database import exact_path, literal, parquet, task_database
-from spanbench_core.vocabulary import FORMAT, MAX_LINE_BYTES
+from spanbench_core.vocabulary import FORMAT, MAX_LINE_BYTES, MODEL, TIER
 from spanbench_sql import script
 from .manifest import CacheFile, Piece, Segment, SkippedLine, checksum
 
@@ -95,6 +95,11 @@ def parse_segment(pieces: list[Piece], log: Path, folder: Path, only_http: bool)
             segment.skipped_count = sum(row[2] for row in counts)
             segment.has_http = any(row[3] for row in counts)
             segment.has_sessions = any(row[4] for row in counts)
+            segment.uses = database.execute(f"""
+                SELECT DISTINCT attribute(keys, texts, '{MODEL}') AS model,
+                    coalesce(attribute(keys, texts, '{TIER}'), '')
+                FROM {parquet([target])} WHERE kind = 'llm' AND model IS NOT NULL ORDER BY ALL
+            """).fetchall()
             if segment.skipped_count:
                 database.execute(f"""
                     CREATE TEMP TABLE problems AS

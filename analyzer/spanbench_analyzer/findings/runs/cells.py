@@ -19,7 +19,8 @@ CACHED_PRICE = (
 _FIRST_SENT = "(tool_schema_chars + instruction_chars + chars_surfaced) / 4"
 # What else is read of each ok run.
 READINGS = {
-    name: name for name in (*RUN_METRICS, "tool_calls", "tool_errors", "empty_results", "evidence_pct")
+    name: name
+    for name in (*RUN_METRICS, "tool_calls", "tool_errors", "empty_results", "evidence_pct", "cost_usd")
 } | {
     "fixed_chars": "tool_schema_chars + coalesce(instruction_chars, 0)",
     "cached_context_proxy": f"{_FIRST_SENT} + (context_proxy - {_FIRST_SENT}) * {CACHED_PRICE}",

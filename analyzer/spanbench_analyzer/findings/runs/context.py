@@ -57,7 +57,7 @@ class Context(Struct):
     known_input_tokens: int | None
     known_output_tokens: int | None
     unsized_calls: int  # What those leave out.
-    unknown_calls: int
+    unmetered_calls: int
     lost_records: int
     caveats: list[Note]
     tools: list[ToolShare] = []
@@ -106,7 +106,7 @@ def context_by_mode(replay: Replay) -> list[Context]:
             known(known_chars_surfaced) AS known_chars_surfaced,
             known(known_token_proxy) AS known_token_proxy,
             known(known_input_tokens) AS known_input_tokens, known(known_output_tokens) AS known_output_tokens,
-            coalesce(known(unsized_calls), 0) AS unsized_calls, coalesce(known(unknown_calls), 0) AS unknown_calls,
+            coalesce(known(unsized_calls), 0) AS unsized_calls, coalesce(known(unmetered_calls), 0) AS unmetered_calls,
             known(lost_records) AS lost_records,
             count(*) - count(chars_surfaced) AS runs_without_sizes,
             count(*) - count(input_tokens) AS runs_without_usage,

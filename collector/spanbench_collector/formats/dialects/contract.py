@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from spanbench_collector.formats import loose
 from spanbench_collector.formats.loose import parsed
 from spanbench_collector.formats.usage import settle
 from spanbench_collector.log.spans import Attributes, Span
@@ -52,13 +53,7 @@ def text(attributes: Attributes, *names: str) -> str | None:
 
 
 def count(attributes: Attributes, *names: str) -> int | None:
-    """A number of tokens. Some backends export every number as text or as a float."""
-    value = first(attributes, *names)
-    if isinstance(value, str) and value.isdecimal() and len(value) < 16:
-        return int(value)
-    if type(value) in (int, float) and 0 <= value < 2**53 and value == int(value):
-        return int(value)
-    return None
+    return loose.count(first(attributes, *names))
 
 
 def is_cut_json(value: Any) -> bool:

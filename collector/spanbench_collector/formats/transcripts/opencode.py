@@ -21,7 +21,9 @@ NAME = "OpenCode"
 FOLDERS = (Folder("XDG_DATA_HOME", "~/.local/share", "opencode/opencode*.db"),)
 
 _SQLITE = "SQLite format 3"
-_EXPORT = re.compile(r'\s*\{\s*"info"\s*:\s*\{[^{}]*"ses_\w+"')
+_EXPORT = re.compile(
+    r'\s*\{\s*"info"\s*:\s*\{[\s\S]*"ses_\w+"|\s*\{\s*"messages"[\s\S]*"(?:modelID|sessionID)"'
+)
 _IGNORED = {"step-start", "reasoning", "snapshot", "patch", "agent", "retry", "compaction", "file", "subtask"}
 
 _Message = tuple[Json, list[Json]]  # Its own fields, and its parts.

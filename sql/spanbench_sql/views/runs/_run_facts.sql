@@ -1,5 +1,5 @@
 -- One row per run: all that its record is made from. Each reason against a claim, and each caveat, is a note.
--- Reads: _spans, _run_headers, marks, _run_times, _run_counts, _run_offers
+-- Reads: _spans, _run_headers, marks, _run_times, _run_counts, _run_offers, billed_calls
 CREATE VIEW _run_facts AS
 WITH marked AS (
     SELECT
@@ -13,6 +13,10 @@ WITH marked AS (
     SELECT run_id, list_sort(list_distinct(flatten(list(text_list(attribute(keys, texts, 'spanbench.caveats')))))) AS noted_caveats
     FROM _spans
     WHERE attribute(keys, texts, 'spanbench.caveats') IS NOT NULL
+    GROUP BY run_id
+), costs AS (
+    SELECT run_id, usd(coalesce(cost_usd, input_usd, output_usd)) AS known_cost, count(cost_usd) = count(*) AS is_all_priced
+    FROM billed_calls
     GROUP BY run_id
 ), gaps AS (
     SELECT
@@ -55,6 +59,7 @@ WITH marked AS (
     LEFT JOIN marked USING (run_id)
     LEFT JOIN noted USING (run_id)
     LEFT JOIN gaps USING (run_id)
+    LEFT JOIN costs USING (run_id)
     LEFT JOIN _run_offers USING (run_id)
 )
 SELECT

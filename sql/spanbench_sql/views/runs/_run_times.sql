@@ -34,9 +34,9 @@ WITH setup_pieces AS (
     FROM tool_events AS events JOIN _run_headers USING (run_id)
     WHERE is_counted AND len(expected_files) + len(expected_facts) > 0
 ), first_shown AS (
-    SELECT run_id, min(end_ns) AS at_ns, bool_and(end_is_known) AS is_known FROM shown GROUP BY run_id, evidence
+    SELECT run_id, evidence AS piece, min(end_ns) AS at_ns, bool_and(end_is_known) AS is_known FROM shown GROUP BY run_id, evidence
 ), evidence AS (
-    SELECT run_id, count(*) AS found, bool_and(is_known) AS is_known, min(at_ns) AS first_ns, max(at_ns) AS last_ns
+    SELECT run_id, count(*) AS found, bool_and(is_known) AS is_known, min(at_ns) AS first_ns, max(at_ns) AS last_ns, list(piece) AS pieces
     FROM first_shown
     GROUP BY run_id
 ), marked AS (
@@ -60,6 +60,10 @@ WITH setup_pieces AS (
         if(end_is_known, end_ns, NULL) AS finish_ns,
         len(list_distinct(expected_files)) + len(list_distinct(expected_facts)) AS expected,
         coalesce(found, 0) AS evidence_found,
+        list_filter(
+            list_transform(expected_files, lambda file: 'file ' || file) || list_transform(expected_facts, lambda fact: 'fact ' || fact),
+            lambda piece: NOT list_contains(coalesce(pieces, []), piece)
+        ) AS missed_evidence,
         coalesce(answer_ns, if(is_known, first_ns, NULL)) AS good_answer_ns,
         coalesce(proof_ns, if(is_known AND found = expected, last_ns, NULL)) AS full_proof_ns
     FROM _run_headers
@@ -68,7 +72,7 @@ WITH setup_pieces AS (
     LEFT JOIN marked USING (run_id)
 )
 SELECT
-    run_id, has_late_mark, expected, evidence_found,
+    run_id, has_late_mark, expected, evidence_found, missed_evidence,
     least(good_answer_ns, full_proof_ns) < origin_ns AS has_early_time,
     CASE WHEN is_timed THEN covered_ns(stretches, 1::BIGINT << 62) / 1e6 END AS setup_ms,
     -- A time below zero comes from clocks that disagree, and is unknown.

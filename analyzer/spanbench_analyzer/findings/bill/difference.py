@@ -1,0 +1,106 @@
+"""Two runs' tool calls side by side, and what accounts for the difference in their bills."""
+
+import difflib
+
+import msgspec
+from msgspec import Struct
+
+from spanbench_analyzer.engine.database import text_rows
+from spanbench_analyzer.engine.replay import Replay
+
+_EXACT_UP_TO = (
+    2000  # Calls. Past this, the commonest calls anchor no match, or aligning would take quadratic time.
+)
+
+
+class Side(Struct):
+    run_id: str
+    scenario_id: str
+    mode: str
+    tool_calls: int | None
+    llm_calls: int | None
+    wall_ms: float | None
+    chars_surfaced: int | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+
+
+class Call(Struct):
+    seq: int
+    tool_name: str
+    target: str | None
+    is_error: bool
+    payload_chars: int | None
+    carried_tokens: int | None
+
+
+class Step(Struct):
+    """Calls of the same tool on the same target, or a call that only one run made."""
+
+    first: Call | None
+    second: Call | None
+
+
+class Cause(Struct):
+    source: str
+    tool_name: str | None
+    first: int
+    second: int
+    change: int
+
+
+class Difference(Struct):
+    first: Side
+    second: Side
+    shared_start: int  # How many calls both made before they part.
+    steps: list[Step]
+    metric: (
+        str | None
+    )  # What the causes are in: carried_tokens, or payload_chars where a run lacks its usage.
+    causes: list[Cause]  # Their changes add up to the whole difference.
+
+
+def difference_between(whole: Replay, run_ids: list[str]) -> Difference:
+    replay = whole.narrowed(f"run_id IN {text_rows(run_ids)}")
+    runs = {row["run_id"]: msgspec.convert(row, Side) for row in replay.sql("FROM runs")}
+    rows = replay.sql("""
+        SELECT events.run_id, seq, events.tool_name, events.target, is_error, payload_chars, carried_tokens
+        FROM tool_events AS events LEFT JOIN context_items AS items ON items.run_id = events.run_id AND tool_seq = seq
+        WHERE is_counted ORDER BY seq
+    """)
+    first, second = (
+        msgspec.convert([row for row in rows if row["run_id"] == own], list[Call]) for own in run_ids
+    )
+    names = [[(call.tool_name, call.target) for call in calls] for calls in (first, second)]
+    matcher = difflib.SequenceMatcher(None, names[0], names[1], autojunk=len(rows) > 2 * _EXACT_UP_TO)
+    steps: list[Step] = []
+    for change, start, end, other_start, other_end in matcher.get_opcodes():
+        ours, theirs = first[start:end], second[other_start:other_end]
+        if change == "equal":
+            steps += map(Step, ours, theirs)
+        else:
+            steps += [*(Step(call, None) for call in ours), *(Step(None, call) for call in theirs)]
+    sides = [runs[run_id] for run_id in run_ids]
+    shared = next(
+        (number for number, step in enumerate(steps) if not (step.first and step.second)), len(steps)
+    )
+    if all(side.input_tokens is not None for side in sides):
+        metric, amounts = (
+            "carried_tokens",
+            "SELECT run_id, source, tool_name, carried_tokens AS n FROM context_items",
+        )
+    elif all(side.chars_surfaced is not None for side in sides):
+        metric, amounts = (
+            "payload_chars",
+            "SELECT run_id, 'tool' AS source, tool_name, chars AS n FROM tool_usage",
+        )
+    else:
+        return Difference(sides[0], sides[1], shared, steps, None, [])
+    causes = replay.sql(
+        f"""SELECT source, tool_name, known(if(run_id = $1, n, 0)) AS first, known(if(run_id = $2, n, 0)) AS second,
+            second - first AS change
+        FROM ({amounts}) GROUP BY source, tool_name HAVING change <> 0 ORDER BY abs(change) DESC, 1, 2""",
+        run_ids,
+    )
+    return Difference(sides[0], sides[1], shared, steps, metric, msgspec.convert(causes, list[Cause]))

@@ -1,0 +1,219 @@
+"""A bill traced to its causes: by source, tool, server and file, with what could be changed."""
+
+from datetime import UTC
+
+import msgspec
+from msgspec import Struct
+
+from spanbench_analyzer.engine.replay import Replay, Row
+from spanbench_analyzer.notes import Note
+from .usage import Spent, spent_by
+
+MAX_FINDINGS = 5
+_LISTED = 20
+_SERVER = "nullif(regexp_extract(tool_name, '^mcp__(.+?)__', 1), '')"
+_BY_COST = "cost_usd DESC NULLS LAST, carried_tokens DESC"
+
+
+class Share(Struct):
+    name: str
+    count: int  # Of items, such as a tool's results.
+    carried_tokens: int
+    cost_usd: float | None
+    share_pct: float | None  # Of the cost; of the input tokens if some model is unpriced.
+
+
+class Result(Struct):
+    run_id: str
+    tool_seq: int
+    tool_name: str
+    target: str | None
+    tokens: int
+    turns: int
+    carried_tokens: int
+    cost_usd: float | None
+
+
+class Evidence(Struct):
+    """A row of the view bill_findings."""
+
+    run_id: str
+    call_seq: int
+    tool_name: str | None
+    target: str | None
+    cause: str | None
+    idle_s: float | None
+    tokens: int
+    turns: int
+    cost_usd: float | None
+
+
+class Finding(Struct):
+    kind: str
+    count: int
+    carried_tokens: int
+    cost_usd: float | None
+    evidence: list[Evidence]  # The costliest few.
+    remedy: Note
+
+
+class Turn(Struct):
+    seq: int
+    thread: str
+    input_tokens: int
+    added: dict[str, int]  # By source.
+    largest: str | None  # The largest result among what was added.
+    is_fresh: bool  # The context began here, or began anew.
+
+
+class Profile(Struct):
+    run_count: int
+    total: Spent
+    is_by_cost: bool  # What the shares are of.
+    output_usd: float | None  # Writing the replies. All else that was billed is input, and is in `sources`.
+    output_pct: float | None
+    sources: list[Share]
+    tools: list[Share]
+    servers: list[Share]
+    files: list[Share]
+    results: list[Result]
+    findings: list[Finding]
+    caveats: list[Note]
+    growth: list[Turn] = []  # For one run.
+
+
+def build_profile(replay: Replay) -> Profile | None:
+    """None if no model call was recorded."""
+    if not (totals := spent_by(replay, [], UTC)):
+        return None
+    replay.keep("_items")
+    total = totals[0]
+    (whole,) = replay.sql("""
+        SELECT count(DISTINCT run_id) AS runs, usd(output_usd) AS output_usd,
+            known(if(is_total, input_tokens, 0)) AS in_totals,
+            count(*) FILTER (input_tokens > 0 AND cached_tokens IS NULL AND cost_usd IS NOT NULL) AS cache_unknown
+        FROM billed_calls WHERE in_period(timestamp)
+    """)
+    is_by_cost = bool(total.cost_usd) and not total.unpriced_models
+    share = (
+        f"usd(cost_usd), {total.cost_usd}"
+        if is_by_cost
+        else f"sum(carried_tokens), {total.input_tokens or 0}"
+    )
+
+    def shares(name: str, items: str = "context_items") -> list[Share]:
+        rows = replay.sql(f"""
+            FROM (
+                SELECT {name} AS name, count(*) AS count, round(sum(carried_tokens))::BIGINT AS carried_tokens,
+                    usd(items.cost_usd) AS cost_usd, share_pct({share}) AS share_pct
+                FROM {items} AS items WHERE {name} IS NOT NULL GROUP BY 1
+            ) ORDER BY {"cost_usd DESC," if is_by_cost else ""} carried_tokens DESC, name LIMIT {_LISTED}
+        """)
+        return msgspec.convert(rows, list[Share])
+
+    by_file = """(
+        SELECT unnest(opened_files) AS file, carried_tokens / len(opened_files) AS carried_tokens,
+            cost_usd / len(opened_files) AS cost_usd
+        FROM context_items
+    )"""
+    # Where a transcript puts no server in a tool's name, a proxy or a plan has logged the server's tools.
+    by_server = f"""(
+        SELECT context_items.*, coalesce(served.server, {_SERVER}) AS server_name FROM context_items LEFT JOIN (
+            SELECT run_id, tool_name, min(server) AS server FROM tool_schemas
+            JOIN _schema_sources USING (run_id, source) GROUP BY ALL
+        ) AS served USING (run_id, tool_name)
+    )"""
+    results = replay.sql(f"""
+        SELECT * EXCLUDE (timestamp) FROM context_items WHERE source = 'tool' AND tokens > 0
+        ORDER BY {_BY_COST if is_by_cost else "carried_tokens DESC"}, run_id, tool_seq LIMIT {_LISTED}
+    """)
+    sources = shares("source")
+    return Profile(
+        run_count=whole["runs"],
+        total=total,
+        is_by_cost=is_by_cost,
+        output_usd=whole["output_usd"],
+        output_pct=round(100 * (whole["output_usd"] or 0) / total.cost_usd, 6)
+        if is_by_cost and total.cost_usd
+        else None,
+        sources=sources,
+        tools=shares("tool_name"),
+        servers=shares("server_name", by_server),
+        files=shares("file", by_file),
+        results=msgspec.convert(results, list[Result]),
+        findings=_findings(replay),
+        caveats=_caveats(replay, total, whole),
+    )
+
+
+def growth_of(replay: Replay) -> dict[str, list[Turn]]:
+    """By run: each model call's input, and what was new in it."""
+    rows = replay.sql("""
+        WITH added AS (
+            SELECT run_id, thread, turn, source, known(tokens) AS tokens,
+                arg_max(concat_ws(' ', tool_name, target), (tokens, tool_seq)) AS largest
+            FROM _arrivals WHERE tokens > 0 GROUP BY ALL
+        )
+        SELECT run_id, seq, thread, input_tokens, is_fresh, nullif(max(largest), '') AS largest,
+            coalesce(
+                map_from_entries(list((source, tokens) ORDER BY source) FILTER (source IS NOT NULL)), MAP {}
+            ) AS added
+        FROM _turns LEFT JOIN added USING (run_id, thread, turn) WHERE in_period(timestamp)
+        GROUP BY run_id, seq, thread, input_tokens, is_fresh ORDER BY run_id, seq
+    """)
+    turns: dict[str, list[Turn]] = {}
+    for row in rows:
+        turns.setdefault(row["run_id"], []).append(msgspec.convert(row, Turn))
+    return turns
+
+
+def folded_stacks(replay: Replay) -> list[tuple[list[str], int]]:
+    """Each stack of project, source, tool and target, with its carried tokens."""
+    rows = replay.sql("""
+        SELECT present([project, if(thread = 'main', NULL, 'subagents'), source, tool_name, target]) AS stack,
+            known(carried_tokens) AS tokens
+        FROM context_items JOIN runs USING (run_id) GROUP BY 1 HAVING sum(carried_tokens) > 0 ORDER BY 1
+    """)
+    return [(row["stack"], row["tokens"]) for row in rows]
+
+
+def _findings(replay: Replay) -> list[Finding]:
+    rows = replay.sql(f"""
+        FROM (
+            SELECT kind, count(*) AS count, known(own.carried_tokens) AS carried_tokens, usd(own.cost_usd) AS cost_usd,
+                arg_min(own, (-coalesce(own.cost_usd, 0), -own.carried_tokens, run_id, call_seq, tool_seq), 3)
+                    AS evidence
+            FROM bill_findings AS own WHERE own.carried_tokens > 0 GROUP BY kind
+        ) ORDER BY {_BY_COST}, kind LIMIT {MAX_FINDINGS}
+    """)
+    for row in rows:
+        row["remedy"] = Note("_".join(filter(None, ["try", row["kind"], row["evidence"][0]["cause"]])))
+    return msgspec.convert(rows, list[Finding])
+
+
+def _caveats(replay: Replay, total: Spent, whole: Row) -> list[Note]:
+    (runs,) = replay.sql("""
+        SELECT known(unsized_calls) AS unsized, count(*) FILTER (tool_calls IS NULL) AS no_tools
+        FROM runs WHERE run_id IN (SELECT run_id FROM _turns)
+    """)
+    # What a source said of its own tokens.
+    logged = replay.sql("""
+        SELECT min(text) AS text, count(DISTINCT run_id) AS runs FROM _run_notes
+        WHERE code = 'logged' AND regexp_matches(text, 'tokens|usage|total')
+        GROUP BY regexp_replace(text, '[0-9]+', '', 'g') ORDER BY 2 DESC, 1 LIMIT 5
+    """)
+    applies = {
+        "bill_totals": whole["in_totals"],
+        "bill_no_tools": runs["no_tools"],
+        "bill_unsized": runs["unsized"],
+        "bill_cache_unknown": whole["cache_unknown"],
+    }
+    own = [Note(code, count=count) for code, count in applies.items() if count]
+    return [*gaps_in(total), *own, *(Note("bill_logged", **row) for row in logged)]
+
+
+def gaps_in(total: Spent) -> list[Note]:
+    """Why a total is only a lower bound."""
+    notes = [Note("unpriced", names=total.unpriced_models)] * bool(total.unpriced_models)
+    counts = {"bill_unmetered": total.unmetered_calls, "bill_lost": total.lost_records}
+    return notes + [Note(code, count=count) for code, count in counts.items() if count]

@@ -1,0 +1,1 @@
+"""Blocks for usage, the profile and the difference between two runs."""

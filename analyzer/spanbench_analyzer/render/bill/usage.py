@@ -1,0 +1,69 @@
+"""Tables of tokens and dollars."""
+
+from collections.abc import Sequence
+
+from spanbench_analyzer.findings.bill.spending import Move
+from spanbench_analyzer.findings.bill.usage import Spent
+from spanbench_analyzer.notes import Note
+from spanbench_analyzer.render.figures import dollars, number, shortened
+from spanbench_analyzer.render.formats.document import Block, Bullets, Table
+from spanbench_analyzer.render.wording import worded
+
+LIST_PRICES = (
+    "Costs are at list prices, or those in your settings. A subscription or a discount is billed otherwise."
+)
+
+
+def cost_text(spent: Spent) -> str:
+    return (
+        "unpriced"
+        if spent.cost_usd is None and spent.unpriced_models
+        else dollars(spent.cost_usd, spent.has_whole_cost)
+    )
+
+
+def tokens_text(spent: Spent, count: int | None) -> str:
+    return ("" if spent.has_all_tokens or count is None else "≥ ") + number(count)
+
+
+def usage_table(rows: Sequence[Spent], total: Spent | None = None) -> Table:
+    keys = list(rows[0].keys)
+    names = [[shortened(row.keys[key], 48) or f"no {key}" for key in keys] for row in rows]
+    lines = [[*own, *_figures(row)] for own, row in zip(names, rows, strict=True)]
+    if total and len(rows) > 1:
+        lines.append(["total", *[""] * (len(keys) - 1), *_figures(total)])
+    columns = ["week of" if key == "week" else key for key in keys]
+    return Table(
+        [*columns, "cost", "calls", "input", "cache reads", "cache writes", "output"],
+        lines,
+        "l" * len(keys) + "r" * 6,
+    )
+
+
+def _figures(row: Spent) -> list[str]:
+    counts = row.input_tokens, row.cached_tokens, row.cache_write_tokens, row.output_tokens
+    return [cost_text(row), number(row.calls), *(tokens_text(row, count) for count in counts)]
+
+
+def note_blocks(notes: Sequence[Note], total: Spent) -> list[Block]:
+    lines = [f"{worded(note)}." for note in notes] + [LIST_PRICES] * (total.cost_usd is not None)
+    return [Bullets(lines)] if lines else []
+
+
+def move_tables(moves: Sequence[Move], limit: int) -> list[Block]:
+    tables: list[Block] = []
+    for key in ("project", "model"):
+        rows = [
+            [
+                shortened(move.name, 48) or f"no {key}",
+                *(cost_text(side) if side else "$0.00" for side in (move.before, move.now)),
+                dollars(move.change_usd, signed=True),
+                *(tokens_text(side, side.input_tokens) if side else "0" for side in (move.before, move.now)),
+            ]
+            for move in moves
+            if move.key == key
+        ]
+        tables += [Table([key, "cost before", "now", "change", "input before", "now"], rows[:limit])] * bool(
+            rows
+        )
+    return tables

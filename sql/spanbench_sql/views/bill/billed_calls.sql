@@ -1,0 +1,58 @@
+-- One row per model call that counts, with its cost at list prices. A run whose source states only its totals has
+-- one row for those.
+-- Reads: llm_calls, _run_headers, prices
+CREATE VIEW billed_calls AS
+WITH stated AS (
+    SELECT
+        run_id, 1 AS seq, if(start_is_known, make_timestamp(start_ns // 1000), NULL) AS timestamp,
+        'main' AS thread, true AS is_total,
+        coalesce(whole_count(attributes['spanbench.stated.llm_calls']), 1) AS call_count,
+        whole_count(attributes['spanbench.stated.input_tokens']) AS input_tokens,
+        whole_count(attributes['spanbench.stated.cached_tokens']) AS cached_tokens,
+        whole_count(attributes['spanbench.stated.output_tokens']) AS output_tokens
+    FROM _run_headers
+    WHERE input_tokens IS NOT NULL
+), calls AS (
+    SELECT *, call_count > 1 OR starts_with(thread, 'total ') AS is_total
+    FROM llm_calls ANTI JOIN stated USING (run_id)
+    WHERE is_counted
+    UNION ALL BY NAME
+    FROM stated
+    LEFT JOIN (SELECT run_id, min(model) AS model FROM llm_calls GROUP BY run_id HAVING min(model) = max(model)) USING (run_id)
+), rated AS (
+    SELECT run_id, seq, max(rank) AS rank
+    FROM calls JOIN prices ON calls.model = prices.model AND calls.tier IS NOT DISTINCT FROM prices.tier
+    -- A call with no time has the newest price.
+    WHERE coalesce(timestamp >= since, true)
+        AND coalesce(hour(timestamp) * 60 + minute(timestamp), 720) BETWEEN from_minute AND to_minute - 1
+        AND coalesce(input_tokens, 0) / greatest(call_count, 1) > above_tokens
+    GROUP BY run_id, seq
+), split AS (
+    SELECT
+        calls.*, prices.input, prices.output, prices.cache_read, prices.cache_write, prices.cache_write_1h,
+        least(coalesce(cached_tokens, 0), input_tokens) AS read_part,
+        least(coalesce(cache_write_tokens, 0), input_tokens - read_part) AS written_part,
+        least(coalesce(hour_write_tokens, 0), written_part) AS hour_part
+    FROM calls LEFT JOIN rated USING (run_id, seq) LEFT JOIN prices USING (rank)
+)
+SELECT
+    run_id,              -- The run.
+    seq,                 -- As in llm_calls.
+    timestamp,           -- When it began.
+    model,               -- As the source names it.
+    tier,                -- As in llm_calls.
+    thread,              -- Likewise.
+    call_count,          -- How many replies it stands for.
+    is_total,            -- Whether its source gives only a total, so that its input is no one context.
+    input_tokens,        -- Cache reads and writes included.
+    cached_tokens,       -- Cache reads. Where this is null, all input is priced as uncached.
+    cache_write_tokens,  -- Cache writes.
+    hour_write_tokens,   -- Those of them that last an hour.
+    output_tokens,       -- Reasoning included.
+    cache_read AS cache_read_rate,  -- Dollars for a million cache reads; null if the model is unpriced.
+    ((input_tokens - read_part - written_part) * input + read_part * cache_read
+        + (written_part - hour_part) * cache_write + hour_part * cache_write_1h
+    ) / 1e6 AS input_usd,                        -- What its input cost.
+    output_tokens * output / 1e6 AS output_usd,  -- What its output cost.
+    input_usd + output_usd AS cost_usd           -- Both; null if the model is unpriced or a count is unknown.
+FROM split;
