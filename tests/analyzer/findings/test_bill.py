@@ -26,7 +26,8 @@ from support.transcripts import Claude, save
 DAY = 86_400
 PRICES = "[prices.opus]\ninput = 10\noutput = 50\ncache_read = 1\ncache_write = 12\ncache_write_1h = 20\n"
 UNEVEN = """
-    SELECT run_id FROM runs LEFT JOIN (SELECT run_id, sum(carried_tokens) AS carried FROM context_items GROUP BY 1) USING (run_id)
+    SELECT run_id FROM runs
+    LEFT JOIN (SELECT run_id, sum(carried_tokens) AS carried FROM context_items GROUP BY 1) USING (run_id)
     WHERE coalesce(known_input_tokens, 0) <> coalesce(carried, 0)
 """
 
@@ -137,7 +138,7 @@ def test_carried_tokens_and_their_cost_add_up_in_any_session_and_period(seed):
     assert whole.sql(UNEVEN) == [] and len(whole.sql("FROM runs")) == 25
     for own in (whole, whole.during((start + 7 * 10**9, start + 19 * 10**9))):
         (items,) = own.sql(
-            "SELECT sum(carried_tokens) AS n, sum(cost_usd) AS usd, min(least(tokens, carried_tokens)) AS least FROM context_items"
+            "SELECT sum(carried_tokens) AS n, sum(cost_usd) AS usd, min(carried_tokens) AS least FROM context_items"
         )
         (calls,) = own.sql(
             "SELECT sum(input_tokens) AS n, sum(input_usd) AS usd FROM billed_calls WHERE in_period(timestamp)"
