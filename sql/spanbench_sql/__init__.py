@@ -40,7 +40,8 @@ def views() -> dict[str, View]:
     for path in sorted(_FOLDER.glob("views/*/*.sql")):
         head, _, select = path.read_text(encoding="utf-8").partition(f"\nCREATE VIEW {path.stem} AS")
         about, reads = head.split("-- Reads: ")
-        found[path.stem] = View(path.stem, _prose(about), reads.split(", "), select.rstrip("\n;"))
+        sources = [] if reads == "nothing" else reads.split(", ")
+        found[path.stem] = View(path.stem, _prose(about), sources, select.rstrip("\n;"))
     order = graphlib.TopologicalSorter({name: view.reads for name, view in found.items()})
     return {name: found[name] for name in order.static_order() if name != LOG}
 

@@ -285,7 +285,8 @@ def test_record_writes_a_record_that_imports_back_the_same(project, text):
     ]
 
     spanbench("import", "out/run.json", "--store", "other")
-    assert json.loads(spanbench("analyze", "show", "last", "--json", "--store", "other").stdout) == written
+    shown = json.loads(spanbench("analyze", "show", "last", "--json", "--store", "other").stdout)
+    assert shown == {**written, "model_calls": []}
     spanbench("import", "out/run.json")
     assert len(runs()) == 1
 

@@ -185,7 +185,7 @@ def test_unknown_zero_and_huge_figures(log, store):
     page = page_of(store)
     shown = words(page)
     assert "up from 00 → 50" in shown and "n/a100 → n/a" in shown and "99,999,900.0% more" in shown
-    assert "more in 2, unknown in 1" in shown and "other against manual: 0 scenarios" in shown
+    assert "more in 2, unknown in 1" in shown and "No scenario is shared with manual by other" in shown
     assert page.count("The bar is cut off") == 2
 
 

@@ -1,6 +1,7 @@
 import re
 
 from spanbench_analyzer.render import wording
+from spanbench_sql import views
 from support.product import ROOT
 
 
@@ -9,4 +10,6 @@ def test_every_code_has_a_sentence_and_every_sentence_a_use():
     text = "".join(path.read_text() for path in sources)
     known = {*wording._SENTENCES, *wording._COMPOSED}
     assert set(re.findall(r'Note\(\s*"(\w+)"', text)) <= known
-    assert {code for code in known if f'"{code}"' not in text} == set()
+    findings = set(re.findall(r"'(\w+)'", views()["bill_findings"].select))
+    remedies = {f"try_{kind}{cause}" for kind in findings for cause in ("", *(f"_{name}" for name in findings))}
+    assert {code for code in known - remedies if f'"{code}"' not in text} == set()

@@ -187,7 +187,8 @@ def _findings(replay: Replay) -> list[Finding]:
         ) ORDER BY {_BY_COST}, kind LIMIT {MAX_FINDINGS}
     """)
     for row in rows:
-        row["remedy"] = Note("_".join(filter(None, ["try", row["kind"], row["evidence"][0]["cause"]])))
+        cause = row["evidence"][0]["cause"]
+        row["remedy"] = Note(f"try_{row['kind']}_{cause}" if cause else f"try_{row['kind']}")
     return msgspec.convert(rows, list[Finding])
 
 

@@ -1,6 +1,6 @@
 -- One row per model in the log and price that it has had, in dollars for a million tokens. Of those that apply to
 -- a call, the one of the highest rank counts. A model without a row is unpriced.
--- Reads: _log_spans
+-- Reads: nothing
 CREATE VIEW prices AS
 SELECT
     rank,                      -- Its place among all rows.
