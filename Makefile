@@ -29,6 +29,7 @@ bench: $(VENV)/.dev-installed .venv-bench/.installed
 	$(BIN)/python tests/benchmarks/bench_startup.py
 	$(BIN)/python tests/benchmarks/bench_import.py
 	$(BIN)/python tests/benchmarks/bench_capture.py
+	$(BIN)/python tests/benchmarks/bench_gateway.py
 	$(BIN)/python tests/benchmarks/bench_curl.py
 
 $(VENV)/.installed: pyproject.toml constraints.txt

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import errno
 import gc
 import importlib
 import io
@@ -38,6 +39,10 @@ _GROUPS = {
 _ANALYZE_COMMANDS = _GROUPS[".analyze"]
 _COMMANDS = [name for names in _GROUPS.values() for name in names if name not in _ANALYZE_COMMANDS]
 _QUICK = ("mark", "proxy", "hook", "import", "summarize", "usage")
+_REMEDIES: dict[int | None, str] = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space there, and run this again."),
+    **dict.fromkeys((errno.EACCES, errno.EROFS), "Check its permissions, or name another place."),
+}
 
 
 def _print_version(asked: bool) -> None:
@@ -99,6 +104,10 @@ def _start(program: Callable[[], None]) -> None:
         program()
         sys.exit(0)
     except KeyboardInterrupt:
+        if os.isatty(0):  # Where a shell's loop may be around us.
+            from spanbench_collector.children.signals import die_of_interrupt
+
+            die_of_interrupt()
         sys.exit(130)
     except BrokenPipeError:  # As in `| head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -111,7 +120,8 @@ def _start(program: Callable[[], None]) -> None:
         sys.exit(ExitCodes.cannot_judge)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        remark(f"{place}{error.strerror or error}. Check the path, its permissions and the free space.")
+        remedy = _REMEDIES.get(error.errno, "Check the path, its permissions and the free space.")
+        remark(f"{place}{error.strerror or error}. {remedy}")
         sys.exit(ExitCodes.cannot_judge)
     except Exception:
         # Exit 1 means a regression, so a fault of ours must not end with it.

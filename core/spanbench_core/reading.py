@@ -28,6 +28,7 @@ _JSON_SLIPS = [
     (r"\A,?\s*(//|/\*|#)", "Remove the comment, as JSON has none."),
     (r"\A,?\s*\\", "Double each backslash, or write paths with /."),
 ]
+MAX_FILE_CHARS, MAX_STREAM_CHARS, _STEP = 2**30, 2**27, 2**20
 _decode_json = msgspec.json.Decoder().decode
 
 
@@ -76,8 +77,15 @@ def open_text(path: Path, errors: str = "strict") -> Iterator[IO[str]]:
 
 
 def read_text(path: Path) -> str:
+    limit, parts = MAX_FILE_CHARS if path.is_file() else MAX_STREAM_CHARS, list[str]()
     with open_text(path) as text:
-        return text.read()
+        while part := text.read(_STEP):
+            parts.append(part)
+            if (len(parts) - 1) * _STEP >= limit:
+                raise InputError(
+                    f"{path}: holds over {limit // 2**20:,} MiB of text, or never ends. Name a smaller file."
+                )
+    return "".join(parts)
 
 
 def parse_json(text: str, path: Path | str, line: int = 1) -> Any:

@@ -1,5 +1,6 @@
 """Where the store is, and what lies where inside it."""
 
+import contextlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,8 +80,12 @@ def find_store(given: str | os.PathLike[str] | None = None) -> Store:
 def replace_file(path: Path, content: bytes, durable: bool = False) -> None:
     """Write a file so that readers see the old one or the new one, never a part."""
     if (path.exists() and not path.is_file()) or path.parent.as_posix() in ("/dev", "/dev/fd"):
-        with open(path, "ab") as stream:  # Such as /dev/stdout, whose file is the shell's to keep.
-            stream.write(content)
+        try:
+            with open(path, "ab") as stream:  # Such as /dev/stdout, whose file is the shell's to keep.
+                stream.write(content)
+        except OSError as error:
+            error.filename = str(path)
+            raise
         return
     path = Path(os.path.realpath(path))  # A link stays, and what it points to is replaced.
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -92,8 +97,13 @@ def replace_file(path: Path, content: bytes, durable: bool = False) -> None:
                 file.flush()
                 os.fsync(file.fileno())
         os.replace(draft, path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        if isinstance(
+            error, OSError
+        ):  # A failed write names no file, and the draft's name would say nothing.
+            error.filename = str(path)
         raise
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.findings.revisions import PatchOptions, PatchResult, Side, judge_patch
 from spanbench_analyzer.metrics import RUN_METRICS
-from spanbench_collector.children.processes import ending_politely
+from spanbench_collector.children.signals import ending_politely
 from spanbench_collector.drivers import checkouts
 from spanbench_collector.drivers.experiments.experiment import run_in_turn
 from spanbench_collector.drivers.experiments.schedule import Experiment, plan_jobs

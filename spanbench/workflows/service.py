@@ -13,7 +13,7 @@ from msgspec import structs
 from spanbench_analyzer.findings.http.service import ServiceBaseline, ServiceCheck
 from spanbench_analyzer.forge.files import Subject
 from spanbench_analyzer.metrics import HTTP_KEYS
-from spanbench_collector.children.processes import ending_politely
+from spanbench_collector.children.signals import ending_politely
 from spanbench_collector.drivers import checkouts
 from spanbench_collector.drivers.probe.measurement import Measurement, Stored
 from spanbench_collector.drivers.probe.request import Request

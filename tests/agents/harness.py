@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -27,6 +28,13 @@ def python_of(venv):
     return str(python)
 
 
+def node(script):
+    folder = ROOT / "tests" / "node"
+    if not shutil.which("node") or not (folder / "node_modules").is_dir():
+        pytest.skip("needs Node, and `npm install --no-package-lock` in tests/node")
+    return ["node", str(folder / script)]
+
+
 @pytest.fixture
 def model(project, monkeypatch):
     """The scripted model, with the SDKs pointed at it and the files that it asks for in place."""
@@ -34,9 +42,9 @@ def model(project, monkeypatch):
     (project / "src/a.py").write_text(f'needle = "{FILE_CONTENT}"\n# naïve \\ "😀"\t\u2028end\n', "utf-8")
     (project / "src/b.py").write_text(f"from a import needle\n{f'# {FILE_CONTENT}' * 500}\n", "utf-8")
     for name in list(os.environ):
-        if name.upper().startswith(("OPENAI_", "ANTHROPIC_", "LANGCHAIN_")) or name.upper().endswith(
-            "_PROXY"
-        ):
+        if name.upper().startswith(
+            ("OPENAI_", "ANTHROPIC_", "LANGCHAIN_", "GOOGLE_", "AWS_")
+        ) or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
     with ScriptedModel() as server:
         settings = {
@@ -44,6 +52,13 @@ def model(project, monkeypatch):
             "OPENAI_API_KEY": "scripted-key",
             "ANTHROPIC_BASE_URL": server.url,
             "ANTHROPIC_API_KEY": "scripted-key",
+            "GOOGLE_GEMINI_BASE_URL": server.url,
+            "GEMINI_API_KEY": "scripted-key",
+            "AWS_ENDPOINT_URL": server.url,
+            "AWS_ACCESS_KEY_ID": "scripted",
+            "AWS_SECRET_ACCESS_KEY": "scripted-key",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
             "LANGSMITH_TRACING": "false",
             "TRACELOOP_TELEMETRY": "false",
         }

@@ -1,8 +1,10 @@
-"""A model on loopback that plays one script in three API formats, streamed or not."""
+"""A model on loopback that plays one script in five API formats, streamed or not."""
 
 import gzip
 import json
+import struct
 import threading
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 # Each turn is the calls that one reply asks for. After the last, the model answers.
@@ -98,7 +100,69 @@ def messages(reply_id, calls):
     return {**head, **stop, "content": blocks, "usage": usage}, [*events, ending, {"type": "message_stop"}]
 
 
+def gemini(reply_id, calls):
+    parts = [{"functionCall": {"name": n, "args": a}} for _, n, a in calls] or [{"text": ANSWER}]
+    usage = {
+        "promptTokenCount": INPUT_TOKENS,
+        "cachedContentTokenCount": CACHED_TOKENS,
+        "candidatesTokenCount": OUTPUT_TOKENS - 2,
+        "thoughtsTokenCount": 2,
+        "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
+    }
+
+    def chunk(own, usage, **end):
+        candidate = {"content": {"role": "model", "parts": own}, **end}
+        return {
+            "candidates": [candidate],
+            "usageMetadata": usage,
+            "modelVersion": "scripted",
+            "responseId": reply_id,
+        }
+
+    so_far = {"promptTokenCount": INPUT_TOKENS, "totalTokenCount": INPUT_TOKENS}
+    events = [*(chunk([part], so_far) for part in parts), chunk([{"text": ""}], usage, finishReason="STOP")]
+    return chunk(parts, usage, finishReason="STOP"), events
+
+
+def converse(reply_id, calls):
+    blocks = [{"toolUse": {"toolUseId": i, "name": n, "input": a}} for i, n, a in calls] or [{"text": ANSWER}]
+    usage = {
+        "inputTokens": INPUT_TOKENS - CACHED_TOKENS - 10,
+        "cacheWriteInputTokens": 10,
+        "cacheReadInputTokens": CACHED_TOKENS,
+        "outputTokens": OUTPUT_TOKENS,
+        "totalTokens": INPUT_TOKENS + OUTPUT_TOKENS,
+    }
+    stop, events = (
+        {"stopReason": "tool_use" if calls else "end_turn"},
+        [{"messageStart": {"role": "assistant"}}],
+    )
+    for index, (call_id, name, arguments) in enumerate(calls):
+        place = {"contentBlockIndex": index}
+        events.append(
+            {"contentBlockStart": {**place, "start": {"toolUse": {"toolUseId": call_id, "name": name}}}}
+        )
+        for piece in _halves(json.dumps(arguments)):
+            events.append({"contentBlockDelta": {**place, "delta": {"toolUse": {"input": piece}}}})
+    events += [] if calls else [{"contentBlockDelta": {"contentBlockIndex": 0, "delta": {"text": ANSWER}}}]
+    whole = {"output": {"message": {"role": "assistant", "content": blocks}}, **stop, "usage": usage}
+    return whole, [*events, {"messageStop": stop}, {"metadata": {"usage": usage}}]
+
+
 FORMATS = {"completions": chat, "responses": responses, "messages": messages}
+FORMATS |= dict.fromkeys(("scripted:generateContent", "scripted:streamGenerateContent"), gemini)
+FORMATS |= dict.fromkeys(("converse", "converse-stream"), converse)
+
+
+def amazon_bytes(event):
+    """A frame of application/vnd.amazon.eventstream."""
+    ((name, body),) = event.items()
+    pairs = ((b":message-type", b"event"), (b":event-type", name.encode()))
+    headers = b"".join(bytes([len(k)]) + k + struct.pack(">BH", 7, len(text)) + text for k, text in pairs)
+    payload = json.dumps(body).encode()
+    frame = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    frame += struct.pack(">I", zlib.crc32(frame)) + headers + payload
+    return frame + struct.pack(">I", zlib.crc32(frame))
 
 
 def event_bytes(event):
@@ -114,6 +178,8 @@ def _halves(text):
 
 class ScriptedModel(ThreadingHTTPServer):
     """`replies` counts what it answered. `refusals` holds the numbers of the requests that get `refusal`."""
+
+    request_queue_size = 512
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -163,10 +229,14 @@ class _Handler(BaseHTTPRequestHandler):
         whole, events = FORMATS[self.path.partition("?")[0].rpartition("/")[2]](
             f"reply_{number}_{turn}", calls
         )
-        return self._stream(events) if request.get("stream") else self._send(200, whole)
+        return (
+            self._stream(events) if request.get("stream") or "stream" in self.path else self._send(200, whole)
+        )
 
     def _send(self, status, message, **headers):
-        name, compress = self.server.encoding
+        name, compress = (
+            self.server.encoding if "gzip" in self.headers.get("Accept-Encoding", "") else ("identity", bytes)
+        )
         body = compress(json.dumps(message).encode())
         self._head(
             status, "application/json", {"Content-Encoding": name, "Content-Length": len(body), **headers}
@@ -176,7 +246,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _stream(self, events):
         self._head(200, "text/event-stream", {"Transfer-Encoding": "chunked"})
         for event in events:
-            self.wfile.write(b"%x\r\n%b\r\n" % (len(event_bytes(event)), event_bytes(event)))
+            data = amazon_bytes(event) if "converse" in self.path else event_bytes(event)
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
             self.server.after_event(event)
         self.wfile.write(b"0\r\n\r\n")
 
@@ -191,6 +262,13 @@ def _turn(request):
     """How far this conversation has come, from the request alone."""
     if previous := request.get("previous_response_id"):
         return int(previous.rpartition("_")[2]) + 1
-    history = json.dumps(request.get("messages") or request.get("input"))
-    results = sum(map(history.count, ('"role": "tool"', '"function_call_output"', '"tool_result"')))
+    history = json.dumps(request.get("messages") or request.get("input") or request.get("contents"))
+    signs = (
+        '"role": "tool"',
+        '"function_call_output"',
+        '"tool_result"',
+        '"functionResponse"',
+        '"toolResult"',
+    )
+    results = sum(map(history.count, signs))
     return next(n for n in range(len(TURNS) + 1) if sum(map(len, TURNS[:n])) >= results)

@@ -79,7 +79,7 @@ def test_without_its_instrumentor_a_framework_is_counted_by_the_wire(store, mode
     done = captured(store, python, with_prelude("with_langgraph.py", hidden))
     assert (calls_seen(done.spans), calls_seen(done.spans, "framework")) == (calls_made(), [])
     assert len(of_kind(done.spans, "llm")) == model.replies
-    assert "install opentelemetry-instrumentation-langchain" in done.session.likely_cause
+    assert "install opentelemetry-instrumentation-langchain" in done.session.likely_cause([python])
 
 
 OWN_TELEMETRY = """

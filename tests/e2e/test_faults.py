@@ -1,12 +1,13 @@
 """No finished span is lost, and the agent finishes normally, whatever happens to the process or the disk."""
 
+import os
 import random
 import subprocess
 import sys
 import time
 
 import spanbench as api
-from support.product import only_run, pick, rows, spanbench_process, summary
+from support.product import SPANBENCH, only_run, pick, rows, spanbench_process, summary
 
 CALL = """
 import os, sys, spanbench
@@ -108,3 +109,26 @@ def test_nan_bytes_and_lone_surrogates_in_a_call():
     with api.run("s\ud800", notes="\udfff"), api.tool("read\udc80", target="caf\udce9.py") as call:
         call.result({"value": float("nan"), "data": b"\xff"})
     assert pick(only_run(), "status", "tool_calls", "files_opened") == ("ok", 1, 1)
+
+
+def test_an_endless_file_and_a_full_disk_are_each_named(log):
+    assert spanbench_process("record", "s", "--events", "/dev/zero", code=2).stderr == (
+        "/dev/zero: holds over 128 MiB of text, or never ends. Name a smaller file.\n"
+    )
+    log.add_run()
+    said = spanbench_process("analyze", "summarize", "--output", "/dev/full", code=2).stderr
+    assert said == "/dev/full: No space left on device. Free some space there, and run this again.\n"
+
+
+def test_import_into_a_read_only_store_says_so_once(store, project):
+    for name in "abc":
+        (project / f"{name}.json").write_text(f'{{"scenario_id": "{name}", "mode": "m", "events": []}}')
+    spanbench_process("import", "a.json")
+    for folder in (store.root, *store.root.rglob("*")):
+        folder.chmod(0o555)
+    unprivileged = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
+    done = subprocess.run(
+        [*unprivileged, *SPANBENCH, "import", "b.json", "c.json"], capture_output=True, text=True
+    )
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2 and line.startswith(str(store.root)) and "Permission denied" in line

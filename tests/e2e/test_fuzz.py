@@ -41,6 +41,7 @@ from spanbench_collector.measure.tools import ToolCall, ToolRules
 from spanbench_collector.privacy import masking
 from spanbench_collector.routes.importing import hook
 from spanbench_collector.routes.importing.batch import import_paths
+from spanbench_collector.routes.mcp.exchanges import ExchangeObserver
 from spanbench_collector.routes.mcp.framing import Framer
 from spanbench_collector.routes.mcp.observer import Observer
 from spanbench_collector.runs.identity import Run
@@ -393,17 +394,34 @@ def test_dialects(traces):
     fuzz(attempt, 200, ())
 
 
-@pytest.mark.parametrize("api", ["chat/completions", "responses", "messages"])
+@pytest.mark.parametrize(
+    "api", ["chat/completions", "responses", "messages", "scripted:generateContent", "converse"]
+)
 def test_wire(api):
     whole, stream = scripted_model.FORMATS[api.rpartition("/")[2]]("r", [("c", "read_file", {"path": "a"})])
     if api == "responses":
         items = [*whole["output"], {"type": "function_call_output", "call_id": "c", "output": "x"}]
     elif api == "messages":
         items = [whole, {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c"}]}]
+    elif api == "converse":
+        result = {
+            "toolUseId": "c",
+            "status": "error",
+            "content": [{"text": "x"}, {"json": {}}, {"image": {}}],
+        }
+        items = [whole["output"]["message"], {"role": "user", "content": [{"toolResult": result}]}]
+    elif api.endswith("Content"):
+        result = {"name": "read_file", "response": {"result": "x"}}
+        items = [whole["candidates"][0]["content"], {"parts": [{"functionResponse": result}]}]
     else:
         items = [whole["choices"][0]["message"], {"role": "tool", "tool_call_id": "c", "content": "x"}]
-    key = "input" if api == "responses" else "messages"
-    request = {"model": "m", "max_tokens": 9, key: [{"role": "user", "content": "Why?"}, *items]}
+    key = {"responses": "input", "scripted:generateContent": "contents"}.get(api, "messages")
+    request = {
+        "model": "m",
+        "modelId": "m",
+        "max_tokens": 9,
+        key: [{"role": "user", "content": "Why?"}, *items],
+    }
 
     def attempt(random):
         observer = WireObserver(RUN)
@@ -606,3 +624,23 @@ def test_log_lines(tmp_path):
         spanbench("analyze", "summarize", "--store", store.root)
 
     fuzz(attempt, 1, ())
+
+
+def test_mcp_over_http():
+    call = {
+        "jsonrpc": "2.0",
+        "id": 1,
+        "method": "tools/call",
+        "params": {"name": "grep", "arguments": {"q": "a"}},
+    }
+    result = {"jsonrpc": "2.0", "id": 1, "result": {"content": [{"type": "text", "text": "found"}]}}
+
+    def attempt(random):
+        observer, exchange = (
+            ExchangeObserver(RUN),
+            Exchange("1", 1, "POST", "http://127.0.0.1/mcp", 1, 2, status=200),
+        )
+        reply = random.choice((b"%b", b"event: message\ndata: %b\n\n")) % bad_json(random, result)
+        check_loggable([*observer.observe(exchange, bad_json(random, call), reply), *observer.unanswered(3)])
+
+    fuzz(attempt, 200, ())

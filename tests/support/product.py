@@ -44,6 +44,20 @@ def spanbench_process(*arguments, code=0, env=None, **options):
     return _checked(subprocess.run(command, env={**os.environ, **(env or {})}, **options), code)
 
 
+@contextlib.contextmanager
+def standing(*arguments, **variables):
+    """A command that prints its URL and serves until it is stopped."""
+    command = [*SPANBENCH, *map(str, arguments)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env={**os.environ, **variables}
+    ) as server:
+        try:
+            server.url = server.stdout.readline().strip()
+            yield server
+        finally:
+            server.terminate()
+
+
 def _checked(done, code):
     assert "fault of its own" not in str(done.stderr), done.stderr
     assert code is None or done.returncode == code, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"

@@ -1,20 +1,18 @@
-"""Child processes: passing signals on to one, and ending one with all that it started."""
+"""Child processes: starting one, and ending one with all that it started."""
 
 import contextlib
 import os
 import shutil
 import signal
 import subprocess
-import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 from spanbench_core.errors import InputError
 
 TIMED_OUT = 124  # As the `timeout` program exits.
 
-_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGBREAK")
 _GRACE_S = 2
 
 Child = subprocess.Popen[bytes]
@@ -28,12 +26,14 @@ class CannotStart(InputError):
 
 
 def start(command: Sequence[str], environment: Mapping[str, str], **options: Any) -> Child:
-    """Never through a shell."""
+    """Never through a shell. It inherits the descriptors that we did, as in `agent <(cmd) 3>log`."""
     program = command[0]
     if os.name == "nt":  # Only a shell would find npx.cmd from "npx".
         program = shutil.which(program) or program
     try:
-        return subprocess.Popen([program, *command[1:]], env=environment, **options)
+        return subprocess.Popen(
+            [program, *command[1:]], env=environment, close_fds=os.name == "nt", **options
+        )
     except (OSError, ValueError) as error:
         raise CannotStart(command[0], error) from None
 
@@ -88,66 +88,6 @@ def end_tree(child: Child) -> None:
         # If the child leads a group, that also holds the descendants whose parents have gone.
         with contextlib.suppress(OSError):
             os.killpg(child.pid, signal.SIGKILL)
-
-
-@contextlib.contextmanager
-def passing_signals(child: Child) -> Iterator[None]:
-    """While the block lasts, signals sent to us are the child's to handle."""
-
-    def pass_on(number: int, _: object) -> None:
-        from_keyboard = signal.Signals(number).name in ("SIGINT", "SIGQUIT", "SIGBREAK")
-        if not (from_keyboard and _shares_our_terminal()):  # There the child has had it already.
-            child.send_signal(number)
-
-    previous = {}
-    if threading.current_thread() is threading.main_thread():
-        for number in (getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)):
-            if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-                previous[number] = signal.signal(number, pass_on)
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-
-def _shares_our_terminal() -> bool:
-    if not hasattr(os, "tcgetpgrp"):
-        return True
-    for descriptor in (0, 1, 2):
-        with contextlib.suppress(OSError):
-            return os.tcgetpgrp(descriptor) == os.getpgrp()
-    return False
-
-
-@contextlib.contextmanager
-def ending_politely() -> Iterator[None]:
-    """Turn SIGTERM and SIGHUP into an exception, so that our children end with us."""
-    on_main = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if on_main and hasattr(signal, name)]
-    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
-
-
-@contextlib.contextmanager
-def undisturbed() -> Iterator[None]:
-    """For cleaning up, which a second Ctrl-C must not cut short."""
-    on_main = threading.current_thread() is threading.main_thread()
-    numbers = [
-        getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if on_main and hasattr(signal, name)
-    ]
-    previous = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def tail(file: IO[bytes], size: int) -> bytes:

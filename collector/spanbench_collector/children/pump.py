@@ -3,6 +3,7 @@
 import contextlib
 import os
 import select
+import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -18,7 +19,7 @@ class Pump(threading.Thread):
         """`close` is called when either end is gone, so that the child learns of it as it would without us."""
         super().__init__(daemon=True)
         self._source, self._sink, self._watch, self._close = source, target, watch, close
-        self._is_busy = False
+        self._is_busy = self._is_handing_over = False
         self._busy_s = 0.0
         self._copied = 0
 
@@ -30,7 +31,8 @@ class Pump(threading.Thread):
                 self._write(block)
                 self._copied += len(block)
                 self._is_busy, self._busy_s = False, self._busy_s + time.monotonic() - began
-        self._close()
+        if not self._is_handing_over:
+            self._close()
 
     def finish(self) -> None:
         """The writer has ended. Wait for a slow reader, but not for a process that it left behind."""
@@ -40,13 +42,25 @@ class Pump(threading.Thread):
             if not self._is_busy and time.monotonic() - began - (self._busy_s - busy_s) > _QUIET_S:
                 return
 
+    def hand_over(self) -> None:
+        """A process that the writer left behind keeps its output when we end. The source must not block."""
+        if self.is_alive() and os.name == "posix":
+            self._is_handing_over = True
+            self.join()
+            with contextlib.suppress(OSError):
+                os.set_blocking(self._source, True)
+                streams = {"stdin": self._source, "stdout": self._sink, "stderr": subprocess.DEVNULL}
+                subprocess.Popen(["cat"], cwd="/", start_new_session=True, **streams).returncode = 0  # type: ignore[call-overload]
+            self._close()
+
     # Node leaves the pipes that it shares non-blocking.
     def _read(self) -> bytes:
-        while True:
+        while not self._is_handing_over:
             try:
                 return os.read(self._source, 2**16)
             except BlockingIOError:
-                select.select([self._source], [], [])
+                select.select([self._source], [], [], _QUIET_S)
+        return b""
 
     def _write(self, block: bytes) -> None:
         left = memoryview(block)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from spanbench_collector.children.processes import undisturbed
+from spanbench_collector.children.signals import undisturbed
 from spanbench_core.errors import InputError
 from spanbench_core.git import OTHER_REPOSITORY, commit_of, git
 

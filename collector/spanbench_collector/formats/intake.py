@@ -8,7 +8,13 @@ from msgspec.structs import replace
 
 from spanbench_collector.log.spans import Attributes, Span
 from spanbench_collector.measure.tools import ToolRules, tool_attributes
-from spanbench_collector.privacy.content import Keep, clean_attributes, clean_events, clean_name
+from spanbench_collector.privacy.content import (
+    Keep,
+    clean_attributes,
+    clean_events,
+    clean_name,
+    masked_values,
+)
 from spanbench_collector.privacy.masking import mask
 from spanbench_collector.runs.identity import LlmCall, Run
 from spanbench_core import vocabulary as v
@@ -42,9 +48,7 @@ def normalise(span: Span, run: Run | None, length_limit: int | None = None) -> S
         return replace(mended, attributes={**mended.attributes, v.TIMING: "start"})
     given = span.attributes
     if v.KIND in given:
-        if run is None or v.RUN_ID in given:
-            return span
-        return replace(span, attributes={**given, v.RUN_ID: run.run_id})
+        return masked(span if run is None else replace(span, attributes={v.RUN_ID: run.run_id, **given}))
     is_framework = _is_framework(span.scope, tuple(given))
     keep: Keep = "all" if run and run.rules.keep_content else "listed" if is_framework else "short"
     attributes = clean_attributes(given, keep)
@@ -60,6 +64,18 @@ def normalise(span: Span, run: Run | None, length_limit: int | None = None) -> S
             attributes.pop(name, None)
         attributes[v.RUN_ID] = run.run_id
     return cleaned
+
+
+def masked(span: Span) -> Span:
+    """A span in the log's own form, which anyone may have written."""
+    return replace(
+        span,
+        name=mask(span.name),
+        attributes=masked_values(span.attributes),
+        resource=masked_values(span.resource),
+        events=clean_events(span.events, "all"),
+        status_message=span.status_message and mask(span.status_message),
+    )
 
 
 def find_length_limit(spans: Iterable[Span]) -> int | None:

@@ -27,6 +27,8 @@ class LogWriter:
 
     def __init__(self, store: Store, subject: str) -> None:
         self.store = store
+        self.paths: list[Path] = []
+        self.opens_the_run = False  # Its next file then has the name under which `opening_files` looks.
         self._subject = subject
         self._lock = threading.RLock()  # A signal handler may end a span in the middle of a write.
         self._descriptor: int | None = None
@@ -39,14 +41,21 @@ class LogWriter:
             return
         with self._lock:
             if self._descriptor is None:
-                path = _new_path(self.store, time.time_ns(), self._subject, random_id(8))
+                suffix = derived_id(self._subject, digits=8) if self.opens_the_run else random_id(8)
+                path = _new_path(self.store, time.time_ns(), self._subject, suffix)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
                 self._descriptor = os.open(path, flags, 0o666)
+                self.paths.append(path)
+                self.opens_the_run = False
             if self._after_cut:  # Or the cut line would swallow this one.
                 data = b"\n" + data
             while data:
-                written = os.write(self._descriptor, data)
+                try:
+                    written = os.write(self._descriptor, data)
+                except OSError as error:
+                    error.filename = str(self.paths[-1])
+                    raise
                 self._after_cut = data[written - 1 : written] != b"\n"
                 data = data[written:]
 
@@ -89,6 +98,13 @@ def _new_path(store: Store, time_ns: int, subject: str, suffix: str) -> Path:
     return store.log / time.strftime("%Y-%m-%d", time.gmtime(time_ns // 10**9)) / f"{subject}-{suffix}.jsonl"
 
 
+def opening_files(store: Store, run_id: str) -> list[Path]:
+    """The file with the start of a live run from the last week, found without listing the log."""
+    days = (time.time_ns() - day * 86_400 * 10**9 for day in range(7))
+    paths = (_new_path(store, day, run_id, derived_id(run_id, digits=8)) for day in days)
+    return [path for path in paths if os.path.exists(path)]
+
+
 def files_by_subject(store: Store) -> dict[str, list[Path]]:
     """Log files by the start of their name, which for a run's files is its id."""
     found: dict[str, list[Path]] = {}
@@ -108,6 +124,13 @@ def read_spans(paths: Iterable[Path], containing: str = "") -> Iterator[Span]:
                         yield from _decode_line(line)
         except (EOFError, zlib.error, gzip.BadGzipFile):
             continue
+
+
+def last_span(path: Path) -> Span | None:
+    """That of an uncompressed file's last line, if it is whole and of a usual length."""
+    with open(path, "rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 2**14))
+        return next(iter(_decode_line(file.read().rstrip().rpartition(b"\n")[2])), None)
 
 
 def _decode_line(line: bytes) -> list[Span]:

@@ -57,6 +57,16 @@ def clean_attributes(attributes: Attributes, keep: Keep) -> Attributes:
     return cleaned
 
 
+def masked_values(attributes: Attributes) -> Attributes:
+    """All of them, without credentials. An agent's session has an id that is none."""
+    return {
+        name: MASK
+        if value and isinstance(value, str) and _verdict(name, "all")[0] and "session" not in name.lower()
+        else _masked(value, 0)
+        for name, value in attributes.items()
+    }
+
+
 def clean_events(events: list[Event], keep: Keep) -> list[Event]:
     """A framework's events are its messages; all that stays of them is the type of an exception."""
     return [

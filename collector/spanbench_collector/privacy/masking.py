@@ -1,56 +1,71 @@
 """Masks credentials in URLs, headers and commands before they are written anywhere."""
 
+import functools
 import re
 from collections.abc import Sequence
+
+from .shapes import PATTERNS, PREFIXES
 
 MASK = "REDACTED"
 
 _SECRET_WORD = (
-    r"(?:token|secret|passw(?:or)?d|passphrase|pwd|api[_-]?key|access[_-]?key|private[_-]?key"
-    r"|credentials?|signature|authorization|auth|jwt|session[_-]?id|cookie)"
+    r"(?:token|secret|passw(?:or)?d|passphrase|pwd|(?<![a-z])(?<=[_.-])pass|credentials?|signature|authorization|auth"
+    r"|(?:api|access|private|secret|subscription|account|licen[cs]e|master|signing|encryption)[_-]?key"
+    r"|jwt|session[_-]?id|cookie)"
 )
 _NAME = rf"(?<![\w.-])[\w.-]{{0,60}}?{_SECRET_WORD}(?:[_-](?:key|id|value))?"
+_VARIABLE = r"\b(?-i:[A-Z_]{1,60}_KEY|PASS)"
 _SHORT_NAME = r"(?:key|sig|pass|code|session|sid|[\w.-]{1,60}[_-](?:key|sig|pass|bypass))"
-_VALUE = r"""(?:"[^"]*"|'[^']*'|[^\s&;"']+)"""
+_VALUE = r"""(?:"[^"]*"|'[^']*'|(?:\\"[^"]*"|[^\s&;"']+))"""
+_QUOTE = r"""\\{0,7}["']"""  # Escaped once for each JSON string that it lies in.
+_LIKE_A_SECRET = r"(?=[^\s\"',;]{0,80}\d)[\w+/=.~!@#$%^*-]{6,}+(?![(\[])"  # Unlike a type or a variable.
 _SECRET_NAME = re.compile(rf"(?:{_NAME}|[\w.-]{{0,60}}[_-]key)$", re.I)
 # Most text holds no credential, and a quick search of its lower case says so before the slow ones run.
-_SECRET_HINT = "token|secret|pass|pwd|key|credential|sig|auth|jwt|session|cookie|code=|sid="
-_KNOWN_HINT = "sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|akia|aiza|eyj"
-_RULES = [
-    (re.compile(hint).search, re.compile(pattern, re.I).sub)
-    for hint, pattern in (
-        ("@", r"(://[^\s/:@]*:)[^\s/?#]+(?=@)"),  # A URL's password.
-        ("@", r"(://)[^\s/:@?#]{16,}(?=@)"),  # A token in the place of its user.
-        ("=", rf"([?&;#](?:{_NAME}|{_SHORT_NAME})=)[^\s&#\"']+"),
-        ("authorization:|cookie:", r"(\b(?:authorization|cookie):[ \t]*)[^\r\n\"']+"),
-        ("bearer", r"(\bbearer\s+)[\w.~+/=-]{8,}"),
-        ("=", rf"((?:{_NAME}|\b(?-i:[A-Z_]{{1,60}}_KEY))=)(?!=){_VALUE}"),
-        (
-            ":",
-            rf"(\b(?:x-(?=[\w-]{{1,80}}+:)[\w-]{{0,60}}?(?:{_SECRET_WORD}|key)|api-key|private-token):[ \t]*){_VALUE}",
-        ),
-        ('"', rf"(\"{_NAME}\"\s*:\s*\")[^\"]+"),
-        ("--", rf"((?<!\S)(?=--){_NAME}\s+)(?!-){_VALUE}"),
-        ("-u", r"((?<!\S)(?:-u|--user)[ =][\"']?[^\s:]+:)[^\s\"']+"),
-        (
-            _KNOWN_HINT,
-            r"()\b(?-i:sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}"
-            r"|xox[a-z]-[\w-]{10,}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}"
-            # A JWT. Its header stops at the next place where one could start, so no text is scanned twice.
-            r"|eyJ(?:\w|-(?!eyJ)){8,}+\.[\w-]{8,}+\.[\w-]+)",
-        ),
-    )
+_NAME_HINT = "token|secret|pass|pwd|key|credential|sig|auth|jwt|session|cookie"
+_BY_NAME = [
+    ("@", r"(://[^\s/:@]*:)[^\s/?#]+(?=@)"),  # A URL's password.
+    ("@", r"(://)[^\s/:@?#]{16,}(?=@)"),  # A token in the place of its user.
+    (f"{_NAME_HINT}|code=|sid=", rf"([?&;#](?:{_NAME}|{_SHORT_NAME})=)[^\s&#\"']+"),
+    ("authorization:|cookie:", r"(\b(?:authorization|cookie):[ \t]*)[^\r\n\"']+"),
+    ("bearer", r"(\bbearer\s+)[\w.~+/=-]{8,}"),
+    (_NAME_HINT, rf"((?:{_NAME}|{_VARIABLE})=)(?![=>]){_VALUE}"),
+    (
+        _NAME_HINT,
+        rf"(\b(?:x-(?=[\w-]{{1,80}}+:)[\w-]{{0,60}}?(?:{_SECRET_WORD}|key)|api-?key|subscription-key|private-token)"
+        rf":[ \t]*)(?![\"']|str(?:ing)?\b){_VALUE}",
+    ),
+    # In JSON, YAML or code.
+    (
+        _NAME_HINT,
+        rf"((?:{_NAME}|{_VARIABLE})(?:{_QUOTE}]?)?\s{{0,9}}(?::=|=>|[:=])\s{{0,9}}({_QUOTE}))"
+        r"(?!\s)(?:(?!\2)(?:\\.|.)){1,8192}+(?=\2|\Z)",
+    ),
+    (_NAME_HINT, rf"((?:{_NAME}|{_VARIABLE})(?::| {{1,9}}=)[ \t]{{1,9}}){_LIKE_A_SECRET}"),
+    (_NAME_HINT, rf"((?<!\S)(?=-){_NAME}\s+)(?!-){_VALUE}"),
+    ("-u", r"((?<!\S)(?:-u|--user)[ =][\"']?[^\s:]+:)[^\s\"']+"),
+    ("mysql|mariadb|sshpass", r"(\b(?:(?:mysql|mariadb)\w*[^\n|;&]{0,200}? (?-i:-p)|sshpass -p ?))[^\s]+"),
 ]
-_is_suspect = re.compile(f"{_SECRET_HINT}|{_KNOWN_HINT}|@|bearer|-u").search
+_ANY_PREFIX = "|".join(map(re.escape, PREFIXES))
+# Its first hundred characters have a digit or both cases, which a name such as npm_config_registry_url lacks.
+_RANDOM = r"(?=[\w.-]{0,100}?(?:\d|[a-z][A-Z]|[A-Za-z]{20}))[\w+=-]{16,}(?:[./][\w+=-]{8,})*"
+_RULES = [
+    *((hint, pattern, re.I) for hint, pattern in _BY_NAME),
+    (_ANY_PREFIX.lower(), rf"()(?:\b|(?<=\\n))(?:{_ANY_PREFIX}){_RANDOM}", re.NOFLAG),
+    *((hint, pattern, re.NOFLAG) for hint, pattern in PATTERNS),
+]
+_is_suspect = re.compile("|".join(dict.fromkeys(hint for hint, _, _ in _RULES))).search
 
 
 def mask(text: str) -> str:
     """Mask what is named like a credential, or shaped like a well-known one."""
     if _is_suspect(lowered := text.lower()):
-        for applies, substitute in _RULES:
-            if applies(lowered):
-                text = substitute(rf"\g<1>{MASK}", text)
+        for hint, pattern, flags in _RULES:
+            if _compiled(hint).search(lowered):
+                text = _compiled(pattern, flags).sub(rf"\g<1>{MASK}", text)
     return text
+
+
+_compiled = functools.cache(re.compile)  # Most processes need few of them, and start on an agent's clock.
 
 
 def is_secret_name(name: str) -> bool:
@@ -63,6 +78,6 @@ def mask_command(arguments: Sequence[str]) -> list[str]:
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         secret = previous in ("-u", "--user") and ":" in argument
         masked.append(
-            MASK if secret or (previous[:2] == "--" and is_secret_name(previous)) else mask(argument)
+            MASK if secret or (previous[:1] == "-" and is_secret_name(previous)) else mask(argument)
         )
     return masked

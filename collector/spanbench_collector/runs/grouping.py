@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ SOURCE = "otlp"
 DEFAULT_MODE = "manual"
 
 _NO_ROOT = "a trace lacks its root span, so the agent was stopped early or is still running"
+INTERRUPTED = "the receiver was not running for all of a trace, so calls may be missing"
 _GAPS = "some spans' parents are missing, so calls may be missing too"
 
 
@@ -92,31 +94,67 @@ class Trace:
             self.missing_parents.add(span.parent_id)
 
 
-def run_span(run: Run, traces: Collection[Trace], is_named: bool, more_caveats: Collection[str] = ()) -> Span:
-    """The span of a run that these traces make up. Only traces with calls decide how it ended."""
-    working = [trace for trace in traces if trace.has_calls] or list(traces)
-    # A call that is its own root, such as a request that was retried, does not speak for the run.
-    roots = [top for trace in working if (top := trace.root or trace.entry) and not is_call(top)]
-    status: v.Status = "failed" if roots and max(roots, key=lambda root: root.end_ns).is_error else "ok"
-    caveats = list(more_caveats)
-    if any(trace.missing_parents and not trace.root for trace in working):
-        status = "incomplete"
-        caveats.append(_NO_ROOT)
-    elif any(trace.missing_parents for trace in working):
-        caveats.append(_GAPS)
-    stray = (
-        None
-        if any(trace.has_replies for trace in traces)
-        else next(filter(None, (t.stray_usage for t in traces)), None)
-    )
-    if stray:
-        caveats.append(f'spans such as "{stray}" hold token counts in a dialect that is not read')
-    if not is_named and len(working) > 1:
-        caveats.append(f"{len(working)} traces were taken as one run; set {v.RUN_ID} to tell runs apart")
-    start_ns, end_ns = min(trace.start_ns for trace in traces), max(trace.end_ns for trace in traces)
-    return run.end_span(
-        start_ns,
-        end_ns,
-        status,
-        {v.SOURCE: SOURCE, v.CAVEATS: caveats or None, v.UNREAD: bool(stray) or None},
-    )
+class Traces:
+    """A run's traces, tallied as they change, so that one more costs the same however many there are."""
+
+    def __init__(self) -> None:
+        self.by_id: dict[str, Trace] = {}
+        self._tally_anew()
+
+    def add(self, span: Span) -> None:
+        if trace := self.by_id.get(span.trace_id):
+            self._counts[_state(trace)] -= 1
+        else:
+            trace = self.by_id[span.trace_id] = Trace()
+        self.call_count += is_call(span) and span.span_id not in trace.spans
+        trace.add(span)
+        self._tally(trace)
+
+    def remove(self, trace_id: str) -> None:
+        if self.by_id.pop(trace_id, None):
+            self._tally_anew()
+
+    def _tally_anew(self) -> None:
+        self._counts: Counter[tuple[bool, str | None]] = Counter()
+        self._last: dict[
+            bool, Span
+        ] = {}  # The root that ended last, of traces with calls and of those without.
+        self._start_ns, self._end_ns, self._has_replies = 2**63, 0, False
+        self._stray: str | None = None
+        self.call_count = 0
+        for trace in self.by_id.values():
+            self.call_count += sum(map(is_call, trace.spans.values()))
+            self._tally(trace)
+
+    def _tally(self, trace: Trace) -> None:
+        self._counts[_state(trace)] += 1
+        self._start_ns, self._end_ns = min(self._start_ns, trace.start_ns), max(self._end_ns, trace.end_ns)
+        self._has_replies, self._stray = (
+            self._has_replies or trace.has_replies,
+            self._stray or trace.stray_usage,
+        )
+        # A call that is its own root, such as a request that was retried, does not speak for the run.
+        if (top := trace.root or trace.entry) and not is_call(top):
+            last = self._last.get(trace.has_calls)
+            if last is None or last.trace_id == top.trace_id or top.end_ns > last.end_ns:
+                self._last[trace.has_calls] = top
+
+    def run_span(self, run: Run, is_named: bool, more_caveats: Collection[str] = ()) -> Span:
+        """The span of the run that they make up. Only traces with calls decide how it ended."""
+        has_calls = self.call_count > 0
+        working = {gap: count for (calls, gap), count in self._counts.items() if calls == has_calls and count}
+        last = self._last.get(has_calls)
+        status: v.Status = "failed" if last and last.is_error else "ok"
+        caveats = [*sorted(more_caveats), *[gap for gap in (_NO_ROOT, _GAPS) if gap in working][:1]]
+        if {_NO_ROOT, INTERRUPTED} & {*caveats}:
+            status = "incomplete"
+        if stray := None if self._has_replies else self._stray:
+            caveats.append(f'spans such as "{stray}" hold token counts in a dialect that is not read')
+        if not is_named and (count := sum(working.values())) > 1:
+            caveats.append(f"{count} traces were taken as one run; set {v.RUN_ID} to tell runs apart")
+        facts = {v.SOURCE: SOURCE, v.CAVEATS: caveats or None, v.UNREAD: bool(stray) or None}
+        return run.end_span(self._start_ns, self._end_ns, status, facts)
+
+
+def _state(trace: Trace) -> tuple[bool, str | None]:
+    return trace.has_calls, None if not trace.missing_parents else _GAPS if trace.root else _NO_ROOT

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from spanbench_collector.log.spans import Attributes, Span, compact, derived_id, random_id
 from spanbench_collector.measure.paths import repo_path
 from spanbench_collector.measure.tools import ToolCall, ToolRules, tool_attributes
+from spanbench_collector.privacy.content import masked_values
 from spanbench_collector.privacy.masking import mask
 from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Expect, Scenario
@@ -154,6 +155,7 @@ class Run(Struct):
             **extra_attributes(scenario.extra),
             **more,
         }
+        attributes |= masked_values({name: attributes[name] for name in _FREE_TEXT if attributes.get(name)})
         return self.span(f"{kind} {scenario.scenario_id}", start_ns, end_ns, attributes, key=kind)
 
     @classmethod
@@ -184,6 +186,7 @@ def server_attributes(about: Mapping[str, Any], instructions: object) -> Attribu
 
 
 _ROOT_ID = derived_id("run")
+_FREE_TEXT = (v.SCENARIO_NAME, v.QUESTION, v.NOTES, v.INTERNAL, v.PROBLEM, v.CAVEATS, v.REVISION)
 
 
 @functools.lru_cache(maxsize=64)
@@ -193,4 +196,4 @@ def _trace_id(run_id: str) -> str:
 
 def extra_attributes(fields: Attributes) -> Attributes:
     """Keep a source's unknown fields, for queries."""
-    return {v.EXTRA + key: mask(value) if isinstance(value, str) else value for key, value in fields.items()}
+    return {v.EXTRA + key: value for key, value in masked_values(fields).items()}

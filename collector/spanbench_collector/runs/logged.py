@@ -1,5 +1,6 @@
 """A run as the log holds it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from spanbench_collector.log.spans import Attributes, Span
@@ -43,3 +44,15 @@ class LoggedRun:
 
 def ids(span: Span) -> tuple[str, str]:
     return span.trace_id, span.span_id
+
+
+def logged_count(spans: Iterable[Span], end_ns: int) -> int:
+    """The value of LOGGED. A mark may be added long after the end, and must not stand in for a lost call."""
+    kinds = ((span, span.attributes.get(v.KIND)) for span in spans)
+    return len(
+        {
+            ids(span)
+            for span, kind in kinds
+            if kind in v.COUNTED_KINDS and (kind != "mark" or span.start_ns <= end_ns)
+        }
+    )

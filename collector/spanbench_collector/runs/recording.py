@@ -4,9 +4,10 @@ import os
 import time
 from collections.abc import Iterable
 
-from spanbench_collector.log.files import LogWriter, files_by_subject, read_spans
-from spanbench_collector.log.spans import Attributes, Span
+from spanbench_collector.log.files import LogWriter, files_by_subject, opening_files, read_spans
+from spanbench_collector.log.spans import Attributes, Span, random_id
 from spanbench_collector.measure.tools import ToolRules
+from spanbench_collector.routes.wrapper.boot.interruptions import is_from_signal_handler
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError, warn_once
 from spanbench_core.fields import mode_name
@@ -15,6 +16,8 @@ from spanbench_core.settings import load_settings
 from spanbench_core.store import STORE_VARIABLE, Store
 from spanbench_scenarios.scenario import Scenario
 from .identity import Run
+from .logged import logged_count
+from .losses import leave_count, take_counts
 
 RUN_VARIABLE = "SPANBENCH_RUN_ID"
 
@@ -29,10 +32,14 @@ class Recording:
         self.is_open = True
         self._writer = LogWriter(store, run.run_id)
         self._attributes: Attributes = {}
-        self._lost = False
+        self.lost = 0  # Records that are missing. Final once it has finished.
+        self.arrived: dict[str, set[int]] = {}  # The numbers of each hook's messages.
+        self._owner: int | None = None  # The process that started the run, if this one or its parent did.
+        self._id, self._reasons = random_id(), dict[str, None]()
 
     def start(self, attributes: Attributes | None = None) -> None:
-        self._attributes = attributes or {}
+        self._attributes, self._writer.opens_the_run = attributes or {}, True
+        self._owner = os.getpid()
         self.add([self.run.start_span(time.time_ns(), self._attributes)])
         self.start_ns = time.time_ns()  # Creating the log file is our time, not the agent's.
 
@@ -45,12 +52,36 @@ class Recording:
             return False
         return True
 
+    def lose(self, why: str | None, count: int = 1) -> None:
+        """The run will be incomplete, also if another process ends it."""
+        self.lost += count
+        if why and count:
+            self._reasons[why] = None
+        if count and self._owner != os.getpid():
+            leave_count(self.store, self.run.run_id, f"{self._id}{os.getpid()}", self.lost)
+
     def finish(self, status: v.Status, attributes: Attributes | None = None, end_ns: int = 0) -> None:
-        attributes = {**self._attributes, **(attributes or {})}
-        if self._lost:
-            status = "incomplete"
-            attributes[v.CAVEATS] = [*(attributes.get(v.CAVEATS) or ()), "some spans could not be written"]
-        self.add([self.run.end_span(self.start_ns, end_ns or time.time_ns(), status, attributes)])
+        attributes, end_ns = {**self._attributes, **(attributes or {})}, end_ns or time.time_ns()
+        sent = take_counts(self.store, self.run.run_id)
+        for writer in sent.keys() | self.arrived.keys():
+            numbers = self.arrived.get(writer, set())
+            self.lose(
+                "a process could not hand in all that it saw",
+                max([sent.get(writer, 0), *numbers]) - len(numbers),
+            )
+        try:
+            files = self.store.log.glob(f"*/{self.run.run_id}-*.jsonl")
+            attributes[v.LOGGED] = logged_count(read_spans(files, v.KIND), end_ns)
+        except OSError as error:
+            self.report(error)
+        if self.lost:
+            status = "incomplete" if status == "ok" else status
+            lost = f"at least {self.lost:,} record(s) were lost"
+            attributes |= {
+                v.LOST: self.lost,
+                v.CAVEATS: [*(attributes.get(v.CAVEATS) or ()), lost, *self._reasons],
+            }
+        self.add([self.run.end_span(self.start_ns, end_ns, status, attributes)])
         self.close()
 
     def close(self) -> None:
@@ -65,11 +96,13 @@ class Recording:
         return {RUN_VARIABLE: self.run.run_id, STORE_VARIABLE: str(self.store.root)}
 
     def report(self, error: Exception) -> None:
-        self._lost = True
+        self.lose("some spans could not be written")
         warn_cannot_record(self.store, error)
 
 
 def warn_cannot_record(store: Store, error: Exception) -> None:
+    if is_from_signal_handler(error):  # The agent's own, such as a timeout's.
+        raise error
     warn_once(
         f"cannot record to {store.root}: {error}. The agent runs on; "
         f"set {STORE_VARIABLE} to a writable folder with free space.",
@@ -98,6 +131,8 @@ def new_run(
 
 def join_run(store: Store, run_id: str) -> Recording:
     """Add to a run that another process started. The start of its id is enough."""
+    for span in read_spans(opening_files(store, run_id), v.SCENARIO_ID):
+        return Recording(Run.from_span(span), store)
     files = files_by_subject(store)
     named = [path for subject, paths in files.items() if subject.startswith(run_id) for path in paths]
     # A run's files are named after it, unless they were renamed or a receiver wrote them.

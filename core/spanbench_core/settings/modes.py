@@ -26,6 +26,7 @@ class Mode(Struct):
     model: Name | None = None
     setup: list[str] | None = None
     env: dict[str, str] | None = None
+    gateway: bool | None = None  # Lead the command's model calls through the recording gateway.
     server: list[str] | None = None  # A command, or one URL.
     headers: dict[str, str] | None = None  # For a URL.
     tools: list[Name] | None = None  # Offer only these of the server's.

@@ -50,6 +50,10 @@ INTERNAL = "spanbench.run.internal"  # The user's reason not to publish.
 ANSWER_FOUND = "spanbench.run.answer_found"  # The entries of expect.answer that the answer held.
 SAW_ALL_TOOLS = "spanbench.run.saw_all_tools"  # No tool spans then means zero calls, not unknown.
 SOURCE = "spanbench.run.source"
+LOGGED = (
+    "spanbench.run.logged"  # How many spans of COUNTED_KINDS it had. With fewer in the log, it is incomplete.
+)
+COUNTED_KINDS = ("tool", "llm", "setup", "tool_schemas", "mark")  # Of marks, those from before its end.
 DRIVER = "spanbench.run.driver"  # "plan" or "model", where spanbench made the calls.
 PLAN_DIGEST = "spanbench.run.plan_digest"  # Changes with the planned calls, or the answer key.
 IS_BASE = "spanbench.run.is_base"  # Made at the ref of --base, only to be compared with.

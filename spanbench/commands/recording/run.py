@@ -48,6 +48,12 @@ def command(
         list[Path] | None,
         typer.Option(metavar="PATH", help="With --base: what git ignores and each side needs. Repeatable."),
     ] = None,
+    gateway: Annotated[
+        bool,
+        typer.Option(
+            "--gateway", help="Record model calls in any language, by standing in for the base URLs."
+        ),
+    ] = False,
     require_improvement: RequireOption = False,
     markdown: MarkdownOption = None,
     junit: JunitOption = None,
@@ -79,6 +85,7 @@ def command(
              spanbench run scenarios/ --repeat 5
              spanbench run scenarios/ --base main
     """
+    from spanbench_collector.children.signals import exit_as_child
     from spanbench_collector.drivers.experiments.experiment import run_in_foreground, run_in_turn
     from spanbench_collector.drivers.experiments.schedule import Experiment, plan_jobs
     from spanbench_core.errors import InputError
@@ -88,7 +95,7 @@ def command(
     limit = 3600 if timeout is None and not given else timeout
     rounds = repeat or (1 if base is None else 5)
     experiment = Experiment(
-        scenarios or [], mode or [], given, rounds, seed, limit, label, internal, notes, keep_content
+        scenarios or [], mode or [], given, rounds, seed, limit, label, internal, notes, keep_content, gateway
     )
     target = find_store(store)
     if base is not None:
@@ -124,4 +131,4 @@ def command(
         write_records(open_replay(store), [outcome.run.run_id for outcome in outcomes], output)
     codes = [outcome.exit_code for outcome in outcomes]
     # Failed runs are results, for `analyze compare` to judge, unless there is nothing else.
-    raise typer.Exit(next(filter(None, codes), 0) if given else 2 if all(codes) else 0)
+    exit_as_child(next(filter(None, codes), 0) if given else 2 if all(codes) else 0)

@@ -20,6 +20,10 @@ def command(
     idle: Annotated[
         int, typer.Option(min=1, metavar="SECONDS", help="The silence that ends a run with no id.")
     ] = 300,
+    gateway: Annotated[
+        bool,
+        typer.Option("--gateway", help="Also stand in for the models' APIs, and record the calls to them."),
+    ] = False,
     keep_content: KeepContentOption = False,
     store: StoreOption = None,
 ) -> None:
@@ -29,19 +33,28 @@ def command(
     """
     import contextlib
     import os
-    import signal
     import time
+    from urllib.parse import quote
 
+    from spanbench_collector.children.signals import until_stopped
     from spanbench_collector.measure.tools import ToolRules
-    from spanbench_collector.routes.otlp.receiver import TOKEN_VARIABLE, Receiver
+    from spanbench_collector.routes.gateway.gateway import Gateway
+    from spanbench_collector.routes.gateway.standing import StandingRuns
+    from spanbench_collector.routes.otlp.receiver import Receiver
     from spanbench_collector.routes.otlp.sorter import RunSorter
+    from spanbench_collector.routes.serving.server import TOKEN_VARIABLE
+    from spanbench_collector.runs.identity import Run
+    from spanbench_collector.runs.recording import new_run
     from spanbench_core.errors import remark
     from spanbench_core.fields import mode_name
     from spanbench_core.settings import load_settings
     from spanbench_core.store import find_store
     from spanbench_scenarios.scenario import resolve_scenario
 
-    target = find_store(store)
+    def announce(run: Run) -> None:
+        remark(f"Run {run.run_id}: {run.scenario.scenario_id}, {run.mode}.")
+
+    target, token = find_store(store), os.environ.get(TOKEN_VARIABLE)
     sorter = RunSorter(
         target,
         ToolRules.of(load_settings(), keep_content),
@@ -49,12 +62,21 @@ def command(
         None if mode is None else mode_name(mode),
         label,
         idle,
-        on_run=lambda run: remark(f"Run {run.run_id}: {run.scenario.scenario_id}, {run.mode}."),
+        announce,
     )
-    receiver = Receiver(sorter.add, host, port, os.environ.get(TOKEN_VARIABLE))
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.closing(sorter), receiver, contextlib.suppress(KeyboardInterrupt):
+    pattern = new_run(resolve_scenario(scenario or "gateway"), mode or "manual", label, None, keep_content)
+    runs, stand_in = StandingRuns(target, pattern, announce), None
+    with contextlib.closing(sorter), Receiver(sorter.add, host, port, token) as server, until_stopped():
+        if gateway:
+            # A client's Authorization header is its provider's, so the token goes in the path.
+            prefix = f"/gateway/{quote(token, safe='')}" if token else "/gateway"
+            stand_in = Gateway(server, prefix, os.environ, runs.observe, runs.lose)
+            for name, url in stand_in.environment.items():
+                remark(f"{name}={url.replace(prefix, f'/gateway/${TOKEN_VARIABLE}') if token else url}")
         remark(f"Recording to {target.root}. Set OTEL_EXPORTER_OTLP_ENDPOINT to this URL; Ctrl-C stops.")
-        print(receiver.url, flush=True)
+        print(server.url, flush=True)
         while True:
-            time.sleep(3600)  # Unlike waiting on a lock, Ctrl-C interrupts this on Windows too.
+            time.sleep(0.5)  # Unlike waiting on a lock, Ctrl-C interrupts this on Windows too.
+            if stand_in and not stand_in.is_busy:
+                server.worker.submit(runs.end_after, idle)
+    runs.end_after(0)

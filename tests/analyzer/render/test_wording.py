@@ -11,5 +11,7 @@ def test_every_code_has_a_sentence_and_every_sentence_a_use():
     known = {*wording._SENTENCES, *wording._COMPOSED}
     assert set(re.findall(r'Note\(\s*"(\w+)"', text)) <= known
     findings = set(re.findall(r"'(\w+)'", views()["bill_findings"].select))
-    remedies = {f"try_{kind}{cause}" for kind in findings for cause in ("", *(f"_{name}" for name in findings))}
+    remedies = {
+        f"try_{kind}{cause}" for kind in findings for cause in ("", *(f"_{name}" for name in findings))
+    }
     assert {code for code in known - remedies if f'"{code}"' not in text} == set()

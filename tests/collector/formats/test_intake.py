@@ -186,7 +186,7 @@ def test_credentials_are_masked_everywhere(keep_content):
 
 def test_a_span_of_ours_passes_as_it_is():
     ours = RUN.mark_span("good-answer", 1, "high", "two\nlines")
-    assert normalise(ours, Run(Scenario("other"), "manual")) is ours
+    assert normalise(ours, Run(Scenario("other"), "manual")) == ours
 
 
 _JSON = st.recursive(

@@ -93,7 +93,7 @@ def test_plain_python_sees_the_same_path_and_loads_only_the_hook(store):
     assert hooked_path == path
     assert {name for name in added if not name.startswith("importlib")} == {"_spanbench_boot"}
     assert (done.stderr, done.session.caveats) == ("", [])
-    assert "No Python process imported httpx" in done.session.likely_cause
+    assert "No Python process imported httpx" in done.session.likely_cause([sys.executable])
 
 
 def test_users_sitecustomize_runs_and_their_modules_keep_their_names(store, project, python):
@@ -131,7 +131,7 @@ def test_apps_sampler_is_obeyed_and_named(store, python):
     ending = "read('a.py'); print(len(own_spans()))"
     done = script(store, TOOL_SPAN, OWN_PROVIDER, ending, python=python, OTEL_TRACES_SAMPLER="always_off")
     assert (done.stdout, done.spans) == ("0\n", [])
-    assert "sampler dropped spans" in done.session.likely_cause
+    assert "sampler dropped spans" in done.session.likely_cause([sys.executable])
 
 
 def test_result_cut_by_the_apps_limit_has_no_size(store, python):
@@ -237,7 +237,7 @@ def test_broken_stream_reaches_the_agent_and_is_no_model_call(store, model):
     done = script(store, CHAT, f"with {STREAM} as response: response.read()", code=1)
     assert "RemoteProtocolError" in done.stderr
     assert [span.attributes["error.type"] for span in done.spans] == ["RemoteProtocolError"]
-    assert "Every request to the model failed" in done.session.likely_cause
+    assert "Every request to the model failed" in done.session.likely_cause([sys.executable])
 
 
 def test_reply_in_an_encoding_that_only_the_agent_can_decode(store, model):
@@ -274,7 +274,7 @@ def test_python_that_is_too_old_says_so_and_runs_on(store, project):
     old = "import sys; sys.hexversion = 0x030700F0; import sitecustomize; print('ran')"
     done = captured(store, sys.executable, "-S", "-c", old)
     assert (done.stdout, done.stderr) == ("ran\n", "")
-    assert "3.8 or newer is needed" in done.session.likely_cause
+    assert "3.8 or newer is needed" in done.session.likely_cause([sys.executable])
 
 
 def test_process_that_outlives_its_run_warns_once_and_runs_on(store):

@@ -108,11 +108,12 @@ def test_a_bad_request_is_told_why_and_the_next_is_served(client, url, taken, pa
 def test_the_size_limit_holds_as_sent_and_after_decompression(client, url):
     packed = gzip.compress(b" " * (MAX_BODY_BYTES + 1), compresslevel=1)
     assert client.post(f"{url}/v1/traces", content=packed, headers=GZIP).status_code == 413
-    head = b"POST /v1/traces HTTP/1.1\r\nContent-Type: application/json\r\n"
-    for rest in (b"Content-Length: %d\r\n\r\n", b"Transfer-Encoding: chunked\r\n\r\n%x\r\n"):
-        with connect(url) as connection:
-            connection.sendall(head + rest % (MAX_BODY_BYTES + 1))
-            assert connection.recv(100).startswith(b"HTTP/1.1 413")
+    head = b"POST /v1/traces HTTP/1.1\r\nHost: here\r\nContent-Type: application/json\r\n"
+    with connect(url) as connection:
+        connection.sendall(head + b"Content-Length: %d\r\n\r\n" % (MAX_BODY_BYTES + 1))
+        assert connection.recv(100).startswith(b"HTTP/1.1 413")
+    chunks = (b" " * 2**20 for _ in range(65))
+    assert client.post(f"{url}/v1/traces", content=chunks, headers=JSON).status_code == 413
 
 
 def test_a_token_is_checked_on_every_path(client, taken):

@@ -1,9 +1,9 @@
 """`spanbench serve`, and how it sorts spans into runs."""
 
-import contextlib
 import os
 import shutil
 import subprocess
+import time
 
 import httpx
 import psutil
@@ -15,22 +15,13 @@ from spanbench_collector.runs.recording import Recording, new_run
 from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Scenario
 from support.otlp import TRACES, message, root, span, tool
-from support.product import ROOT, SPANBENCH, only_run, pick, rows, runs, spanbench
+from support.product import ROOT, only_run, pick, rows, runs, spanbench, standing
 
 NODE = ROOT / "tests" / "node"
 
 
-@contextlib.contextmanager
 def serving(*options, **variables):
-    command = [*SPANBENCH, "serve", "--port", "0", *options]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, env={**os.environ, **variables}
-    ) as server:
-        try:
-            server.url = server.stdout.readline().strip()
-            yield server
-        finally:
-            server.terminate()
+    return standing("serve", "--port", "0", *options, **variables)
 
 
 def send(sorter, *spans):
@@ -162,3 +153,20 @@ def test_an_unwritable_store_is_a_503_and_the_retry_is_recorded(store):
         store.root.unlink()
         assert client.post(f"{server.url}/v1/traces", json=body).status_code == 200
     assert table("status", "tool_calls") == [("ok", 1)]
+
+
+@pytest.mark.parametrize("resource", [{}, {v.RUN_ID: "nightly"}])
+def test_a_restart_in_the_middle_of_a_trace_leaves_no_run_that_passes_for_whole(sorter, store, resource):
+    send(sorter, tool(resource=resource))
+    send(RunSorter(store, ToolRules()), tool(at=50, resource=resource), root(resource=resource))
+    assert {run["status"] for run in runs()} == {"incomplete"}
+    assert sum(run["tool_calls"] for run in runs()) == 2
+    assert any("was not running for all of a trace" in str(run["caveats"]) for run in runs())
+
+
+def test_a_trace_that_began_while_nobody_listened_is_incomplete(sorter):
+    call, top = tool(), root()
+    call.start_ns = call.end_ns = top.end_ns = time.time_ns() + 1000
+    top.start_ns = top.end_ns - 60 * 10**9
+    send(sorter, call, top)
+    assert table("status") == [("incomplete",)]

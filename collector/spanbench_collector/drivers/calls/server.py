@@ -17,7 +17,8 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp_types import Implementation
 
-from spanbench_collector.children.processes import last_line, undisturbed
+from spanbench_collector.children.processes import last_line
+from spanbench_collector.children.signals import undisturbed
 from spanbench_collector.drivers.probe.loopback import is_loopback
 from spanbench_collector.measure.results import mcp_text
 

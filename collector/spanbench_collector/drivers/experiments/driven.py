@@ -20,7 +20,8 @@ from spanbench_core import vocabulary as v
 from spanbench_core.settings.modes import Call, is_warm
 from spanbench_core.settings.variables import variables_in, with_variables
 from spanbench_core.store import Store
-from .job import Job, Outcome, Runner, fill
+from .job import Job, Outcome, Runner
+from .placeholders import fill
 
 _START_SECONDS = 120
 _MAX_PROBLEM_CHARS = 700

@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Sequence
 
-from spanbench_collector.children.processes import ending_politely
+from spanbench_collector.children.signals import ending_politely
 from spanbench_collector.runs.identity import Run
 from spanbench_core.errors import printable, remark
 from spanbench_core.store import Store
@@ -61,7 +61,7 @@ def run_in_turn(jobs: Sequence[Job], store: Store) -> list[Outcome]:
                 if text not in said:  # Each repeat would say it again.
                     said.add(text)
                     remark(text)
-            if outcome.problem or not outcome.saw_tools:
+            if outcome.problem or outcome.lost or not outcome.saw_tools:
                 remark(_report(outcome))
             progress.advance(bar)
     return outcomes
@@ -88,6 +88,10 @@ def _report(outcome: Outcome) -> str:
         + f" by {route}"
         for route, counts in outcome.captured.items()
     )
+    if outcome.lost and not outcome.problem:
+        return (
+            f"WARNING: {line} is INCOMPLETE: {outcome.lost:,} record(s) were lost. `analyze show` says why."
+        )
     if outcome.saw_tools:
         return f"{line} captured {seen}{', each counted once' if len(outcome.captured) > 1 else ''}."
     if outcome.problem and not seen:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from spanbench_collector.children import processes
 from spanbench_collector.children.pump import Pump
+from spanbench_collector.children.signals import passing_signals
 from spanbench_collector.drivers.checkouts import Checkout
 from spanbench_collector.log.files import read_spans
 from spanbench_collector.privacy.masking import mask_command
@@ -24,6 +24,7 @@ from spanbench_core import vocabulary as v
 from spanbench_core.settings.modes import Mode
 from spanbench_core.settings.variables import with_variables
 from spanbench_core.store import Store
+from .placeholders import fill, fill_command
 
 _MAX_ANSWER_BYTES = 2**24
 
@@ -55,7 +56,7 @@ class Job:
         }
 
     def filled(self, words: Sequence[str], values: Mapping[str, str]) -> list[str]:
-        words = [fill(word, values) for word in words]
+        words = fill_command(words, values)
         return (
             words if self.checkout.root == self.checkout.origin else self.checkout.command(words, Path.cwd())
         )
@@ -79,6 +80,7 @@ class Outcome:
     exit_code: int = 0
     problem: str | None = None  # Why it failed.
     last_stderr: str = ""
+    lost: int = 0  # Records that never reached the log.
     likely_cause: str = ""  # Why there may be no tool events.
     captured: dict[str, Counter[str]] | None = None  # Of a command: by route, then "tool" or "llm".
     remarks: list[str] = field(default_factory=list)  # What went wrong without ending it.
@@ -96,7 +98,7 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
         values, setup, command = job.values(scratch), job.mode.setup, job.mode.command or []
         environment = job.environment(values)
         try:
-            with capture(recording, environment) as session:
+            with capture(recording, environment, bool(job.mode.gateway)) as session:
                 recording.start({v.COMMAND: mask_command(command), v.NOTES: job.notes})
                 runner = Runner(outcome, foreground, job.timeout_s, job.folder)
                 if setup:
@@ -109,7 +111,7 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
         except BaseException:
             recording.close()  # With no end in the log, it shows as incomplete.
             raise
-    outcome.likely_cause = session.likely_cause
+    outcome.likely_cause = session.likely_cause(job.filled(command, values))
     caveats = [*session.caveats, *filter(None, [outcome.problem])]
     attributes = {
         v.EXIT_CODE: outcome.exit_code,
@@ -118,13 +120,8 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
         **job.run.answer_attributes(answer),
     }
     recording.finish("failed" if outcome.problem else "ok", attributes, end_ns)
-    outcome.captured = _captured(store, job.run.run_id)
+    outcome.captured, outcome.lost = _captured(store, job.run.run_id), recording.lost
     return outcome
-
-
-def fill(text: str, values: Mapping[str, str]) -> str:
-    # In one pass, so that braces in a question stay as they are.
-    return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), text)
 
 
 @dataclass(frozen=True)
@@ -171,12 +168,15 @@ class Runner:
             del output[:-_MAX_ANSWER_BYTES]
 
         pump = Pump(child.stdout.fileno(), 1, keep, child.stdout.close) if child.stdout else None
-        if pump:
+        if pump and child.stdout:
+            if os.name == "posix":
+                os.set_blocking(child.stdout.fileno(), False)
             pump.start()
-        with processes.passing_signals(child):
+        with passing_signals(child):
             in_time, end_ns = processes.wait(child, self.timeout_s), time.time_ns()
         if pump:
             pump.finish()
+            pump.hand_over()
         return child, in_time, end_ns, bytes(output)
 
     def _in_background(

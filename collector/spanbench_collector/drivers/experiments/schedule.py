@@ -13,6 +13,7 @@ from msgspec import structs
 from spanbench_collector.drivers.checkouts import Checkout
 from spanbench_collector.drivers.probe.urls import parse_url
 from spanbench_collector.log.spans import random_id
+from spanbench_collector.routes.gateway.gateway import upstreams
 from spanbench_collector.runs.recording import new_run
 from spanbench_core.errors import InputError
 from spanbench_core.fields import mode_name
@@ -35,6 +36,7 @@ class Experiment:
     internal: str | None = None
     notes: str | None = None
     keep_content: bool = False
+    gateway: bool = False
 
 
 def plan_jobs(experiment: Experiment, sides: Sequence[Checkout] = ()) -> list[Job]:
@@ -100,7 +102,8 @@ def _jobs_of(
         try:
             mode = _mode_of(scenario, name, defaults)
             if experiment.command:
-                mode = Mode(list(experiment.command), setup=mode.setup, env=mode.env)
+                mode = Mode(list(experiment.command), setup=mode.setup, env=mode.env, gateway=mode.gateway)
+            mode = structs.replace(mode, gateway=True) if experiment.gateway else mode
             mode = _checked(mode, name, scenario, bool(experiment.command))
         except InputError as error:
             raise InputError(f'{where}: mode "{name}" {error}') from None
@@ -140,6 +143,8 @@ def _checked(mode: Mode, name: str, scenario: Scenario, is_typed: bool = False) 
         )
     try:
         with_variables([mode.env, mode.headers])
+        if mode.gateway and mode.command:
+            upstreams({**os.environ, **with_variables(mode.env or {})})
         if mode.url:
             parse_url(with_variables(mode.url))
         if mode.model:
@@ -177,6 +182,7 @@ def _on_side(job: Job, side: Checkout, is_base: bool, path: Path | None) -> Job:
             scenario, settings = load_scenario(theirs), settings_file(side.place(Path.cwd()))
             defaults = read_settings(settings).modes if settings else {}
             mode = _checked(_mode_of(scenario, run.mode, defaults), run.mode, scenario)
+            mode = structs.replace(mode, gateway=job.mode.gateway)  # Both sides are measured alike.
             run = structs.replace(
                 run, scenario=_with_key(structs.replace(scenario, scenario_id=run.scenario.scenario_id), mode)
             )

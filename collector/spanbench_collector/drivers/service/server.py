@@ -14,7 +14,7 @@ from typing import IO, Any
 import httpx
 import msgspec
 
-from spanbench_collector.children import processes
+from spanbench_collector.children import processes, signals
 from spanbench_collector.drivers.checkouts import Checkout
 from spanbench_collector.drivers.probe.fetch import Fetcher, Reply
 from spanbench_collector.drivers.probe.loopback import cookie_jar
@@ -169,7 +169,7 @@ class Side:
             try:
                 yield child, output
             finally:
-                with processes.undisturbed():
+                with signals.undisturbed():
                     processes.end_tree(child)
                     child.wait()
 

@@ -10,6 +10,7 @@ import msgspec
 from spanbench_collector.log.otlp import decode_protobuf, decode_spans
 from spanbench_collector.log.spans import Span
 from spanbench_collector.routes.otlp.receiver import Receiver
+from spanbench_collector.routes.serving.server import past_any_proxy
 
 _DELAY_MS = 100
 _QUIET_S = 3 * _DELAY_MS / 1000
@@ -33,8 +34,7 @@ class Traces:
         self._receiver.__exit__()
 
     def environment(self) -> dict[str, str]:
-        url, direct = self._receiver.url, os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-        direct = direct if direct == "*" else ",".join(filter(None, [direct, "127.0.0.1"]))
+        url = self._receiver.url
         return {
             "OTEL_EXPORTER_OTLP_ENDPOINT": url,
             "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{url}/v1/traces",
@@ -43,8 +43,7 @@ class Traces:
             "OTEL_TRACES_SAMPLER": "parentbased_always_on",
             "OTEL_BSP_SCHEDULE_DELAY": str(_DELAY_MS),
             "OTEL_BSP_MAX_QUEUE_SIZE": "100000",  # A full queue drops spans, and a count would be too low.
-            "no_proxy": direct,
-            "NO_PROXY": direct,
+            **past_any_proxy(os.environ),
         }
 
     def listen(self) -> None:

@@ -38,6 +38,7 @@ class History(Struct):
     opening: Any = None  # The first thing the user said, which tells conversations apart.
     results: list[Result] = []
     prompt_chars: int = 0  # What the user has said since the model last spoke.
+    tools: list[Json] | None = None  # What is offered, where the request does not list it under "tools".
     _asks: dict[str, Ask] = {}
 
     def user_spoke(self, content: object) -> None:

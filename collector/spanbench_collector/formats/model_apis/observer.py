@@ -1,4 +1,4 @@
-"""Turns the HTTP exchanges that the hook reports into a run's HTTP, model and tool spans."""
+"""Turns the HTTP exchanges that the hook or the gateway saw into a run's HTTP, model and tool spans."""
 
 import re
 from collections import Counter
@@ -15,7 +15,7 @@ from spanbench_collector.privacy.masking import mask
 from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
 from .contract import Format, Reply
-from .formats import format_of, read_reply
+from .formats import format_of, model_in, read_reply
 from .pairing import Origin, Pair, Pairing, conversation_of
 
 _ROUTE = {v.ROUTE: "wire"}
@@ -29,6 +29,9 @@ _FAILURE = re.compile(
     r"|.*Fix the errors and try again\.$",
     re.S,
 )
+_USAGE = re.compile(rb'"(?:total_(?:input_)?tokens|output_tokens|totalTokenCount)"')
+_USAGE_WITHIN = 2**16
+_FREE = re.compile(r"(?i)(?:count_?tokens|input_tokens|cancel)$")
 _MAX_FAILURE_CHARS = 2000  # Anything longer is more likely a log file that begins with an error.
 
 
@@ -41,9 +44,10 @@ class Exchange(Struct):
     url: str
     start_ns: int
     end_ns: int
-    size_bytes: int = 0
+    size_bytes: int | None = 0
     status: int | None = None
     error: str | None = None  # The type of the exception that ended it.
+    session: str | None = None  # An MCP session's id.
 
 
 class _Request(NamedTuple):
@@ -57,7 +61,7 @@ class WireObserver:
     """Follows all of a run's conversations. Calls to it must not overlap."""
 
     def __init__(self, run: Run) -> None:
-        self.model_calls = 0
+        self.model_calls = self._unreadable = 0
         self.failures: Counter[str] = Counter()
         self._run = run
         self._pairing = Pairing()
@@ -72,7 +76,7 @@ class WireObserver:
     def request(self, exchange: Exchange, body: bytes) -> list[Span]:
         """The tool calls whose results this request is the first to carry, and any new offer of tools."""
         api = format_of(exchange.url)
-        if not body:
+        if api and not body:
             self._caveats["a request that may have gone to a model was streamed, and was not read"] = None
         history = api and api.read_request(given := mapping(parsed(body)))
         if not api or not history or exchange.id in self._in_flight:
@@ -87,7 +91,9 @@ class WireObserver:
             return []
         origin = Origin(exchange.process, request.conversation, exchange.start_ns)
         spans = [self._tool_span(pair) for pair in self._pairing.answered(history, origin)]
-        tools = mappings(given.get("tools") or given.get("functions"))
+        tools = (
+            mappings(given.get("tools") or given.get("functions")) if history.tools is None else history.tools
+        )
         if tools and (offer := hash(str(tools))) not in self._offers:
             self._offers.add(offer)
             spans.append(self._run.schemas_span("wire", tools, exchange.start_ns, _ROUTE))
@@ -98,6 +104,14 @@ class WireObserver:
         request = self._in_flight.pop(exchange.id, None)
         http = self._http_span(exchange)
         if request is None:
+            if (
+                _USAGE.search(body[-_USAGE_WITHIN:])
+                and exchange.method == "POST"
+                and not _FREE.search(exchange.url)
+            ):
+                # Embeddings cost little, and are no part of the conversation.
+                http.attributes[v.UNREAD] = "embed" not in exchange.url.lower() or None
+                self._caveats[f"the tokens of {mask(urlsplit(exchange.url).path)[-80:]} are not read"] = None
             return [http]
         reply = self._reply(request.api, exchange, body)
         if reply is None:
@@ -105,6 +119,7 @@ class WireObserver:
             http.is_error = http.is_error or (exchange.status or 0) < 300
             return [http]
         self.model_calls += 1
+        reply.call.model = reply.call.model or model_in(exchange.url)
         times = exchange.start_ns, exchange.end_ns
         if reply.caveat:
             self._caveats[reply.caveat] = None
@@ -121,6 +136,11 @@ class WireObserver:
             self._run.tool_span(tool, *times, _TOOL | {v.THREAD: reply.call.thread}) for tool in reply.hosted
         ]
         return [http, call, *beside, *hosted, *map(self._tool_span, late)]
+
+    @property
+    def uncounted(self) -> int:
+        """Requests that a model answered, or may have, and whose reply we lack."""
+        return len(self._in_flight) + self._unreadable
 
     def caveats(self, seen_elsewhere: Collection[str]) -> list[str]:
         """What the wire left in doubt, apart from tools of the names that another route reported."""
@@ -159,6 +179,7 @@ class WireObserver:
             return None
         if reply is None:
             self.failures["an unreadable reply"] += 1
+            self._unreadable += 1
             self._caveats["a model's reply could not be read, so it and its tool calls are not counted"] = (
                 None
             )

@@ -12,7 +12,7 @@ from typing import Any
 from spanbench_collector.formats.intake import find_length_limit, normalise
 from spanbench_collector.log.otlp import decode_spans
 from spanbench_collector.log.spans import Span, derived_id
-from spanbench_collector.runs.grouping import DEFAULT_MODE, SOURCE, Labels, Trace, is_call, run_span
+from spanbench_collector.runs.grouping import DEFAULT_MODE, SOURCE, Labels, Traces, is_call
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError, remark
 from spanbench_core.reading import is_json_lines, json_records
@@ -146,8 +146,8 @@ def _run_spans(spans: list[Span], labels: Labels, path: Path, options: ImportOpt
         label=labels.revision,
     )
     limit = find_length_limit(spans)
-    traces: dict[str, Trace] = defaultdict(Trace)
+    traces = Traces()
     for span in spans:
-        traces[span.trace_id].add(normalise(span, run, limit))
-    kept = [span for trace in traces.values() for span in trace.spans.values()]
-    return [run_span(run, traces.values(), is_named=labels.run is not None), *kept]
+        traces.add(normalise(span, run, limit))
+    kept = [span for trace in traces.by_id.values() for span in trace.spans.values()]
+    return [traces.run_span(run, is_named=labels.run is not None), *kept]

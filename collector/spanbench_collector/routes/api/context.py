@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from spanbench_collector.log.spans import random_id
+from spanbench_collector.runs.losses import leave_count
 from spanbench_collector.runs.recording import RUN_VARIABLE, Recording, join_run
 from spanbench_core.errors import warn_once
 from spanbench_core.store import find_store
@@ -35,9 +37,16 @@ def current_place() -> Place | None:
         if len(runs) == 1:
             return Place(runs[0])
         warn_once("a thread older than several open runs made a call, which is not recorded.")
+        for recording in runs:
+            recording.lose("a thread older than several open runs made a call")
     run_id = os.environ.get(RUN_VARIABLE)
-    joined = _wrapping_run(run_id) if run_id else None
-    return Place(joined) if joined else None
+    try:
+        return Place(_wrapping_run(run_id)) if run_id else None
+    except Exception as error:  # The agent called us, and runs on whatever we lack.
+        warn_once(f"cannot join run {run_id}: {error}")
+        if isinstance(error, OSError):  # Else there is no such run.
+            leave_count(find_store(), str(run_id), random_id(), 1)
+        return None
 
 
 def _is_worker_thread() -> bool:
@@ -48,12 +57,8 @@ def _is_worker_thread() -> bool:
 
 
 @functools.cache
-def _wrapping_run(run_id: str) -> Recording | None:
-    try:
-        return join_run(find_store(), run_id)
-    except Exception as error:  # The agent called us, and runs on whatever we lack.
-        warn_once(f"cannot join run {run_id}: {error}")
-        return None
+def _wrapping_run(run_id: str) -> Recording:
+    return join_run(find_store(), run_id)
 
 
 @contextmanager

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import msgspec
 
+from spanbench_collector.formats.intake import masked
 from spanbench_collector.log.files import files_by_subject, read_spans, write_whole
 from spanbench_collector.log.spans import Span, derived_id, encode_line
-from spanbench_collector.runs.logged import LoggedRun, ids
+from spanbench_collector.runs.logged import LoggedRun, ids, logged_count
 from spanbench_collector.runs.sessions import session_run_id
 from spanbench_core import vocabulary as v
 from spanbench_core.store import Store
@@ -95,6 +96,7 @@ class Ledger:
         `freshness` grows with the source, and is the least sequence that they get. So where two stores have
         imported one session and are merged, the later state of it wins.
         """
+        spans = list(spans)
         changed = [
             span for span in spans if ids(span) in logged.tied or not _same(logged.spans.get(ids(span)), span)
         ]
@@ -106,12 +108,20 @@ class Ledger:
         logged.sequence = max(logged.sequence + 1, freshness)
         logged.tied.difference_update(map(ids, changed))
         changed += map(_retraction, gone)
+        if root := next((span for span in spans if span.attributes.get(v.KIND) == "run"), None):
+            after = logged.spans | {ids(span): span for span in changed}
+            root.attributes[v.LOGGED] = logged_count(after.values(), root.end_ns)
+            changed = [
+                root,
+                *(span for span in changed if span is not root),
+            ]  # First, so that a cut spares it.
         for span in changed:
             span.attributes[v.SEQUENCE] = logged.sequence
         path = write_whole(self._store, logged.run_id, changed, durable=False)
         self._flushes.append(self._disk.submit(_flush, path))
         for span in changed:
             del span.attributes[v.SEQUENCE]
+            span.attributes.pop(v.LOGGED, None)
             logged.put(span)
         self._runs[logged.run_id] = logged
         self._files.setdefault(logged.run_id, []).append(path)
@@ -124,7 +134,8 @@ class Ledger:
         """Add the lines of another store's log that this one lacks. They carry their own corrections."""
         index = self.index
         logged = set(map(encode_line, read_spans(self._files.get(subject, []))))
-        new = [span for span in spans if encode_line(span) not in logged]
+        lacking = (masked(span) for span in spans if encode_line(span) not in logged)
+        new = [span for span in lacking if encode_line(span) not in logged]
         if new:
             new.sort(key=lambda span: SESSION not in span.attributes)  # See `_is_imported`.
             self._files.setdefault(subject, []).append(write_whole(self._store, subject, new))
@@ -138,6 +149,7 @@ class Ledger:
         for span in sorted(read_spans(self._files.get(run_id, [])), key=_sequence):
             logged.sequence, key = _sequence(span), ids(span)
             span.attributes.pop(v.SEQUENCE, None)
+            span.attributes.pop(v.LOGGED, None)
             if sequences.get(key) != logged.sequence:
                 logged.tied.discard(key)
             elif not _same(logged.spans.get(key), span):

@@ -1,1 +1,1 @@
-"""The MCP proxy: it stands between a client and a stdio server, and records their tool calls."""
+"""The MCP proxy: it stands between a client and a server, on stdio or HTTP, and records their tool calls."""

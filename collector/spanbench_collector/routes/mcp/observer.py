@@ -17,6 +17,7 @@ _GREETINGS = ("initialize", "server/discover")  # Before the revision of 2026-07
 _SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 _WATCHED = (*_GREETINGS, "tools/call", "tools/list", "tasks/result", "tasks/get", "tasks/cancel")
 _CANCELLED = "an MCP call was cancelled"
+_UNANSWERED = "an MCP call's reply was not seen"
 
 
 @dataclass
@@ -30,7 +31,8 @@ class _Request:
 class Observer:
     """`from_client` and `from_server` each run on one thread. A request is noted before it is sent on."""
 
-    def __init__(self, run: Run, server: str) -> None:
+    def __init__(self, run: Run, server: str, source: Attributes | None = None) -> None:
+        self._source = source or {v.ROUTE: "proxy"}
         self._run = run
         self._server = server
         self._waiting: dict[object, _Request] = {}  # By id.
@@ -41,6 +43,9 @@ class Observer:
         for message in _messages(data):
             method, params = message.get("method"), mapping(message.get("params"))
             if method in _WATCHED and "id" in message:
+                # Over HTTP, clients without a session share ids.
+                if (displaced := self._waiting.get(_id(message["id"]))) and displaced.method == "tools/call":
+                    yield self._given_up(displaced, now_ns)
                 self._waiting[_id(message["id"])] = _Request(method, params, now_ns)
             elif method == "notifications/cancelled":
                 request = self._take(params.get("requestId"))
@@ -77,8 +82,16 @@ class Observer:
     def unanswered(self, now_ns: int) -> Iterator[Span]:
         sent = [request for request in list(self._waiting.values()) if request.method == "tools/call"]
         for call in [*map(self._first_round, sent), *self._tasks.values(), *self._needing_input]:
-            end_ns, caveat = call.stopped or (now_ns, "an MCP call's reply was not seen")
-            yield self._call_span(call, end_ns, None, True, caveat)
+            yield self._given_up(call, now_ns)
+
+    def reply_ended(self, now_ns: int) -> None:
+        """What an HTTP reply left unanswered ended with it, unless the client resumes the stream."""
+        for request in self._waiting.values():
+            request.stopped = request.stopped or (now_ns, _UNANSWERED)
+
+    def _given_up(self, call: _Request, now_ns: int) -> Span:
+        end_ns, caveat = call.stopped or (now_ns, _UNANSWERED)
+        return self._call_span(call, end_ns, None, True, caveat)
 
     def _take(self, given: object) -> _Request | None:
         """1 and "1" are different ids, but the official clients take "1" as the reply to 1."""
@@ -127,11 +140,11 @@ class Observer:
     ) -> Span:
         name = str(request.params.get("name") or "unnamed")
         call = ToolCall(name, request.params.get("arguments") or {}, text, is_error)
-        attributes = {v.ROUTE: "proxy", "mcp.method.name": "tools/call", v.CAVEATS: caveat and [caveat]}
+        attributes = {**self._source, "mcp.method.name": "tools/call", v.CAVEATS: caveat and [caveat]}
         return self._run.tool_span(call, request.start_ns, end_ns, attributes)
 
     def _schemas_span(self, now_ns: int, tools: list[Json] | None, attributes: Attributes) -> Span:
-        return self._run.schemas_span(self._server, tools, now_ns, {v.ROUTE: "proxy", **attributes})
+        return self._run.schemas_span(self._server, tools, now_ns, {**self._source, **attributes})
 
 
 def _messages(data: bytes) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from spanbench_collector.children import processes
 from spanbench_collector.children.pump import Pump, Watcher
+from spanbench_collector.children.signals import passing_signals
 from spanbench_collector.log.spans import Span, derived_id
 from spanbench_collector.privacy.masking import mask_command
 from spanbench_collector.runs.identity import Run
@@ -27,9 +28,9 @@ def run_proxy(
     own_run: Callable[[], Run],
 ) -> int:
     """Join the run around us, or else record the session as a run. Gives the server's exit code."""
-    with processes.passing_signals(server):
+    with passing_signals(server):
         try:
-            recording = _recording(command, store, own_run)
+            recording = session_recording(command, store, own_run)
         except Exception as error:  # The client needs its server more than we need the record.
             warn_once(f"the proxy records nothing: {error}")
             _relay(server, len, len)
@@ -38,14 +39,18 @@ def run_proxy(
         _relay(server, _watcher(recording, observer.from_client), _watcher(recording, observer.from_server))
         code = processes.exit_code(server)
         recording.add(observer.unanswered(time.time_ns()))
-        if recording.start_ns:
-            recording.finish("ok" if code in (0, *_STOPPED) else "failed", {v.EXIT_CODE: code})
-        else:
-            recording.close()
+        end_session(recording, code)
     return code
 
 
-def _recording(
+def end_session(recording: Recording, code: int | None) -> None:
+    if recording.start_ns:
+        recording.finish("ok" if code in (None, 0, *_STOPPED) else "failed", {v.EXIT_CODE: code})
+    else:
+        recording.close()
+
+
+def session_recording(
     command: Sequence[str], store: str | os.PathLike[str] | None, own_run: Callable[[], Run]
 ) -> Recording:
     for environment in _environments():
@@ -85,12 +90,11 @@ def _watcher(recording: Recording, observe: Callable[[bytes, int], Iterator[Span
     framer = Framer()
 
     def spans(data: bytes) -> Iterator[Span]:
-        now_ns, oversized = time.time_ns(), framer.oversized
+        oversized = framer.oversized
         for message in framer.feed(data):
             yield from observe(message, time.time_ns())
         if framer.oversized > oversized:
-            caveat = f"an MCP message over {MAX_MESSAGE_BYTES // 2**20} MB was passed on unmeasured"
-            yield recording.run.span("oversized message", now_ns, now_ns, {v.CAVEATS: [caveat]})
+            recording.lose(f"an MCP message over {MAX_MESSAGE_BYTES // 2**20} MB was passed on unmeasured")
 
     return lambda data: recording.add(spans(data))
 

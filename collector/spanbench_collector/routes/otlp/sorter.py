@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from spanbench_collector.formats.intake import find_length_limit, normalise
-from spanbench_collector.log.files import LogWriter, files_by_subject, read_spans
+from spanbench_collector.formats.intake import find_length_limit, masked, normalise
+from spanbench_collector.log.files import LogWriter, files_by_subject, last_span, opening_files, read_spans
 from spanbench_collector.log.spans import Span, derived_id
 from spanbench_collector.measure.tools import ToolRules
-from spanbench_collector.runs.grouping import DEFAULT_MODE, SOURCE, Labels, Trace, is_call, run_span
+from spanbench_collector.runs.grouping import DEFAULT_MODE, INTERRUPTED, SOURCE, Labels, Traces, is_call
 from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
 from spanbench_core.store import Store
@@ -35,7 +35,7 @@ class _OpenRun:
     labels: Labels
     writer: LogWriter
     is_ours: bool = True  # Else a live run that the spans name, which writes its own run span.
-    traces: dict[str, Trace] = field(default_factory=dict)
+    traces: Traces = field(default_factory=Traces)
     caveats: set[str] = field(default_factory=set)
     logged: Span | None = None
     heard_at: float = 0
@@ -64,14 +64,17 @@ class RunSorter:
         self._by_trace: dict[str, _OpenRun] = {}
         self._writers: dict[LogWriter, None] = {}  # Those that may hold a file, least recently used first.
         self._sequence = 0
-        self._swept_at = clock()
+        self._swept_at, self._started_ns = clock(), time.time_ns()
+        self._changed: dict[_OpenRun, None] = {}
+        self._files = files_by_subject(store) if store.log.is_dir() else {}
+        self._cut_off = self._traces_left_open()
 
     def add(self, spans: list[Span]) -> None:
         by_trace: dict[str, list[Span]] = defaultdict(list)
         logged = []
         for span in spans:
             if v.FORMAT in span.resource:  # A line of another store's log, passed on by a Collector.
-                logged.append(span)
+                logged.append(masked(span))
             else:
                 by_trace[span.trace_id].append(span)
         limit = find_length_limit(spans)
@@ -80,6 +83,9 @@ class RunSorter:
             self._runless.append(logged)
             for group in by_trace.values():
                 self._add_trace(group, limit)
+            for opened in list(self._changed):
+                self._update(opened)
+                del self._changed[opened]
 
     def close(self) -> None:
         with self._lock:
@@ -104,11 +110,28 @@ class RunSorter:
             home.caveats.add(_MIXED)
         kept = [_moved(normalise(span, home.run, limit), home.run.run_id) for span in spans]
         self._write(home.writer, kept)
-        trace = home.traces.setdefault(trace_id, Trace())
         for span in kept:
-            trace.add(span)
-        self._by_trace[trace_id] = home
-        self._update(home)
+            home.traces.add(span)
+        trace = home.traces.by_id[trace_id]
+        # An exporter gives up after a few tries, and nothing tells us what it dropped while we were away.
+        if trace_id in self._cut_off or trace.start_ns < self._started_ns < trace.end_ns:
+            home.caveats.add(INTERRUPTED)
+        self._by_trace[trace_id], self._changed[home], home.heard_at = home, None, self._clock()
+
+    def _traces_left_open(self) -> set[str]:
+        """Those that still awaited their roots when an earlier receiver stopped."""
+        since, found = time.time() - _PATIENCE_SECONDS, set[str]()
+        for paths in self._files.values():
+            for last in (last_span(path) for path in paths if path.stat().st_mtime > since):
+                given = last.attributes if last else {}
+                is_received = v.SEQUENCE in given and given.get(v.ROUTE) != "transcript"
+                if is_received and given.get(v.STATUS, "incomplete") == "incomplete":
+                    traces = Traces()
+                    for span in read_spans(paths):
+                        traces.add(span)
+                    found |= {trace_id for trace_id, trace in traces.by_id.items() if trace.missing_parents}
+                    break
+        return found
 
     def _open(self, labels: Labels, span: Span) -> _OpenRun:
         key = labels.run_id() or (labels, *(str(span.resource.get(name)) for name in _SENDER))
@@ -133,36 +156,40 @@ class RunSorter:
 
     def _resume(self, opened: _OpenRun) -> None:
         """A named run may be in the log already, from before a pause or a restart."""
-        for span in read_spans(files_by_subject(self._store).get(opened.run.run_id, [])):
+        run_id = opened.run.run_id
+        for span in read_spans(
+            dict.fromkeys([*self._files.get(run_id, []), *opening_files(self._store, run_id)])
+        ):
             if span.attributes.get(v.RETRACTED):
-                opened.traces.pop(span.trace_id, None)  # Traces move whole.
+                opened.traces.remove(span.trace_id)  # Traces move whole.
             elif span.attributes.get(v.KIND) in ("run", "run_start"):
                 if span.attributes.get(v.SOURCE) != SOURCE:
                     opened.run, opened.is_ours = Run.from_span(span), False
+                opened.caveats |= {INTERRUPTED, _MIXED} & {*span.attributes.get(v.CAVEATS, ())}
             elif span.attributes.get(v.KIND) != "mark":  # A mark may come long after the run.
-                opened.traces.setdefault(span.trace_id, Trace()).add(span)
+                opened.traces.add(span)
 
     def _move(self, trace_id: str, old: _OpenRun | None, new: _OpenRun) -> _OpenRun:
         """A root span arrives last. When only it has the labels, its trace was logged under another run."""
-        if old is not None and old is not new and trace_id in old.traces:
-            spans = list(old.traces[trace_id].spans.values())
+        if old is not None and old is not new and trace_id in old.traces.by_id:
+            spans = list(old.traces.by_id[trace_id].spans.values())
             moved = [_moved(span, new.run.run_id) for span in spans]
             self._write(new.writer, moved)
             self._write(old.writer, [_retracted(span) for span in spans])
-            del old.traces[trace_id]
+            old.traces.remove(trace_id)
             for span in moved:
-                new.traces.setdefault(trace_id, Trace()).add(span)
-            self._update(old)
+                new.traces.add(span)
+            self._changed[old] = None
         return new
 
     def _update(self, opened: _OpenRun) -> None:
         """Keep the run's span current, so that nothing is lost however the server ends."""
-        opened.heard_at = self._clock()
         if not opened.is_ours:
             return
         span = None
-        if opened.traces:
-            span = run_span(opened.run, opened.traces.values(), bool(opened.labels.run), opened.caveats)
+        if opened.traces.by_id:
+            span = opened.traces.run_span(opened.run, bool(opened.labels.run), opened.caveats)
+            span.attributes[v.LOGGED] = opened.traces.call_count
         if span != opened.logged and (change := span or (opened.logged and _retracted(opened.logged))):
             self._write(opened.writer, [change])
         opened.logged = span
@@ -184,13 +211,17 @@ class RunSorter:
         self._swept_at = now
         known = {*self._by_key.values(), *self._by_trace.values()}
         idle = {opened for opened in known if now - opened.heard_at > self._idle_seconds}
+        if not idle:
+            return
         for opened in idle:
             opened.writer.close()
+            self._files.setdefault(opened.run.run_id, []).extend(opened.writer.paths)
+            opened.writer.paths.clear()
         self._by_trace = {
             trace_id: opened
             for trace_id, opened in self._by_trace.items()
             if opened not in idle
-            or (now - opened.heard_at < _PATIENCE_SECONDS and opened.traces[trace_id].missing_parents)
+            or (now - opened.heard_at < _PATIENCE_SECONDS and opened.traces.by_id[trace_id].missing_parents)
         }
         waiting = set(self._by_trace.values())
         self._by_key = {

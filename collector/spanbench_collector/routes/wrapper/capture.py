@@ -3,7 +3,8 @@
 import json
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,16 +15,22 @@ from spanbench_collector.formats.intake import normalise
 from spanbench_collector.formats.model_apis.formats import MODEL_PATHS
 from spanbench_collector.formats.model_apis.observer import Exchange, WireObserver
 from spanbench_collector.log.otlp import decode_spans
-from spanbench_collector.log.spans import Span
+from spanbench_collector.log.spans import Span, random_id
 from spanbench_collector.privacy.masking import mask
+from spanbench_collector.routes.gateway.gateway import Gateway
+from spanbench_collector.routes.mcp.exchanges import ExchangeObserver, via
 from spanbench_collector.routes.otlp.receiver import Handler, Receiver
+from spanbench_collector.routes.serving.server import past_any_proxy
+from spanbench_collector.runs.losses import loss_folder
 from spanbench_collector.runs.recording import Recording
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import warn_once
+from .advice import for_silence
 
 _HOOK_VARIABLE = "SPANBENCH_HOOK"  # The hook spells it out, as it can import nothing of ours.
 _STARTUP = str(Path(__file__).parent / "boot" / "startup")
 _ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
+_DOUBTS = ("caveat", "unread", "dropped")  # The kinds of note that the run's record shows.
 
 
 class Session:
@@ -34,22 +41,24 @@ class Session:
         self._recording = recording
         self._wire = WireObserver(recording.run)
         self._lock = threading.Lock()
-        self._notes: dict[str, list[str]] = {"caveat": [], "hint": [], "attached": []}
+        self._notes: dict[str, list[str]] = {kind: [] for kind in (*_DOUBTS, "hint", "attached")}
         self._span_ids: set[str] = set()
         self._tools_in_spans: set[str] = set()
-        self._has_own_endpoint = False
-        # With the run's id in it, a process left over from an earlier run cannot reach this one.
-        self._path = f"/hook/{recording.run.run_id}/"
+        self._mcp = ExchangeObserver(recording.run, {v.ROUTE: "mcp", v.OBSERVER: "http"})
+        self._has_own_endpoint = self._has_gateway = False
+        self._prefix = f"/{random_id(32)}"  # Only this run's processes are told it.
 
     @property
     def caveats(self) -> list[str]:
         """What was missed, or could not be attached to."""
         with self._lock:
-            return [*self._notes["caveat"], *self._wire.caveats(self._tools_in_spans)]
+            return [
+                *(text for kind in _DOUBTS for text in self._notes[kind]),
+                *self._wire.caveats(self._tools_in_spans),
+            ]
 
-    @property
-    def likely_cause(self) -> str:
-        """Why the run may have no tool events, in whole sentences."""
+    def likely_cause(self, command: Sequence[str]) -> str:
+        """Why the command's run may have no tool events, in whole sentences."""
         doubts = [f"{caveat[0].upper()}{caveat[1:]}." for caveat in self.caveats]
         hints = self._notes["hint"]
         if self._wire.model_calls:
@@ -58,38 +67,43 @@ class Session:
             found = f"Every request to the model failed: {', '.join(self._wire.failures)}."
         elif self._span_ids:
             found = f"None of the agent's {len(self._span_ids)} span(s) is a tool call in a known dialect."
-        elif self._notes["attached"]:
+        elif self._notes["attached"] and not self._has_gateway:
             found = (
-                "The hook attached, but saw no spans, and no OpenAI or Anthropic traffic over httpx. "
-                "Wrap the tools in spanbench.tool(), or their MCP server in `spanbench proxy`."
+                "The hook attached, but saw no spans, and no model's traffic over httpx or boto3. Add --gateway, "
+                "or wrap the tools in spanbench.tool(), or their MCP server in `spanbench proxy`."
             )
         elif doubts:
             found = ""
         else:
-            found = (
-                "No Python process imported httpx or OpenTelemetry with our hook in place (python -I or -E, "
-                "or a replaced PYTHONPATH, leaves it out), and no spans came over OTLP."
-            )
+            found = for_silence(command, self._has_gateway)
         if self._has_own_endpoint and not self._notes["attached"]:
             hints = [*hints, "The agent's spans go to the OTLP endpoint that its environment names."]
         return " ".join(filter(None, [found, *doubts, *hints]))
 
-    def _listen(self, stack: ExitStack) -> None:
-        routes = {
+    def _listen(self, stack: ExitStack, has_gateway: bool) -> None:
+        numbered: dict[str, Handler] = {
             "span": lambda body: self._take_spans(decode_spans(json.loads(body)), length_limit=0),
             "request": self._exchange_handler(self._wire.request),
             "response": self._exchange_handler(self._wire.response),
-            "note": lambda body: self._take_note(json.loads(body)),
+            "mcp": self._exchange_handler(self._mcp_exchange),
         }
-        receiver = Receiver(self._take_spans, routes={self._path + key: way for key, way in routes.items()})
-        self._point_at(stack.enter_context(receiver).url)
+        routes = {f"/hook/{name}": self._numbered(handle) for name, handle in numbered.items()}
+        routes["/hook/note"] = lambda body: self._take_note(json.loads(body))
+        server = Receiver(self._take_spans, routes=routes, prefix=self._prefix, on_loss=self._recording.lose)
+        self._point_at(stack.enter_context(server).url + self._prefix)
+        if has_gateway:
+            gateway = Gateway(server, self._prefix, self.environment, self._relayed, self._recording.lose)
+            self.environment |= gateway.environment | past_any_proxy(self.environment)
+            self._has_gateway = True
 
     def _point_at(self, url: str) -> None:
         given, address = self.environment, urlsplit(url)
         if _HOOK_VARIABLE in given and f'"{given.get(_ENDPOINT)}"' in given[_HOOK_VARIABLE]:
             del given[_ENDPOINT]  # Not the user's: it belongs to a run around this one.
-        hook = {"url": url, "host": address.hostname, "port": address.port, "path": self._path}
-        given[_HOOK_VARIABLE] = json.dumps({**hook, "model_paths": MODEL_PATHS})
+        hook = {"url": url, "host": address.hostname, "port": address.port, "path": f"{address.path}/hook/"}
+        run, store = self._recording.run, self._recording.store
+        more = {"model_paths": MODEL_PATHS, "via": via(run), "losses": str(loss_folder(store, run.run_id))}
+        given[_HOOK_VARIABLE] = json.dumps(hook | more)
         given["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, given.get("PYTHONPATH")]))
         protocol = given.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or given.get("OTEL_EXPORTER_OTLP_PROTOCOL")
         # We do not speak gRPC, and whoever asks for it without an endpoint means the default one.
@@ -105,9 +119,16 @@ class Session:
         with self._lock:
             # The app's own exporter may send again what the hook has sent.
             fresh = {span.trace_id + span.span_id: span for span in spans}
-            fresh = {key: span for key, span in fresh.items() if key not in self._span_ids}
+            fresh = {
+                key: span for key, span in fresh.items() if key not in self._span_ids and self._is_ours(span)
+            }
             if self._recording.add(self._measured(span, length_limit) for span in fresh.values()):
                 self._span_ids.update(fresh)
+
+    def _is_ours(self, span: Span) -> bool:
+        """A span in the log's own form names its run, and must neither start nor add to another."""
+        kind, run_id = span.attributes.get(v.KIND), self._recording.run.run_id
+        return kind is None or (kind in v.COUNTED_KINDS and span.attributes.get(v.RUN_ID, run_id) == run_id)
 
     def _measured(self, span: Span, length_limit: int | None) -> Span:
         span = normalise(span, self._recording.run, length_limit)
@@ -124,6 +145,37 @@ class Session:
 
         return handle
 
+    def _numbered(self, handle: Handler) -> Handler:
+        """The hook's messages begin with its name and their number, and may come twice."""
+
+        def take(body: bytes) -> None:
+            head, _, rest = body.partition(b"\n")
+            writer, number = head.decode().split()
+            if int(number) not in (arrived := self._recording.arrived.setdefault(writer, set())):
+                handle(rest)
+                arrived.add(int(number))
+
+        return take
+
+    def _mcp_exchange(self, exchange: Exchange, payload: bytes) -> list[Span]:
+        size, _, bodies = payload.partition(b"\n")
+        return list(self._mcp.observe(exchange, bodies[: int(size)], bodies[int(size) :]))
+
+    def _relayed(self, exchange: Exchange, request: bytes, reply: bytes) -> None:
+        with self._lock:
+            self._recording.add(
+                [*self._wire.request(exchange, request), *self._wire.response(exchange, reply)]
+            )
+
+    def _settle(self) -> None:
+        now_ns, recording = time.time_ns(), self._recording
+        recording.add(self._mcp.unanswered(now_ns))
+        recording.lose(None, self._wire.uncounted)  # The caveats say why.
+        if self._notes["dropped"] and not self._wire.model_calls:  # Else the wire has the calls.
+            recording.lose(None)
+        if self._notes["unread"]:
+            recording.add([recording.run.span("unread calls", now_ns, now_ns, {v.UNREAD: True})])
+
     def _take_note(self, note: Mapping[str, str]) -> None:
         with self._lock:
             for kind, text in note.items():
@@ -132,13 +184,15 @@ class Session:
 
 
 @contextmanager
-def capture(recording: Recording, environ: Mapping[str, str]) -> Iterator[Session]:
+def capture(recording: Recording, environ: Mapping[str, str], gateway: bool = False) -> Iterator[Session]:
     """Write to `recording` what an agent does while the block lasts. `environ` is not changed."""
     session = Session(recording, environ)
     with ExitStack() as stack:
         try:
-            session._listen(stack)
+            session._listen(stack, gateway)
         except Exception as error:  # The agent runs on, and the API and the proxy can still record it.
             warn_once(f"cannot capture the agent's spans and traffic: {error} The agent runs on.", "capture")
             session._take_note({"caveat": "capture could not start, so spans and model traffic are missing"})
+            recording.lose(None)
         yield session
+    session._settle()

@@ -1,5 +1,5 @@
 -- One row per run: all that its record is made from. Each reason against a claim, and each caveat, is a note.
--- Reads: _spans, _run_headers, marks, _run_times, _run_counts, _run_offers, billed_calls
+-- Reads: _spans, _run_headers, marks, _run_times, _run_counts, _run_offers, _run_gaps, billed_calls
 CREATE VIEW _run_facts AS
 WITH marked AS (
     SELECT
@@ -18,14 +18,6 @@ WITH marked AS (
     SELECT run_id, usd(coalesce(cost_usd, input_usd, output_usd)) AS known_cost, count(cost_usd) = count(*) AS is_all_priced
     FROM billed_calls
     GROUP BY run_id
-), gaps AS (
-    SELECT
-        run_id,
-        sum(whole_count(attribute(keys, texts, 'spanbench.lost')))::BIGINT AS lost,
-        bool_or(list_contains(keys, 'spanbench.unread')) AS has_unread
-    FROM _spans
-    WHERE list_has_any(keys, ['spanbench.lost', 'spanbench.unread'])
-    GROUP BY run_id
 ), figures AS (
     SELECT
         * REPLACE (
@@ -36,7 +28,7 @@ WITH marked AS (
             if(lost > 0, NULL, cache_write_tokens) AS cache_write_tokens,
             if(lost > 0, NULL, output_tokens) AS output_tokens
         ),
-        if(has_ended, coalesce(attributes['spanbench.run.status'], 'ok'), 'incomplete') AS status,
+        if(has_ended AND missing IS NULL, coalesce(attributes['spanbench.run.status'], 'ok'), 'incomplete') AS status,
         coalesce(attributes['spanbench.run.origin'], 'live') AS origin,
         attributes['spanbench.run.internal'] AS internal,
         coalesce(amount(attributes['spanbench.stated.time_to_first_good_answer_ms']), good_answer_ms) AS answer_ms,
@@ -58,7 +50,7 @@ WITH marked AS (
     JOIN _run_counts USING (run_id)
     LEFT JOIN marked USING (run_id)
     LEFT JOIN noted USING (run_id)
-    LEFT JOIN gaps USING (run_id)
+    LEFT JOIN _run_gaps USING (run_id)
     LEFT JOIN costs USING (run_id)
     LEFT JOIN _run_offers USING (run_id)
 )
@@ -77,6 +69,7 @@ SELECT
     ]) AS reasons,
     present([
         note('no_end', NOT has_ended, 'no end was logged: the run is still going, or was killed'),
+        note('missing', missing > 0, '{} of its {} records are gone from the log: a file is missing, cut or damaged', missing, logged),
         note('no_calls', tool_calls IS NULL, 'no tool calls were captured'),
         note('unsized', unsized > 0, 'result size unknown for {} of {} calls', unsized, tool_calls),
         note('unlisted', unlisted > 0, 'files unknown for {} of {} calls', unlisted, tool_calls),

@@ -57,7 +57,7 @@ SELECT
     (known_chars + 3) // 4 AS known_token_proxy,                     -- Likewise.
     coalesce(unsized, tool_calls) AS unsized_calls,                  -- Tool calls whose result has no known size.
     unmetered AS unmetered_calls,                                      -- Model calls that lack their usage.
-    coalesce(lost, 0) AS lost_records,                               -- Records of its source that could not be read.
+    coalesce(lost, 0) AS lost_records,                               -- Records that were lost on the way, or could not be read.
     coalesce(has_unread, false) AS has_unread,                       -- Whether its source holds calls in a form that is not read.
     cache_write_tokens,                                              -- The part of the input that was written to the cache.
     regexp_replace(repo, '[/\\]\.claude[/\\]worktrees[/\\].*', '') AS project,  -- The folder that it worked in; for an agent's worktree, the checkout that holds it.

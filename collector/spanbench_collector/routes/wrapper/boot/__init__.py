@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _WATCHED = {
     "httpx": "traffic.watch",
     "httpx2": "traffic.watch",
+    "botocore.client": "bedrock.watch",
     "opentelemetry.trace": "providers.supply",
     "opentelemetry.sdk.trace": "providers.join",
     "pydantic_ai.agent": "frameworks.pydantic_ai",

@@ -11,7 +11,7 @@ from .channel import guarded, note, post
 
 def export(span: Any, cut_at: tuple[int, ...] = ()) -> None:
     """`cut_at` holds the lengths at which the span's provider cuts text."""
-    with guarded("record a span"):
+    with guarded("record a span", is_loss=True):
         scope = getattr(span, "instrumentation_scope", None) or span.instrumentation_info
         body = {
             "traceId": f"{span.context.trace_id:032x}",

@@ -1,4 +1,4 @@
-"""Reports every httpx and httpx2 request, with a copy of the bodies when it goes to a model.
+"""Reports every httpx and httpx2 request, with a copy of the bodies when it goes to a model or an MCP server.
 
 The response is copied as the agent reads it: no chunk is held back, and none is read on its behalf.
 """
@@ -56,18 +56,25 @@ class _Exchange:
         self._httpx = httpx
         self._chunks: list[bytes] | None = None
         self._encoding = ""
+        self._to_mcp: bytes | None = None  # The request's body, if it went to an MCP server.
         now = time.time_ns()
         self._facts: dict[str, Any] = {"id": os.urandom(8).hex(), "start_ns": now, "end_ns": now}
-        with guarded("record an HTTP request"):
+        with guarded("record an HTTP request", is_loss=True):
             url = request.url
             # The user name, password and query stay behind, as do all headers.
             address = f"{url.scheme}://{url.netloc.decode()}{url.path}"
             self._facts.update(process=os.getpid(), method=request.method, url=address, size_bytes=0)
+            if address.startswith(SETTINGS["url"]):  # The gateway has it.
+                return
             _unfinished.add(self)
             if request.method == "POST" and url.path.endswith(tuple(SETTINGS["model_paths"])):
                 self._chunks = []
                 # Sent now, since it holds tool results that a kill during the reply would lose.
                 post("request", self._facts, self._request_body(request))
+            elif "text/event-stream" in request.headers.get("accept", ""):
+                body, session = self._request_body(request), request.headers.get("mcp-session-id")
+                if session or "mcp-protocol-version" in request.headers or b'"jsonrpc"' in body:
+                    self._chunks, self._to_mcp, self._facts["session"] = [], body, session
 
     def _request_body(self, request: Any) -> bytes:
         try:
@@ -76,8 +83,10 @@ class _Exchange:
             return b""
 
     def follow(self, response: Any, copy: type) -> Any:
-        with guarded("record an HTTP response"):
+        with guarded("record an HTTP response", is_loss=True):
             self._facts.update(status=response.status_code, end_ns=time.time_ns())
+            if SETTINGS["via"] in response.headers.get("via", ""):  # Our proxy has it.
+                self._chunks = self._to_mcp = None
             if response.is_closed:  # A transport that hands over the body already read and decoded.
                 self.add(response.content)
                 self.finish()
@@ -97,11 +106,14 @@ class _Exchange:
             _unfinished.remove(self)
         except KeyError:
             return
-        with guarded("record an HTTP response"):
+        with guarded("record an HTTP response", is_loss=True):
             if error is not None:
                 self._facts.update(error=type(error).__name__, end_ns=time.time_ns())
             chunks, self._chunks = self._chunks, None
-            post("response", self._facts, self._decoded(chunks, self._encoding) if chunks else b"")
+            body = self._decoded(chunks, self._encoding) if chunks else b""
+            if self._to_mcp is not None:
+                post("mcp", self._facts, b"%d\n" % len(self._to_mcp) + self._to_mcp + body)
+            post("response", self._facts, body if self._to_mcp is None else b"")
 
     def _decoded(self, chunks: list[bytes], encoding: str) -> bytes:
         """By the agent's own httpx, which has a decoder for every encoding that it asked for."""

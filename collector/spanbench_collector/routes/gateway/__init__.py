@@ -1,0 +1,1 @@
+"""The recording gateway: a loopback address that stands in for the models' APIs."""

@@ -1,0 +1,1 @@
+"""The HTTP server behind the receiver, the gateway and the MCP proxy, and how the last two pass requests on."""
