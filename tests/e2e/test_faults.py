@@ -111,13 +111,12 @@ def test_nan_bytes_and_lone_surrogates_in_a_call():
     assert pick(only_run(), "status", "tool_calls", "files_opened") == ("ok", 1, 1)
 
 
-def test_an_endless_file_and_a_full_disk_are_each_named(log):
-    assert spanbench_process("record", "s", "--events", "/dev/zero", code=2).stderr == (
+def test_an_endless_file_and_a_full_disk_are_each_named():
+    assert spanbench_process("record", "s", "--mode", "m", "--events", "/dev/zero", code=2).stderr == (
         "/dev/zero: holds over 128 MiB of text, or never ends. Name a smaller file.\n"
     )
-    log.add_run()
-    said = spanbench_process("analyze", "summarize", "--output", "/dev/full", code=2).stderr
-    assert said == "/dev/full: No space left on device. Free some space there, and run this again.\n"
+    said = spanbench_process("run", "--output", "/dev/full", "--", "true", code=2).stderr.splitlines()[-1]
+    assert said == "/dev/full: No space left on device. Free some space there, and run this again."
 
 
 def test_import_into_a_read_only_store_says_so_once(store, project):

@@ -47,7 +47,7 @@ _BY_NAME = [
 ]
 _ANY_PREFIX = "|".join(map(re.escape, PREFIXES))
 # Its first hundred characters have a digit or both cases, which a name such as npm_config_registry_url lacks.
-_RANDOM = r"(?=[\w.-]{0,100}?(?:\d|[a-z][A-Z]|[A-Za-z]{20}))[\w+=-]{16,}(?:[./][\w+=-]{8,})*"
+_RANDOM = r"(?=[\w.-]{0,100}?(?:\d|[a-z][A-Z]|[A-Za-z]{20}))[\w+=.-]{16,}(?:/[\w+=.-]{8,})*"
 _RULES = [
     *((hint, pattern, re.I) for hint, pattern in _BY_NAME),
     (_ANY_PREFIX.lower(), rf"()(?:\b|(?<=\\n))(?:{_ANY_PREFIX}){_RANDOM}", re.NOFLAG),

@@ -11,12 +11,13 @@ PREFIXES = """
     glptt- glcbt- glft- glffct- glimt- glagent- gloas- glsoat- GR1348941 xoxa- xoxb- xoxe- xoxo- xoxp- xoxr- xoxs- xapp-
     npm_ pypi- rubygems_ CLOJARS_ AKCp dapi dop_v1_ doo_v1_ dor_v1_ dp.pt. dt0c01. fo1_ fm2_ glc_ glsa_ HRKU- hvs. hvb.
     lin_api_ ntn_ ops_ PMAK- pnu_ pscale_ pul- SG. xkeysib- sgp_ shpat_ shpca_ shppa_ shpss_ sntrys_ sntryu_ sq0atp-
-    sha256~ AGE-SECRET-KEY-
+    sha256~ AGE-SECRET-KEY- p8e- duffel_live_ duffel_test_ EZAK EZTK EAAA EAAC EAAM FLWSECK_TEST- fio-u- eyJrIjoi ico-
+    s-s4t2ud- s-s4t2af- rdme_ tk-us- sm_aat_ sm_pat_ sm_sat_ shippo_live_ shippo_test_ xoxe. cmVmd
 """.split()  # noqa: SIM905
 
 # Each with a piece of lower-case text that it must hold. Its first group stays.
 PATTERNS = [
-    ("akia|asia|abia|acca", r"()\b(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b"),
+    ("akia|asia|abia|acca|a3t", r"()\b(?:AKIA|ASIA|ABIA|ACCA|A3T[A-Z0-9])[A-Z0-9]{16}\b"),
     # A JWT. Its header stops at the next place where one could start, so no text is scanned twice.
     ("eyj", r"()\beyJ(?:\w|-(?!eyJ)){8,}+\.[\w-]{8,}+\.[\w-]+"),
     ("private key", r"(?s)(-----BEGIN[ A-Z0-9]{0,40}PRIVATE KEY(?: BLOCK)?-----).+?(?=-----END|\Z)"),

@@ -10,7 +10,15 @@ def test_every_code_has_a_sentence_and_every_sentence_a_use():
     text = "".join(path.read_text() for path in sources)
     known = {*wording._SENTENCES, *wording._COMPOSED}
     assert set(re.findall(r'Note\(\s*"(\w+)"', text)) <= known
-    findings = set(re.findall(r"'(\w+)'", views()["bill_findings"].select))
+    findings = set(
+        re.findall(
+            r"'(\w+)'",
+            views()["bill_findings"].select
+            + views()["_turns"].select
+            + views()["_items"].select
+            + views()["_arrivals"].select,
+        )
+    )
     remedies = {
         f"try_{kind}{cause}" for kind in findings for cause in ("", *(f"_{name}" for name in findings))
     }

@@ -121,14 +121,14 @@ def test_no_way_in_lets_a_secret_reach_the_store_or_a_report(store):
         pass
     events = [{"tool_name": "grep", "query": secret, "api_key": "hunter2", "more": [secret]}]
     Path("events.json").write_text(json.dumps(events))
-    spanbench("record", "s.json", "--events", "events.json", "--notes", secret)
+    spanbench("record", "s.json", "--mode", "m", "--events", "events.json", "--notes", secret)
     Path("run.json").write_text(
         json.dumps({"scenario_id": "s", "mode": "m", "notes": secret, "events": events})
     )
     ours = span(secret, {v.KIND: "tool", v.RUN_ID: "a" * 16, v.TARGET: secret}, resource={v.FORMAT: 1})
     Path("log.jsonl").write_text(json.dumps(message(ours)))
     spanbench("import", "run.json", "log.jsonl")
-    spanbench("analyze", "summarize", "--html", store.root / "report.html")
+    spanbench("analyze", "summarize", "--html")
     assert [
         path for path in store.root.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()
     ] == []
