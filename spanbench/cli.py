@@ -34,6 +34,8 @@ _GROUPS = {
         "trends",
         "verify",
         "replay",
+        "compact",
+        "forget",
     ],
 }
 _ANALYZE_COMMANDS = _GROUPS[".analyze"]

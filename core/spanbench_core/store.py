@@ -2,11 +2,14 @@
 
 import contextlib
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 STORE_VARIABLE = "SPANBENCH_STORE"
 _FOLDER = ".spanbench"
+CHECKS = "check"  # What the log file of an HTTP check is named after.
+_NO_BASELINES = re.compile(rf"{CHECKS}|[0-9a-f]{{16}}")
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,11 @@ def _raise_unless_missing(error: OSError) -> None:
 def subject_of(log_file: str) -> str:
     """What a log file is named after, which for a run's files is its id."""
     return log_file.rpartition("/")[2].rpartition("-")[0]
+
+
+def may_hold_baselines(log_file: str) -> bool:
+    """The files of runs and of checks do not, and they are nearly all that a store has."""
+    return _NO_BASELINES.fullmatch(subject_of(log_file)) is None
 
 
 def forge_brain() -> Path | None:

@@ -42,7 +42,7 @@ def run_demo(folder: Path, repeat: int) -> tuple[Summary, list[Path]]:
     _show_the_gate(store, brain)
     history = replay(store)
     summary = build_summary(history, SummaryOptions())
-    files = publish(history, summary, None, task_folder(brain, _TASK), html=True)
+    files = publish(history, summary, None, task_folder(brain, _TASK), html=True, all_records=False)
     return summary, [Path(os.path.relpath(path)) if not folder.is_absolute() else path for path in files]
 
 

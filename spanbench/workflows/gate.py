@@ -22,7 +22,7 @@ from spanbench_collector.drivers.probe.sampler import Reference
 from spanbench_collector.drivers.probe.urls import shown_url, url_key
 from spanbench_collector.log.files import write_whole
 from spanbench_collector.log.spans import Span
-from spanbench_core.store import Store
+from spanbench_core.store import CHECKS, Store
 from spanbench_core.vocabulary import http as h
 
 
@@ -43,6 +43,7 @@ class Gate:
     def __post_init__(self) -> None:
         self.task = task_folder(self.brain, self.task_name)
         self._written: list[Path] = []
+        self._checks: list[Path] = []
 
     def require_passed_eval(self) -> None:
         conductor.require_passed_eval(self.task / conductor.FILE_NAME)
@@ -67,7 +68,9 @@ class Gate:
         return [entry and Baseline(*entry, stored[entry[0]]) for entry in found]
 
     def log(self, spans: list[Span]) -> None:
-        self._written.append(write_whole(self.store, "http", spans))
+        is_check = all(span.attributes.get(h.PURPOSE) != "baseline" for span in spans)
+        self._written.append(path := write_whole(self.store, CHECKS if is_check else "http", spans))
+        self._checks += [path] * is_check
 
     def load(self, report_id: str) -> tuple[Report, str]:
         """What the views make of a baseline or check, and its brain file's text."""
@@ -102,7 +105,7 @@ class Gate:
 
     def history(self, url: str | None = None, name: str | None = None) -> tuple[list[PastCheck], list[str]]:
         """The newest checks, and a message for each damaged file."""
-        key, history, task = url and url_key(url), self.replay(), self.task
+        key, history, task = url and url_key(url), replay(self.store, "http"), self.task
         if (
             self.task_name is None and not task.exists()
         ):  # The brain is gone, so the log says which task was last.
@@ -118,7 +121,8 @@ class Gate:
         return [structs.replace(check, url=shown_url(check.url)) for check in checks], faults
 
     def replay(self) -> Replay:
-        return replay(self.store, "http")
+        """Every baseline and our own checks. Earlier checks have no say in a new one."""
+        return replay(self.store, "baselines", also=self._checks)
 
 
 def _stored(baseline: Measurement) -> Stored:

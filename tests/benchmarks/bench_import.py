@@ -34,7 +34,7 @@ def session(name, calls, rng):
     def code(lines):
         return [f'    value_{rng.randrange(999)} = lookup("key", {n})' for n in range(lines)]
 
-    claude = Claude(name).prompt()
+    claude = Claude(name, model="claude-sonnet-4-5-20250929").prompt()
     for n in range(calls):
         path, lines = f"/repo/src/module_{rng.randrange(60)}.py", code(rng.randrange(10, 130))
         text, usage = "\n".join(lines), {"read": rng.randrange(10**5), "output": rng.randrange(20, 900)}

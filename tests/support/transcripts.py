@@ -66,7 +66,7 @@ class Claude:
         }
         content = [block or {"type": "text", "text": text}]
         message = {"model": self.model, "id": self.id("msg", f"{name}_"), "content": content, "usage": usage}
-        return self.line("assistant", message, **more)
+        return self.line("assistant", message, **{"requestId": self.id("req", f"{name}_")} | more)
 
     def call(self, name, tool="Read", arguments=None, **usage):
         arguments = arguments or {"file_path": "/repo/a.py"}

@@ -1,7 +1,5 @@
 """DuckDB connections, set up the same way wherever the views run."""
 
-import os
-import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,6 +8,7 @@ from pathlib import Path
 import duckdb
 import msgspec
 
+from spanbench_core.scratch import scratch_path
 from spanbench_core.settings import ToolKinds
 from spanbench_sql import script
 
@@ -19,9 +18,12 @@ SELECT NULL::VARCHAR AS run_id, NULL::VARCHAR AS kind, NULL::VARCHAR AS trace_id
     NULL::VARCHAR AS parent_span_id, NULL::VARCHAR AS name, NULL::VARCHAR AS scope, NULL::BIGINT AS start_ns,
     NULL::BIGINT AS end_ns, NULL::BOOLEAN AS is_error, NULL::VARCHAR[] AS keys, NULL::VARCHAR[] AS texts,
     NULL::VARCHAR AS resource, NULL::UBIGINT AS digest, NULL::BIGINT AS sequence,
-    NULL::BOOLEAN AS is_retracted, NULL::UBIGINT AS call_key
+    NULL::BOOLEAN AS is_retracted, NULL::UBIGINT AS call_key, NULL::BOOLEAN AS has_doubts,
+    NULL::VARCHAR AS model_name, NULL::VARCHAR AS model_tier
 WHERE false
 """
+
+PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, USE_TMP_FILE false"
 
 _per_thread = threading.local()
 
@@ -29,7 +31,7 @@ _per_thread = threading.local()
 def open_database(threads: int | None = None) -> duckdb.DuckDBPyConnection:
     config: dict[str, str | bool | int | float | list[str]] = {
         "autoinstall_known_extensions": False,  # Nothing is fetched from the network unasked.
-        "temp_directory": os.path.join(tempfile.gettempdir(), f"spanbench-{os.urandom(8).hex()}"),
+        "temp_directory": str(scratch_path()),
     }
     if threads:
         config["threads"] = threads

@@ -1,8 +1,9 @@
 """Opens a store for questions: the views over its log, on top of an up-to-date cache."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -14,9 +15,10 @@ from spanbench_core.vocabulary import FORMAT_VERSION
 from spanbench_sql import LOG, views
 from .cache.manifest import SkippedLine
 from .cache.parts import CACHED_VIEWS
-from .cache.refresh import Cache, Mapper, Rules, on_threads, refresh, with_parts_from
+from .cache.refresh import Rules, Scope, refresh, with_parts_from
 from .cache.segments import MAX_LOCATED
-from .database import copies_macro, kinds_macro, literal, log_spans, open_database, parquet, text_rows
+from .cache.tables import Cache, Mapper, on_threads
+from .database import copies_macro, kinds_macro, literal, log_spans, open_database, text_rows
 from .prices import Rate, rates_macro
 
 Row = dict[str, Any]
@@ -73,6 +75,10 @@ class Replay:
         # A run's log files are named after it.
         return {subject_of(line.file) for line in self.first_skipped} | {row["run_id"] for row in gaps}
 
+    def files_with(self, run_ids: set[str]) -> set[str]:
+        """The log files that may hold spans of these runs."""
+        return {p.file for s in self._segments if not run_ids.isdisjoint(s.run_spans) for p in s.pieces}
+
     @property
     def has_http(self) -> bool:
         return any(segment.has_http for segment in self._segments)
@@ -123,9 +129,10 @@ class Replay:
         within = (
             f"epoch_ns(moment) >= {since or 0} AND epoch_ns(moment) < {2**62 if until is None else until}"
         )
+        chosen = "true" if condition == "true" else f"run_id IN (SELECT run_id FROM runs WHERE {condition})"
         active = self.sql(f"""
             SELECT DISTINCT run_id FROM (SELECT run_id, timestamp AS moment FROM billed_calls)
-            WHERE {within} AND run_id IN (SELECT run_id FROM runs WHERE {condition})
+            WHERE {within} AND {chosen}
         """)
         other = Replay(
             self.store, self._cache, self.baseline_mode, self._spans, {row["run_id"] for row in active}
@@ -153,7 +160,8 @@ class Replay:
         return other
 
     def _with(self, names: Iterable[str]) -> duckdb.DuckDBPyConnection:
-        for name in names:
+        # The latest stage first, since deriving it gives the earlier ones on the way.
+        for name in sorted(names, key=lambda name: -CACHED_VIEWS.index(name) if name in CACHED_VIEWS else 1):
             if name not in self._created and (name == LOG or name in views()):
                 # With no runs there are few rows, and tables need not be planned again for each reader.
                 kind = "VIEW" if self._parts or name in (LOG, *_SPAN_VIEWS) else "TABLE"
@@ -165,22 +173,24 @@ class Replay:
         if name == LOG:
             return log_spans([self._cache.path(s.parquet) for s in self._segments if s.parquet], self._spans)
         if self._parts and name in CACHED_VIEWS:
-            return f"FROM {parquet(self._cache.path(p.tables[name]) for p in self._parts)} WHERE {self._kept}"
+            return f"FROM ({self._cache.rows(name, self._parts)}) WHERE {self._kept}"
         self._with(views()[name].reads)
         return views()[name].select
 
 
 def replay(
     store: Store,
-    part: Literal["all", "http"] = "all",
+    part: Scope = "all",
     baseline_mode: str = "manual",
     mapper: Mapper = on_threads,
     spans: str = "true",
     tool_kinds: ToolKinds | None = None,
     prices: Prices | None = None,
     rates: list[Rate] | None = None,
+    also: Collection[Path] = (),
 ) -> Replay:
-    """Bad lines are counted, named on stderr and passed over. "http" reads only the gate's lines.
+    """Bad lines are counted, named on stderr and passed over. "http" reads only the gate's lines,
+    and "baselines" leaves out the checks too, but for the files in `also`.
 
     `spans` is a condition that takes the log back to an earlier state. Every view is then worked out anew,
     with these `rates`.
@@ -188,7 +198,7 @@ def replay(
     if store.root.is_file():
         raise InputError(f"{store.root} is a file, but a store is a folder. Check --store.")
     rules = Rules(tool_kinds, prices or {}) if spans == "true" and tool_kinds is not None else None
-    cache = refresh(store, part == "http", mapper, rules)
+    cache = refresh(store, part, mapper, rules, also)
     newest = max((segment.format_version for segment in cache.manifest.segments), default=0)
     if newest > FORMAT_VERSION:
         raise InputError(

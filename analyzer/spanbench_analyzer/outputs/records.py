@@ -89,16 +89,23 @@ def write_records(replay: Replay, run_ids: list[str], path: Path) -> None:
     replace_file(path, whole)
 
 
-def sync_record_files(replay: Replay, folder: Path, digests: dict[str, str]) -> None:
+def sync_record_files(replay: Replay, folder: Path, digests: dict[str, str], most: int | None) -> int:
     """Keep one file per run in the folder, rewriting only those whose run or whose file changed.
 
     The caller holds the folder's lock.
-    `digests` names the runs to write. Files of other runs stay, unless the run has left the log.
+    `digests` names the runs to write, newest first. Past the first `most`, only files that exist are kept current,
+    and the others are counted. Files of other runs stay, unless the run has left the log.
     """
     try:
         index = msgspec.json.decode((folder / _INDEX).read_bytes(), type=_Index)
     except (OSError, msgspec.DecodeError):
         index = {}
+    wanted = len(digests)
+    digests = {
+        run: digest
+        for i, (run, digest) in enumerate(digests.items())
+        if i < (most or wanted) or _file_name(run) in index
+    }
     before, prefix = dict(index), os.fspath(folder) + os.sep
     rules = zlib.crc32(msgspec.json.encode([replay.tool_kinds, replay.prices, replay.copies]))
     sources = {run_id: f"{code_version()} {digest} {rules}" for run_id, digest in digests.items()}
@@ -126,6 +133,11 @@ def sync_record_files(replay: Replay, folder: Path, digests: dict[str, str]) -> 
             del index[name]
     if index != before:
         replace_file(folder / _INDEX, msgspec.json.encode(index))
+    return wanted - len(digests)
+
+
+def record_file(folder: Path, run_id: str) -> Path:
+    return folder / _file_name(run_id)
 
 
 def _file_name(run_id: str) -> str:

@@ -1,7 +1,8 @@
 """Writes reports where people and programs look for them."""
 
-import contextlib
 import errno
+import re
+import sys
 from pathlib import Path
 
 from filelock import FileLock
@@ -16,10 +17,14 @@ from spanbench_analyzer.forge.brain import write_report
 from spanbench_analyzer.render.formats.data import sealed_json
 from spanbench_analyzer.render.summary import summary_markdown
 from spanbench_core.errors import remark
+from spanbench_core.scratch import sweep
 from spanbench_core.store import replace_file
 from .records import sync_record_files
 
 MAX_PAGE_BYTES = 4_000_000
+MAX_RECORDS = 1000
+_BOUNDS = re.compile(rb'\n *"(?:since|until|seal)": "[^"]*"')
+_COMPARED = 20  # Several cron jobs may take turns.
 
 
 def summary_page(replay: Replay, summary: Summary) -> str:
@@ -35,18 +40,29 @@ def summary_page(replay: Replay, summary: Summary) -> str:
     return page
 
 
-def publish(replay: Replay, summary: Summary, out: Path | None, task: Path, html: bool) -> list[Path]:
+def publish(
+    replay: Replay, summary: Summary, out: Path | None, task: Path, html: bool, all_records: bool
+) -> list[Path]:
     """Write a summary's files, and name the main ones. A read-only store costs only its default files."""
     folder, markdown, written = out or replay.store.reports, summary_markdown(summary), []
-    run_ids = [row["run_id"] for row in selected_runs(replay, summary.options).sql("SELECT run_id FROM runs")]
+    runs = selected_runs(replay, summary.options).sql(
+        "SELECT run_id FROM runs ORDER BY started_at DESC NULLS LAST, run_id"
+    )
+    digests = {row["run_id"]: summary.evidence.spans[row["run_id"]] for row in runs}
     files = {"summary.json": sealed_json(summary), "summary.md": markdown.encode()}
     files |= {"summary.html": summary_page(replay, summary).encode()} if html else {}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock"):  # Two at once take turns, so the files agree.
-            sync_record_files(replay, folder / "runs", {run: summary.evidence.spans[run] for run in run_ids})
+            for own in (folder, folder / "runs"):
+                sweep(own)
+            unwritten = sync_record_files(
+                replay, folder / "runs", digests, None if out or all_records else MAX_RECORDS
+            )
             for name, content in files.items():
                 replace_file(folder / name, content)
+        if unwritten and sys.stderr.isatty():  # Cron mails whatever a job says.
+            remark(f"{folder / 'runs'} has no file for the {unwritten:,} oldest runs. --records writes them.")
         written += [folder / name for name in files if name != "summary.md"]
         written.append(file_in_brain(task, "summary", markdown, files["summary.json"]))
     except OSError as error:
@@ -58,11 +74,21 @@ def publish(replay: Replay, summary: Summary, out: Path | None, task: Path, html
 
 def file_in_brain(task: Path, kind: str, markdown: str, data: bytes) -> Path:
     """Keep a report, with its JSON beside it for `analyze verify`. No kept file is ever written again."""
-    wanted = {".md": markdown.encode(), ".json": data}
-    if newest := max((task / "benchmarks").glob(f"*-{kind}.md"), default=None):
-        with contextlib.suppress(FileNotFoundError):
-            if all(newest.with_suffix(suffix).read_bytes() == content for suffix, content in wanted.items()):
-                return newest
+    for earlier in sorted((task / "benchmarks").glob(f"*-{kind}.md"), reverse=True)[:_COMPARED]:
+        if not (beside := earlier.with_suffix(".json")).exists():
+            if earlier.read_bytes() == markdown.encode():  # Its writer was killed between the two.
+                replace_file(beside, data)
+                return earlier
+        elif abs(beside.stat().st_size - len(data)) < 100 and _findings(beside.read_bytes()) == _findings(
+            data
+        ):
+            return earlier
+    sweep(task / "benchmarks")
     path = write_report(task, kind, markdown)
     replace_file(path.with_suffix(".json"), data)
     return path
+
+
+def _findings(data: bytes) -> object:
+    """A report without its periods' bounds, which move with the clock when they are given as an age."""
+    return _BOUNDS.sub(b"", data)

@@ -5,11 +5,13 @@ Every writer has a file of its own, so processes never share one and stores merg
 
 import gzip
 import os
+import sys
 import threading
 import time
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator
+from io import BufferedIOBase
 from pathlib import Path
 
 import msgspec
@@ -46,6 +48,7 @@ class LogWriter:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
                 self._descriptor = os.open(path, flags, 0o666)
+                _lock(self._descriptor, shared=True)
                 self.paths.append(path)
                 self.opens_the_run = False
             if self._after_cut:  # Or the cut line would swallow this one.
@@ -76,6 +79,33 @@ class LogWriter:
     __del__ = _release
 
 
+def _lock(descriptor: int, shared: bool) -> bool:
+    """A writer holds a shared lock on its file, and never opens it again. Says False if a writer is in the way."""
+    if sys.platform != "win32":  # There, a file that is open cannot be removed.
+        import fcntl
+
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:  # Where there are no locks, any file may be in use.
+            return False
+    return True
+
+
+def is_being_written(path: Path) -> bool:
+    with open(path, "rb+" if os.access(path, os.W_OK) else "rb") as file:
+        return not _lock(file.fileno(), shared=False)
+
+
+def open_log(path: Path) -> BufferedIOBase:
+    """A log file's lines, also if it has been compressed since it was listed."""
+    if path.suffix != ".gz":
+        try:
+            return open(path, "rb")
+        except FileNotFoundError:
+            path = path.with_name(f"{path.name}.gz")
+    return gzip.open(path, "rb")
+
+
 def _start_afresh_in_child() -> None:
     for writer in _writers:
         writer._lock = threading.RLock()  # The thread that held it was not forked.
@@ -86,10 +116,17 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh_in_child)
 
 
-def write_whole(store: Store, subject: str, spans: list[Span], durable: bool = True) -> Path:
-    """Add spans as one new file, all or none. Equal content gets an equal name."""
+def whole_file(store: Store, subject: str, spans: list[Span]) -> tuple[Path, bytes]:
+    """The name and bytes of a file that holds just these spans. Equal content gets an equal name."""
     data = b"".join(map(encode_line, spans))
-    path = _new_path(store, spans[0].start_ns, subject, derived_id(len(data), zlib.crc32(data), digits=8))
+    return _new_path(
+        store, spans[0].start_ns, subject, derived_id(len(data), zlib.crc32(data), digits=8)
+    ), data
+
+
+def write_whole(store: Store, subject: str, spans: list[Span], durable: bool = True) -> Path:
+    """Add spans as one new file, all or none."""
+    path, data = whole_file(store, subject, spans)
     replace_file(path, data, durable)
     return path
 
@@ -102,7 +139,7 @@ def opening_files(store: Store, run_id: str) -> list[Path]:
     """The file with the start of a live run from the last week, found without listing the log."""
     days = (time.time_ns() - day * 86_400 * 10**9 for day in range(7))
     paths = (_new_path(store, day, run_id, derived_id(run_id, digits=8)) for day in days)
-    return [path for path in paths if os.path.exists(path)]
+    return [path for path in paths if os.path.exists(path) or os.path.exists(f"{path}.gz")]
 
 
 def files_by_subject(store: Store) -> dict[str, list[Path]]:
@@ -118,10 +155,10 @@ def read_spans(paths: Iterable[Path], containing: str = "") -> Iterator[Span]:
     needle = containing.encode()
     for path in paths:
         try:
-            with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+            with open_log(path) as file:
                 for line in file:
                     if needle in line:
-                        yield from _decode_line(line)
+                        yield from decode_line(line)
         except (EOFError, zlib.error, gzip.BadGzipFile):
             continue
 
@@ -130,10 +167,10 @@ def last_span(path: Path) -> Span | None:
     """That of an uncompressed file's last line, if it is whole and of a usual length."""
     with open(path, "rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 2**14))
-        return next(iter(_decode_line(file.read().rstrip().rpartition(b"\n")[2])), None)
+        return next(iter(decode_line(file.read().rstrip().rpartition(b"\n")[2])), None)
 
 
-def _decode_line(line: bytes) -> list[Span]:
+def decode_line(line: bytes) -> list[Span]:
     try:
         spans = decode_spans(msgspec.json.decode(line))
     except (ValueError, RecursionError, msgspec.DecodeError):

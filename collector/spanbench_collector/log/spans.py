@@ -119,16 +119,27 @@ class _Text(Struct, gc=False):
     stringValue: str
 
 
+class _Integer(Struct, gc=False):
+    intValue: str
+
+
 class _KeyValue(Struct, gc=False):
     """Quicker to make than a dict, and every attribute needs one."""
 
     key: str
-    value: _Text | dict[str, Any]
+    value: _Text | _Integer | dict[str, Any]
 
 
 def _key_values(attributes: Attributes) -> list[_KeyValue]:
     return [
-        _KeyValue(key, _Text(value) if type(value) is str else _any_value(value))
+        _KeyValue(
+            key,
+            _Text(value)
+            if (kind := type(value)) is str
+            else _Integer(str(value))
+            if kind is int and -(2**63) <= value < 2**63
+            else _any_value(value),
+        )
         for key, value in attributes.items()
         if value is not None
     ]
@@ -162,6 +173,14 @@ def as_text(value: object) -> str:
 def compact(value: object) -> str:
     """JSON as a client writes it, with no spaces."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+
+
+def compact_size(value: object) -> int:
+    """The characters of parsed JSON as a client writes it."""
+    try:
+        return len(_encode(value).decode())
+    except (ValueError, TypeError, OverflowError):  # Such as a lone surrogate.
+        return len(compact(value))
 
 
 def _plain(value: object) -> object:

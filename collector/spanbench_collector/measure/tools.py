@@ -267,11 +267,14 @@ def _may_be_file(name: str, is_named_so: bool) -> bool:
     return is_named_so or " " not in name.strip() or re.search(r"\w\.[A-Za-z]\w{0,9}$", name) is not None
 
 
+_mask_label = functools.lru_cache(maxsize=1024)(mask)
+
+
 def _label(target: Any, keep_content: bool) -> str:
     text = ", ".join(map(as_text, target)) if isinstance(target, list) else str(target)
     if keep_content:
         return mask(text)
     # Later lines of a command are usually a file's content, in a here-document or a patch.
     first_line, _, rest = text.strip().partition("\n")
-    label = mask(first_line[: 4 * _MAX_TARGET_CHARS])
+    label = _mask_label(first_line[: 4 * _MAX_TARGET_CHARS])
     return label[:_MAX_TARGET_CHARS] + (" …" if rest or len(label) > _MAX_TARGET_CHARS else "")

@@ -48,20 +48,24 @@ _BY_NAME = [
 _ANY_PREFIX = "|".join(map(re.escape, PREFIXES))
 # Its first hundred characters have a digit or both cases, which a name such as npm_config_registry_url lacks.
 _RANDOM = r"(?=[\w.-]{0,100}?(?:\d|[a-z][A-Z]|[A-Za-z]{20}))[\w+=.-]{16,}(?:/[\w+=.-]{8,})*"
+_LONG_WORD = r"(?<![\w+=.-])[\w+=.-]{18}"
+_BY_PREFIX = [(_LONG_WORD, rf"()(?:\b|(?<=\\n))(?:{_ANY_PREFIX}){_RANDOM}", re.NOFLAG)]
 _RULES = [
     *((hint, pattern, re.I) for hint, pattern in _BY_NAME),
-    (_ANY_PREFIX.lower(), rf"()(?:\b|(?<=\\n))(?:{_ANY_PREFIX}){_RANDOM}", re.NOFLAG),
+    *_BY_PREFIX,
     *((hint, pattern, re.NOFLAG) for hint, pattern in PATTERNS),
 ]
-_is_suspect = re.compile("|".join(dict.fromkeys(hint for hint, _, _ in _RULES))).search
+_HINTS = dict.fromkeys(word for hint, _, _ in _RULES for word in hint.split("|"))
+_is_suspect = re.compile("|".join(word for word in _HINTS if word != _LONG_WORD)).search
+_has_long_word = re.compile(_LONG_WORD).search
 
 
 def mask(text: str) -> str:
     """Mask what is named like a credential, or shaped like a well-known one."""
-    if _is_suspect(lowered := text.lower()):
-        for hint, pattern, flags in _RULES:
-            if _compiled(hint).search(lowered):
-                text = _compiled(pattern, flags).sub(rf"\g<1>{MASK}", text)
+    is_suspect = _is_suspect(lowered := text.lower())
+    for hint, pattern, flags in _RULES if is_suspect else _BY_PREFIX if _has_long_word(text) else ():
+        if _compiled(hint).search(lowered):
+            text = _compiled(pattern, flags).sub(rf"\g<1>{MASK}", text)
     return text
 
 

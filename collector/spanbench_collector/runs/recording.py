@@ -70,7 +70,7 @@ class Recording:
                 max([sent.get(writer, 0), *numbers]) - len(numbers),
             )
         try:
-            files = self.store.log.glob(f"*/{self.run.run_id}-*.jsonl")
+            files = self.store.log.glob(f"*/{self.run.run_id}-*.jsonl*")
             attributes[v.LOGGED] = logged_count(read_spans(files, v.KIND), end_ns)
         except OSError as error:
             self.report(error)

@@ -27,5 +27,6 @@ def command(
     with workers(scheduler, target) as mapper:
         settings = load_settings()
         history = replay(target, mapper=mapper, tool_kinds=settings.tool_kinds, prices=settings.prices)
+        _ = history.connection  # Derives every view.
     runs = history.sql("SELECT count(*) AS count FROM runs")[0]["count"]
     print(f"The cache is up to date: {runs:,} runs, {history.skipped_lines:,} skipped lines.")

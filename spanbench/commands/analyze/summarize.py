@@ -44,6 +44,9 @@ def command(
     html: Annotated[
         bool, typer.Option("--html", help="Also write summary.html, a self-contained page.")
     ] = False,
+    records: Annotated[
+        bool, typer.Option("--records", help="Write a file for every run, and not only for the newest 1,000.")
+    ] = False,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print nothing but problems.")] = False,
     task: TaskOption = None,
     store: StoreOption = None,
@@ -77,6 +80,6 @@ def command(
     if is_empty:
         say_how_to_start(replay)
         return
-    written = publish(replay, summary, out, task_folder(replay.store.brain, task), html)
+    written = publish(replay, summary, out, task_folder(replay.store.brain, task), html, records)
     if written and not (quiet or as_json):
         print("\nReports:", *(printable(f"  {path}") for path in written), sep="\n")

@@ -9,7 +9,7 @@ from typing import Any
 from spanbench_core.errors import InputError
 from spanbench_core.store import Store, check_writable
 from .manifest import code_version
-from .refresh import Mapper, on_threads
+from .tables import Mapper, on_threads
 
 _WAIT_S = 30
 

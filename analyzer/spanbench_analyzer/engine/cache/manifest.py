@@ -80,9 +80,11 @@ class Segment(Struct):
 
 
 class Part(Struct):
+    name: str
     run_ids: list[str]
     span_count: int
-    tables: dict[str, CacheFile]
+    tables: dict[str, CacheFile] = {}  # Each is derived when it is first needed.
+    left: list[str] = []  # Runs that have changed since. Their rows here no longer count.
 
 
 class Manifest(Struct):

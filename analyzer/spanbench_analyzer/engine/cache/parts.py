@@ -1,12 +1,15 @@
 """Runs the views over whole runs, a few at a time, and keeps the rows that summaries read."""
 
+import math
 import os
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
 
 from spanbench_analyzer.engine.database import (
+    PARQUET,
     copies_macro,
     kinds_macro,
     literal,
@@ -17,84 +20,96 @@ from spanbench_analyzer.engine.database import (
 )
 from spanbench_analyzer.engine.prices import Rate, rates_macro
 from spanbench_core.settings import ToolKinds
-from spanbench_sql import LOG, View, views
+from spanbench_sql import LOG, views
 from .copies import Copy
-from .manifest import CacheFile, Part
+from .manifest import CacheFile, Part, Segment
 
-# A row of these depends on one run's spans alone, so any split by run gives the same rows.
-CACHED_VIEWS = (
-    "_evidence",
-    "tool_usage",
-    "tool_schemas",
-    "_schema_sources",
-    "file_reads",
-    "_largest_results",
-    "billed_calls",
-    "_turns",
-    "_arrivals",
-    "runs",
-    "_run_notes",
-    "_record_texts",
+# A row of these depends on one run's spans alone, so any split by run gives the same rows. A stage is derived,
+# with those before it, when one of its views is first read.
+_STAGES = (
+    ("llm_calls", "billed_calls", "_run_labels"),
+    (
+        "_evidence",
+        "tool_events",
+        "tool_usage",
+        "tool_schemas",
+        "_schema_sources",
+        "file_reads",
+        "_largest_results",
+        "runs",
+        "_run_notes",
+    ),
+    ("_turns", "_arrivals"),
 )
+CACHED_VIEWS = tuple(name for stage in _STAGES for name in stage)
 PART_SPANS = 100_000
 
 
 class Shard(Struct):
-    """Some runs, and the segments that hold their spans."""
+    """A part, and what deriving it takes."""
 
-    run_ids: list[str] = []
-    segments: set[Path] = set()
-    span_count: int = 0
-    copies: list[Copy] = []
+    part: Part
+    segments: list[Path]
+    copies: list[Copy]
 
 
-def plan_parts(
-    run_ids: set[str], segments: Iterable[tuple[Path, dict[str, int]]], copies: list[Copy]
-) -> list[Shard]:
-    """Runs that lie together in the log stay together, so that a shard reads few segments."""
-    places: dict[str, list[tuple[Path, int]]] = {}
-    for path, run_spans in segments if run_ids else ():
-        for run_id, count in run_spans.items():
-            if run_id in run_ids:
-                places.setdefault(run_id, []).append((path, count))
-    shards: list[Shard] = []
-    for run_id, held in places.items():
-        if not shards or shards[-1].span_count >= PART_SPANS:
-            shards.append(Shard())
-        shards[-1].run_ids.append(run_id)
-        shards[-1].segments.update(path for path, _ in held)
-        shards[-1].span_count += sum(count for _, count in held)
-    homes = {run_id: shard for shard in shards for run_id in shard.run_ids}
-    for copy in copies:
-        if copy.run_id in homes:
-            homes[copy.run_id].copies.append(copy)
-    return shards
+def plan_parts(run_ids: set[str], segments: Iterable[Segment]) -> list[Part]:
+    """Runs that lie together in the log stay together, so that a part reads few segments."""
+    sizes: Counter[str] = Counter()
+    for segment in segments if run_ids else ():
+        sizes.update({run_id: count for run_id, count in segment.run_spans.items() if run_id in run_ids})
+    # Of equal size and an even number, so that two cores finish together.
+    size = max(PART_SPANS / 8, sizes.total() / (2 * math.ceil(sizes.total() / (2 * PART_SPANS)) or 1))
+    planned: list[Part] = []
+    for run_id, count in sizes.items():
+        if not planned or planned[-1].span_count >= size:
+            planned.append(Part(os.urandom(8).hex(), [], 0))
+        planned[-1].run_ids.append(run_id)
+        planned[-1].span_count += count
+    return planned
+
+
+def rows_in(parts: list[Part], view: str, folder: Path) -> str:
+    """A query for a view's rows in some parts."""
+    whole = [folder / part.tables[view].name for part in parts if not part.left]
+    partial = [
+        f"FROM {parquet([folder / part.tables[view].name])} WHERE run_id NOT IN {text_rows(part.left)}"
+        for part in parts
+        if part.left
+    ]
+    return " UNION ALL ".join([f"FROM {parquet(whole)}"] * bool(whole) + partial)
 
 
 def derive_part(
-    shard: Shard, folder: Path, tool_kinds: ToolKinds, rates: list[Rate], condition: str = "true"
-) -> Part:
-    """Runs on a thread, or on a worker of a cluster."""
-    name, tables = os.urandom(8).hex(), {}
+    shard: Shard, view: str, folder: Path, tool_kinds: ToolKinds, rates: list[Rate], condition: str
+) -> dict[str, CacheFile]:
+    """The tables that a part lacks, up to the stage of `view`. Runs on a thread, or on a worker of a cluster."""
+    part, name, tables = shard.part, os.urandom(8).hex(), {}
+    last = next(stage[-1] for stage in _STAGES if view in stage)
+    wanted = set(CACHED_VIEWS[: CACHED_VIEWS.index(last) + 1]) - part.tables.keys()
+    for step in reversed(views().values()):
+        if step.name in wanted and step.name not in part.tables:
+            wanted.update(step.reads)
     with task_database() as database:
-        own = log_spans(sorted(shard.segments), f"run_id IN {text_rows(shard.run_ids)} AND ({condition})")
+        own = log_spans(shard.segments, f"run_id IN {text_rows(part.run_ids)} AND ({condition})")
         database.execute(f"{copies_macro(shard.copies, 'TEMP')}; {rates_macro(rates, 'TEMP')}")
         database.execute(f"{kinds_macro(tool_kinds, 'TEMP')}; CREATE TEMP VIEW {LOG} AS {own}")
-        for view in part_views():
-            if view.name in CACHED_VIEWS:
-                path = folder / f"{name}-{view.name}.parquet"
-                database.execute(f"COPY ({view.select}\n) TO {literal(path)} (FORMAT parquet)")
-                database.execute(f"CREATE TEMP VIEW {view.name} AS FROM {parquet([path])}")
-                tables[view.name] = CacheFile.of(path)
-            else:  # As a table, each step is worked out once, however many later ones read it.
-                database.execute(f"CREATE TEMP TABLE {view.name} AS {view.select}")
-    return Part(shard.run_ids, shard.span_count, tables)
-
-
-def part_views() -> list[View]:
-    """The cached views and those that they read, in order."""
-    wanted = set(CACHED_VIEWS)
-    for view in reversed(views().values()):
-        if view.name in wanted:
-            wanted.update(view.reads)
-    return [view for view in views().values() if view.name in wanted]
+        for step in (step for step in views().values() if step.name in wanted):
+            if step.name in part.tables:
+                database.execute(f"CREATE TEMP VIEW {step.name} AS {rows_in([part], step.name, folder)}")
+                continue
+            # As a table, each step is worked out once, however many later ones read it.
+            select = step.select
+            if step.name == "_spans":
+                kinds = (
+                    "true"
+                    if "runs" in wanted
+                    else "kind IN ('run', 'run_start', 'setup', 'llm') OR has_doubts"
+                )
+                select = f"SELECT * EXCLUDE (resource, scope, trace_id) FROM ({select}\n) WHERE {kinds}"
+            database.execute(f"CREATE TEMP TABLE {step.name} AS {select}")
+            if step.name in CACHED_VIEWS:
+                path = folder / f"{name}-{step.name}.parquet"
+                database.execute(f"COPY {step.name} TO {literal(path)} ({PARQUET})")
+                tables[step.name] = CacheFile.of(path)
+    return tables

@@ -1,46 +1,32 @@
 """Brings the cache up to date with the log, redoing only what changed."""
 
-import atexit
 import contextlib
-import copy
 import functools
 import os
-import shutil
-import tempfile
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 import duckdb
 import msgspec
 from filelock import FileLock
 
 from spanbench_analyzer.engine.prices import Rate, rates_of
+from spanbench_core.scratch import sweep, sweep_scratch
 from spanbench_core.settings import Prices, ToolKinds
-from spanbench_core.store import Store
+from spanbench_core.store import Store, may_hold_baselines
 from . import parts, segments
 from .copies import Copy, find_copies
 from .manifest import CacheFile, Manifest, Part, Piece, Segment, Stamp, checksum, stamp_of
+from .tables import Cache, Mapper
 
 T = TypeVar("T")
-Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
-"""Applies a function to each item, anywhere, and gives the results in order."""
+# Each has a cache of its own: the whole log, the gate's lines, and those of them that a new check needs.
+Scope = Literal["all", "http", "baselines"]
 
-_MAX_THREADS = 4  # Each holds a segment or a part in memory.
 _MAX_SMALL = 16  # Past this many small segments or parts, they are made anew as one.
 _KEEP_DROPPED_S = 3600  # Another process may still be reading a file that we dropped.
-
-
-@dataclass(frozen=True)
-class Cache:
-    folder: Path
-    manifest: Manifest
-
-    def path(self, file: CacheFile) -> Path:
-        return self.folder / file.name
 
 
 class Rules(NamedTuple):
@@ -50,18 +36,11 @@ class Rules(NamedTuple):
     prices: Prices
 
 
-def on_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """Even one item goes to a thread, whose database ends with it."""
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def refresh(store: Store, only_http: bool, mapper: Mapper, rules: Rules | None) -> Cache:
-    """Without `rules`, the cache keeps those that it has."""
-    folder = store.cache / ("http" if only_http else "all")
+def refresh(
+    store: Store, scope: Scope, mapper: Mapper, rules: Rules | None, also: Collection[Path] = ()
+) -> Cache:
+    """Without `rules`, the cache keeps those that it has. `also` are log files to read whatever the scope."""
+    folder = store.cache / scope
     if not store.log.exists():
         return Cache(folder, Manifest(""))
     try:
@@ -70,38 +49,50 @@ def refresh(store: Store, only_http: bool, mapper: Mapper, rules: Rules | None) 
         with FileLock(folder / "lock"):
             old = Manifest.load(folder)
             before = msgspec.json.encode(old)
-            cache = _updated(Cache(folder, old), store, only_http, mapper, rules)
+            cache = _updated(Cache(folder, old, mapper), store, scope, _stamps(store, scope, also), rules)
             if msgspec.json.encode(cache.manifest) != before:
                 cache.manifest.save(folder)
-                _sweep(cache, old)
+            _sweep(cache, old)
             return cache
     except (OSError, duckdb.IOException):
         # The store is read-only or full. What its cache holds is still used, and the rest is made aside.
-        return _updated(_set_aside(Cache(folder, Manifest.load(folder))), store, only_http, on_threads, rules)
+        return _updated(
+            Cache(folder, Manifest.load(folder)).aside(), store, scope, _stamps(store, scope, also), rules
+        )
+
+
+@contextlib.contextmanager
+def held_still(store: Store) -> Iterator[None]:
+    """No cache is updated while the block lasts."""
+    with contextlib.ExitStack() as locks:
+        for scope in get_args(Scope):
+            (store.make_cache() / scope).mkdir(exist_ok=True)
+            locks.enter_context(FileLock(store.cache / scope / "lock"))
+        yield
+
+
+def drop_unused(store: Store) -> None:
+    """Remove the files that the cache has replaced at once, though a long query may still be reading them."""
+    with held_still(store):
+        folder = store.cache / "all"
+        _sweep(Cache(folder, Manifest.load(folder)), Manifest(""), 0)
 
 
 def with_parts_from(cache: Cache, condition: str, tool_kinds: ToolKinds, rates: list[Rate]) -> Cache:
     """A temporary cache whose parts are derived anew, from the spans that meet a condition."""
-    aside = _set_aside(cache)
-    held = _spans_held(aside, aside.manifest.segments)
-    aside.manifest.copies = _copies(aside, aside.manifest, condition)
-    shards = parts.plan_parts({run_id for _, runs in held for run_id in runs}, held, aside.manifest.copies)
-    derive = functools.partial(
-        parts.derive_part, folder=aside.folder, tool_kinds=tool_kinds, rates=rates, condition=condition
+    aside = cache.aside()
+    manifest, aside.condition = aside.manifest, condition
+    manifest.copies, manifest.tool_kinds, manifest.rates = (
+        _copies(aside, manifest, condition),
+        tool_kinds,
+        rates,
     )
-    aside.manifest.parts, aside.manifest.tool_kinds = on_threads(derive, shards), tool_kinds
-    aside.manifest.rates = rates
+    manifest.parts = parts.plan_parts(_run_ids(manifest.segments), manifest.segments)
     return aside
 
 
-def _set_aside(cache: Cache) -> Cache:
-    """A cache in a temporary folder, which reads this one's files where they are."""
-    scratch = Path(tempfile.mkdtemp(prefix="spanbench-"))
-    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    manifest = copy.deepcopy(cache.manifest)
-    for file in manifest.cache_files():
-        file.name = str(cache.path(file))
-    return Cache(scratch, manifest)
+def _run_ids(held: list[Segment]) -> set[str]:
+    return set().union(*(segment.run_spans for segment in held))
 
 
 def _rates(current: Manifest, old: Manifest) -> list[Rate]:
@@ -119,59 +110,47 @@ def _rates(current: Manifest, old: Manifest) -> list[Rate]:
 
 
 def _copies(cache: Cache, manifest: Manifest, condition: str = "true") -> list[Copy]:
-    sessions = {
-        run_id for segment in manifest.segments if segment.has_sessions for run_id in segment.run_spans
-    }
+    sessions = _run_ids([segment for segment in manifest.segments if segment.has_sessions])
     # Another segment may hold nothing of such a run but a retraction.
-    held = _spans_held(cache, manifest.segments) if len(sessions) > 1 else []
-    return find_copies([path for path, runs in held if not sessions.isdisjoint(runs)], condition)
+    held = [s for s in manifest.segments if len(sessions) > 1 and not sessions.isdisjoint(s.run_spans)]
+    return find_copies([cache.path(segment.parquet) for segment in held if segment.parquet], condition)
 
 
-def _spans_held(cache: Cache, segments: list[Segment]) -> list[tuple[Path, dict[str, int]]]:
-    return [(cache.path(segment.parquet), segment.run_spans) for segment in segments if segment.parquet]
-
-
-def _updated(cache: Cache, store: Store, only_http: bool, mapper: Mapper, rules: Rules | None) -> Cache:
-    old, files = cache.manifest, _stamps(store)
+def _updated(cache: Cache, store: Store, scope: Scope, files: dict[str, Stamp], rules: Rules | None) -> Cache:
+    old = cache.manifest
     kept = [segment for segment in old.segments if _still_holds(segment, cache, store.log, files)]
     kept = _unless_many(kept, lambda segment: segment.size < segments.SEGMENT_BYTES // 8)
-    parse = functools.partial(segments.parse_segment, log=store.log, folder=cache.folder, only_http=only_http)
-    parsed: list[Segment] = mapper(parse, segments.plan_segments(store.log, _unread(files, kept)))
+    parse = functools.partial(
+        segments.parse_segment, log=store.log, folder=cache.folder, only_http=scope != "all"
+    )
+    parsed: list[Segment] = cache.mapper(parse, segments.plan_segments(store.log, _unread(files, kept)))
     kinds, prices = rules or (old.tool_kinds, old.prices)
     manifest = Manifest(old.version, files, kept + parsed, [], kinds, prices=prices)
-    if not only_http:
+    if scope == "all":
         manifest.rates = _rates(manifest, old)
         unchanged = set(map(id, kept))
         changed = [segment for segment in old.segments + parsed if id(segment) not in unchanged]
-        touched = {run_id for segment in changed for run_id in segment.run_spans}
+        touched = _run_ids(changed)
         is_stale = any(s.has_sessions for s in changed) or not touched.isdisjoint(
             run for c in old.copies for run in (c.run_id, c.owner)
         )
         manifest.copies = _copies(cache, manifest) if is_stale else old.copies
         touched |= {copy.run_id for copy in set(manifest.copies) ^ set(old.copies)}
-        manifest.parts = _updated_parts(cache, manifest, touched, mapper)
-    return Cache(cache.folder, manifest)
+        manifest.parts = _updated_parts(cache, manifest, touched)
+    return Cache(cache.folder, manifest, cache.mapper, cache.is_shared)
 
 
-def _updated_parts(cache: Cache, current: Manifest, touched: set[str], mapper: Mapper) -> list[Part]:
-    kept = [
-        part
-        for part in cache.manifest.parts
-        if (current.tool_kinds, current.prices) == (cache.manifest.tool_kinds, cache.manifest.prices)
-        if touched.isdisjoint(part.run_ids) and all(_is_intact(cache, file) for file in part.tables.values())
-    ]
+def _updated_parts(cache: Cache, current: Manifest, touched: set[str]) -> list[Part]:
+    """A run that changed leaves its part, whose other runs keep their rows."""
+    old, kept = cache.manifest, []
+    for part in old.parts if (current.tool_kinds, current.prices) == (old.tool_kinds, old.prices) else []:
+        staying = [run_id for run_id in part.run_ids if run_id not in touched]
+        left = part.left + sorted(touched.intersection(part.run_ids))
+        if len(staying) > len(left) and all(_is_intact(cache, file) for file in part.tables.values()):
+            kept.append(msgspec.structs.replace(part, run_ids=staying, left=left))
     kept = _unless_many(kept, lambda part: part.span_count < parts.PART_SPANS // 8)
-    held = _spans_held(cache, current.segments)
-    missing = set().union(*(runs for _, runs in held)).difference(*(part.run_ids for part in kept))
-    # A run that just changed may well change again, so it is parted from many that did not.
-    groups = [missing - touched, missing & touched] if len(missing - touched) > 100 else [missing]
-    shards = [shard for group in groups for shard in parts.plan_parts(group, held, current.copies)]
-    return kept + mapper(
-        functools.partial(
-            parts.derive_part, folder=cache.folder, tool_kinds=current.tool_kinds, rates=current.rates
-        ),
-        shards,
-    )
+    missing = _run_ids(current.segments).difference(*(part.run_ids for part in kept))
+    return kept + parts.plan_parts(missing, current.segments)
 
 
 def _unless_many(items: list[T], is_small: Callable[[T], bool]) -> list[T]:
@@ -179,13 +158,20 @@ def _unless_many(items: list[T], is_small: Callable[[T], bool]) -> list[T]:
     return large if len(items) - len(large) > _MAX_SMALL else items
 
 
-def _stamps(store: Store) -> dict[str, Stamp]:
-    stamps, log = {}, os.fspath(store.log)
+def _stamps(store: Store, scope: Scope, also: Collection[Path]) -> dict[str, Stamp]:
+    stamps, log, named = {}, os.fspath(store.log), {path.name for path in also}
     for name in store.log_files():
-        try:
-            stamps[name] = stamp_of(f"{log}/{name}")
-        except FileNotFoundError:  # Removed or gzipped since it was listed.
-            continue
+        if (
+            scope != "baselines"
+            or may_hold_baselines(name)
+            or name.rpartition("/")[2].removesuffix(".gz") in named
+        ):
+            for now in (name, f"{name}.gz"):  # It may have been removed or gzipped since it was listed.
+                try:
+                    stamps[now] = stamp_of(f"{log}/{now}")
+                except FileNotFoundError:
+                    continue
+                break
     return stamps
 
 
@@ -229,12 +215,14 @@ def _unread(files: dict[str, Stamp], kept: list[Segment]) -> list[Piece]:
     return unread
 
 
-def _sweep(cache: Cache, old: Manifest) -> None:
+def _sweep(cache: Cache, old: Manifest, keep_s: float = _KEEP_DROPPED_S) -> None:
     live = {file.name for file in cache.manifest.cache_files()}
     just_dropped = {file.name for file in old.cache_files()} - live
     for path in cache.folder.glob("*.parquet"):
         with contextlib.suppress(OSError):
             if path.name in just_dropped:
                 path.touch()
-            elif path.name not in live and path.stat().st_mtime < time.time() - _KEEP_DROPPED_S:
+            elif path.name not in live and path.stat().st_mtime < time.time() - keep_s:
                 path.unlink()
+    sweep(cache.folder, age_s=0)  # We hold the lock, so their writers are gone.
+    sweep_scratch()

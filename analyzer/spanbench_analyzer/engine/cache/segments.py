@@ -1,10 +1,11 @@
 """Parses byte ranges of the log into Parquet, and locates the lines that cannot be read."""
 
 import codecs
+import contextlib
 import gzip
 import itertools
 import os
-import tempfile
+import threading
 import zlib
 from collections.abc import Iterator
 from io import BufferedIOBase
@@ -12,8 +13,8 @@ from pathlib import Path
 
 import duckdb
 
-from spanbench_analyzer.engine.database import exact_path, literal, parquet, task_database
-from spanbench_core.vocabulary import FORMAT, MAX_LINE_BYTES, MODEL, TIER
+from spanbench_analyzer.engine.database import PARQUET, exact_path, literal, parquet, task_database
+from spanbench_core.vocabulary import FORMAT, MAX_LINE_BYTES
 from spanbench_sql import script
 from .manifest import CacheFile, Piece, Segment, SkippedLine, checksum
 
@@ -22,8 +23,9 @@ SEGMENT_BYTES = 32 * 2**20
 MAX_LOCATED = 20
 
 _BLOCK_BYTES = 2**16
+_thread = threading.local()
 _FORMAT_PATTERN = rf'"{FORMAT}","value":\{{"\w+":"?(\d+)'
-_GZIP_RATIO = 10
+_GZIP_RATIO = 20
 # What stands in for a line that DuckDB must not see. Neither is JSON, so each is counted in its place.
 _STAND_INS = {
     b"!long\n": f"is over the limit of {MAX_LINE_BYTES // 2**20} MB",
@@ -68,46 +70,57 @@ def _skip_line(file: BufferedIOBase, limit: int) -> int:
 def parse_segment(pieces: list[Piece], log: Path, folder: Path, only_http: bool) -> Segment:
     """Runs on a thread, or on a worker of a cluster."""
     segment = Segment([Piece(piece.file, piece.start, piece.end) for piece in pieces])
-    with tempfile.TemporaryDirectory(prefix="spanbench-") as scratch:
-        # One copy of just these bytes: the files may grow meanwhile, and DuckDB is slow on many small ones.
-        staged = Path(scratch, "lines")
-        with open(staged, "wb") as copy:
-            blocks = (block for piece in segment.pieces for block in _blocks(log, piece))
-            longest = max(map(copy.write, map(_http_lines, blocks) if only_http else blocks), default=0)
-        if longest == 0:
-            return segment
-        target = folder / f"{os.urandom(8).hex()}.parquet"
-        with task_database() as database:
-            # DuckDB reads as much at once as the longest line allows, and a little stays in the CPU's cache.
-            source = f"({literal(exact_path(staged))}, maximum_object_size = {longest + 2**17}"
-            parse = script("parse_lines").replace("($path", source)
-            database.execute(f"COPY ({parse}) TO {literal(target)} (FORMAT parquet, ROW_GROUP_SIZE 16384)")
-            counts = database.execute(f"""
-                SELECT if(problem IS NULL, run_id, NULL), count(*), count(problem),
-                    bool_or(run_id IS NULL AND kind IS NOT NULL), count(call_key)
-                FROM {parquet([target])} GROUP BY 1 ORDER BY 1
-            """).fetchall()
-            segment.run_spans = {row[0]: row[1] for row in counts if row[0] is not None}
-            (segment.format_version,) = database.execute(f"""
-                SELECT coalesce(max(try_cast(regexp_extract(resource, '{_FORMAT_PATTERN}', 1) AS INTEGER)), 0)
-                FROM (SELECT DISTINCT resource FROM {parquet([target])})
-            """).fetchall()[0]
-            segment.skipped_count = sum(row[2] for row in counts)
-            segment.has_http = any(row[3] for row in counts)
-            segment.has_sessions = any(row[4] for row in counts)
-            segment.uses = database.execute(f"""
-                SELECT DISTINCT attribute(keys, texts, '{MODEL}') AS model,
-                    coalesce(attribute(keys, texts, '{TIER}'), '')
-                FROM {parquet([target])} WHERE kind = 'llm' AND model IS NOT NULL ORDER BY ALL
-            """).fetchall()
-            if segment.skipped_count:
-                database.execute(f"""
-                    CREATE TEMP TABLE problems AS
-                    SELECT line_index, problem FROM {parquet([target])} WHERE problem IS NOT NULL
-                """)
-                segment.skipped = list(_locate(log, pieces, database, only_http))
+    # One copy of just these bytes: the files may grow meanwhile, and DuckDB is slow on many small ones.
+    # A thread writes over its last copy, which is twice as quick as making one. The update removes it at its end.
+    staged = folder / f".{vars(_thread).setdefault('name', os.urandom(6).hex())}.tmp"
+    with open(os.open(staged, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)), "wb") as copy:
+        blocks = (block for piece in segment.pieces for block in _blocks(log, piece))
+        longest = max(map(copy.write, map(_http_lines, blocks) if only_http else blocks), default=0)
+        copy.truncate()
+    if longest == 0:
+        return segment
+    target = folder / f"{os.urandom(8).hex()}.parquet"
+    with task_database() as database:
+        _parse(database, staged, longest, target)
+        counts = database.execute(f"""
+            SELECT if(problem IS NULL, run_id, NULL), count(*), count(problem),
+                bool_or(run_id IS NULL AND kind IS NOT NULL), count(call_key)
+            FROM {parquet([target])} GROUP BY 1 ORDER BY 1
+        """).fetchall()
+        segment.run_spans = {row[0]: row[1] for row in counts if row[0] is not None}
+        (segment.format_version,) = database.execute(f"""
+            SELECT coalesce(max(try_cast(regexp_extract(resource, '{_FORMAT_PATTERN}', 1) AS INTEGER)), 0)
+            FROM (SELECT DISTINCT resource FROM {parquet([target])})
+        """).fetchall()[0]
+        segment.skipped_count = sum(row[2] for row in counts)
+        segment.has_http = any(row[3] for row in counts)
+        segment.has_sessions = any(row[4] for row in counts)
+        segment.uses = database.execute(f"""
+            SELECT DISTINCT model_name, coalesce(model_tier, '')
+            FROM {parquet([target])} WHERE model_name IS NOT NULL ORDER BY ALL
+        """).fetchall()
+        if segment.skipped_count:
+            database.execute(f"""
+                CREATE TEMP TABLE problems AS
+                SELECT line_index, problem FROM {parquet([target])} WHERE problem IS NOT NULL
+            """)
+            segment.skipped = list(_locate(log, pieces, database, only_http))
     segment.parquet = CacheFile.of(target)
     return segment
+
+
+def _parse(database: duckdb.DuckDBPyConnection, staged: Path, longest: int, target: Path) -> None:
+    def read_with(reader: str) -> None:
+        # DuckDB reads as much at once as the longest line allows, and a little stays in the CPU's cache.
+        lines = reader.replace("$longest", str(longest + 2**17)).replace("$path", literal(exact_path(staged)))
+        rows = script("parse_lines").replace("($lines", f"({lines}")
+        database.execute(f"COPY ({rows}) TO {literal(target)} ({PARQUET}, ROW_GROUP_SIZE 16384)")
+
+    with contextlib.suppress(duckdb.InvalidInputException, duckdb.ConversionException):
+        read_with(script("read_whole_lines"))
+        if not database.execute(f"FROM {parquet([target])} WHERE problem IS NOT NULL LIMIT 1").fetchall():
+            return
+    read_with(script("read_any_lines"))
 
 
 def _http_lines(block: bytes) -> bytes:

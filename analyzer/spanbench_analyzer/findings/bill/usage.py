@@ -60,7 +60,7 @@ def spent_by(replay: Replay, keys: Sequence[str], zone: tzinfo | None) -> list[S
             coalesce(list_sum(list_transform(
                 list(DISTINCT (run_id, lost_records)) FILTER (lost_records > 0), lambda pair: pair[2]
             )), 0)::BIGINT AS lost_records
-        FROM billed_calls AS calls JOIN runs USING (run_id) {dates}
+        FROM billed_calls AS calls JOIN _run_labels USING (run_id) {dates}
         WHERE in_period(timestamp) GROUP BY ALL HAVING count(*) > 0
         ORDER BY {"".join(f"_{key}, " for key in dated)} cost_usd DESC NULLS LAST, input_tokens DESC NULLS LAST
             {"".join(f", _{key}" for key in keys)}

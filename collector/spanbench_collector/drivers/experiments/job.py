@@ -195,7 +195,7 @@ def _captured(store: Store, run_id: str) -> dict[str, Counter[str]]:
     """How many calls each route's busiest observer saw. The analyzer merges them."""
     seen: Counter[tuple[str, str, str]] = Counter()
     with contextlib.suppress(OSError):
-        for span in read_spans(store.log.glob(f"*/{run_id}-*.jsonl"), v.ROUTE):
+        for span in read_spans(store.log.glob(f"*/{run_id}-*.jsonl*"), v.ROUTE):
             given = span.attributes
             if given.get(v.KIND) == "tool" or (given.get(v.KIND) == "llm" and not span.is_error):
                 seen[given.get(v.ROUTE, ""), given[v.KIND], given.get(v.OBSERVER, "")] += 1

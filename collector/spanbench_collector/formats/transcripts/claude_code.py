@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from spanbench_collector.formats.loose import dig
 from spanbench_collector.formats.usage import calls_beside, tier_of
-from spanbench_collector.log.spans import Span, compact, derived_id
+from spanbench_collector.log.spans import Span, compact, compact_size, derived_id
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
 from spanbench_collector.runs.sessions import CLAUDE_CODE, call_key
@@ -246,7 +246,7 @@ class _Reader:
                 continue
             if block.type == "tool_use" and block.id:
                 if self._call(block.id, block, reply_id, line.cwd, time_ns, thread) and reply:
-                    reply.call.reply_chars = (reply.call.reply_chars or 0) + len(compact(block.input))
+                    reply.call.reply_chars = (reply.call.reply_chars or 0) + compact_size(block.input)
             elif block.type == "tool_result" and block.tool_use_id:
                 self._result(block.tool_use_id, block, time_ns)
             elif block.type in ("server_tool_use", "mcp_tool_use"):
@@ -262,7 +262,7 @@ class _Reader:
             self.transcript.compacted(0, self._thread_of(line))
             self.transcript.caveat(HIDDEN_COMPACTION)
         elif line.attachment and str(dig(line.attachment, "type")) not in _UNSENT_ATTACHMENTS:
-            self.transcript.heard(len(compact(line.attachment)), self._thread_of(line))
+            self.transcript.heard(compact_size(line.attachment), self._thread_of(line))
 
     def finish(self, lines: Lines[_Line] | None) -> Transcript:
         transcript = self.transcript

@@ -116,7 +116,7 @@ def _own_run(session: str, payload: _Payload, store: Store, labels: Labels, star
     """The session's run. Its start has a fixed file name, so that each call finds it without a search."""
     run_id = sessions.session_run_id(session)
     name = f"{run_id}-start.jsonl"
-    for span in read_spans(store.log.glob(f"*/{name}")):
+    for span in read_spans(store.log.glob(f"*/{name}*")):
         return Run.from_span(span)
     run = Run(
         labels.scenario or sessions.own_scenario(CLAUDE_CODE, run_id),

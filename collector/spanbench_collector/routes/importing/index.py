@@ -18,12 +18,17 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS calls (id TEXT PRIMARY KEY, run TEXT) WITHOUT ROWID",
     "CREATE TABLE IF NOT EXISTS sessions (id TEXT PRIMARY KEY, run TEXT, time_ns INTEGER) WITHOUT ROWID",
     "CREATE TABLE IF NOT EXISTS sources (path TEXT PRIMARY KEY, signature TEXT, runs TEXT) WITHOUT ROWID",
+    "CREATE TABLE IF NOT EXISTS heads (path TEXT PRIMARY KEY, state TEXT, format TEXT, time TEXT) WITHOUT ROWID",
 )
 
 
 class Index:
-    def __init__(self, store: Store, patience_s: float) -> None:
+    def __init__(self, store: Store | None, patience_s: float = 0) -> None:
+        """Without a store, it is an empty one in memory."""
         self._owned: dict[str, str] = {}  # Not yet in the table, which takes them far quicker in order.
+        if store is None:
+            self._db = _connect(":memory:", patience_s)
+            return
         path = store.make_cache() / "imports-1.sqlite"
         try:
             self._db = _connect(path, patience_s)
@@ -94,6 +99,13 @@ class Index:
         query = "SELECT runs FROM sources WHERE path = ? AND signature = ?"
         row = self._db.execute(query, (ascii(str(path)), signature)).fetchone()
         return dict(json.loads(row[0])) if row else None
+
+    def heads(self) -> dict[str, tuple[str, str, str]]:
+        """By a file's path: its state, and the format and first time that its start showed then."""
+        return {row[0]: row[1:] for row in self._db.execute("SELECT * FROM heads")}
+
+    def note_head(self, path: str, state: str, format_name: str, first_time: str) -> None:
+        self._db.execute("REPLACE INTO heads VALUES (?, ?, ?, ?)", (path, state, format_name, first_time))
 
     def note_source(self, path: Path, signature: str, runs: dict[str, str]) -> None:
         row = (ascii(str(path)), signature, json.dumps(runs))

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from spanbench_collector.formats.intake import masked
-from spanbench_collector.log.files import files_by_subject, read_spans, write_whole
+from spanbench_collector.log.files import files_by_subject, open_log, read_spans, write_whole
 from spanbench_collector.log.spans import Span, derived_id, encode_line
 from spanbench_collector.runs.logged import LoggedRun, ids, logged_count
 from spanbench_collector.runs.sessions import session_run_id
@@ -86,7 +86,7 @@ class Ledger:
 
     def version(self, run_id: str) -> str:
         """Changes whenever anything is logged for the run."""
-        return derived_id(*sorted(path.name for path in self._files.get(run_id, [])))
+        return derived_id(*sorted({self._name(path) for path in self._files.get(run_id, [])}))
 
     def write(
         self, logged: LoggedRun, spans: Iterable[Span], retract: Iterable[Span] = (), freshness: int = 0
@@ -117,18 +117,28 @@ class Ledger:
             ]  # First, so that a cut spares it.
         for span in changed:
             span.attributes[v.SEQUENCE] = logged.sequence
-        path = write_whole(self._store, logged.run_id, changed, durable=False)
-        self._flushes.append(self._disk.submit(_flush, path))
+        self._save(logged.run_id, changed)
         for span in changed:
             del span.attributes[v.SEQUENCE]
             span.attributes.pop(v.LOGGED, None)
             logged.put(span)
         self._runs[logged.run_id] = logged
-        self._files.setdefault(logged.run_id, []).append(path)
-        index.note_log(self._name(path), path.stat().st_size)
         index.disown([*map(fingerprint, gone)], logged.run_id)
         _note_spans(index, logged.run_id, changed)
         return True
+
+    def took(self, run_id: str, path: Path) -> None:
+        """Note a file that has just been put in the log."""
+        self._flushes.append(self._disk.submit(_flush, path))
+        self._files.setdefault(run_id, []).append(path)
+        self.index.note_log(self._name(path), path.stat().st_size)
+
+    def is_new(self, run_id: str) -> bool:
+        """Whether the log has nothing of a run. It is then forgotten that we looked it up."""
+        return run_id not in self._files and not self._runs.pop(run_id, LoggedRun(run_id)).spans
+
+    def _save(self, run_id: str, spans: list[Span]) -> None:
+        self.took(run_id, write_whole(self._store, run_id, spans, durable=False))
 
     def copy(self, subject: str, spans: list[Span]) -> bool:
         """Add the lines of another store's log that this one lacks. They carry their own corrections."""
@@ -159,20 +169,20 @@ class Ledger:
         return logged
 
     def _name(self, path: Path) -> str:
-        return ascii(f"{path.parent.name}/{path.name}")
+        return ascii(f"{path.parent.name}/{path.name.removesuffix('.gz')}")
 
     def _catch_up(self, index: Index) -> None:
         """Take in the log files that the hook, a merge or an interrupted import has added."""
         paths = {self._name(path): path for paths in self._files.values() for path in paths}
         seen = index.logs()
         sized = ((paths.get(name), size) for name, size in seen.items() if size is not None)
-        if any(path is None or path.stat().st_size != size for path, size in sized):
+        if any(path is None or _size(path) != size for path, size in sized):
             index.clear()
             seen = {}
         for run_id, files in self._files.items():
             new = {path: _is_imported(path) for path in files if self._name(path) not in seen}
             for path, imported in new.items():
-                index.note_log(self._name(path), path.stat().st_size if imported else None)
+                index.note_log(self._name(path), _size(path) if imported else None)
             if any(new.values()):
                 _note_spans(index, run_id, self.run(run_id).spans.values())
 
@@ -196,10 +206,19 @@ def _note_spans(index: Index, run_id: str, spans: Iterable[Span]) -> None:
 def _is_imported(path: Path) -> bool:
     """Imports and the hook write whole files, so the first line tells."""
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+        with open_log(path) as file:
             return PREFIX.encode() in file.readline(v.MAX_LINE_BYTES)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         return False
+
+
+def _size(path: Path) -> int:
+    """Before compression, which gzip notes in its last four bytes. So compacting the log keeps the index."""
+    if path.suffix != ".gz":
+        return path.stat().st_size
+    with open(path, "rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 4))
+        return int.from_bytes(file.read(), "little")
 
 
 def _flush(path: Path) -> None:

@@ -1,5 +1,7 @@
 """Decides what a file's reading changes in its run, so that every call counts once in the whole store."""
 
+from typing import NamedTuple
+
 import msgspec
 
 from spanbench_collector.formats.transcripts.contract import ImportOptions
@@ -9,10 +11,40 @@ from spanbench_collector.runs.grouping import SOURCE, is_run_id
 from spanbench_collector.runs.logged import LoggedRun, ids
 from spanbench_collector.runs.sessions import session_run_id
 from spanbench_core import vocabulary as v
+from spanbench_core.errors import InputError
 from spanbench_core.vocabulary.imports import GIVEN, PART, PART_STATE, SESSION
 from .ledger import Ledger, fingerprint
+from .sources import Source
 
 NO_RUN = "spans"
+
+
+class Merged(NamedTuple):
+    run_id: str
+    was_logged: bool
+    changed: bool
+
+
+def merge_file(source: Source, ledger: Ledger, options: ImportOptions) -> list[Merged]:
+    """Import one file with its members, and name its runs."""
+    was_empty = ledger.is_empty
+    try:  # Read to the end before writing, so that an invalid file writes nothing.
+        readings = list(source.format.read(source.path, options))
+    except RecursionError:
+        raise InputError(f"{source.path}: the JSON nests too deeply. Mend it, or copy it again.") from None
+    if was_empty and ledger.was_overtaken():
+        return merge_file(source, ledger, options)
+    merged = []
+    for reading in readings:
+        run_id = reading.run.run_id if isinstance(reading, Transcript) else subject_of(reading)
+        was_logged = bool(ledger.run(run_id).spans)
+        if isinstance(reading, Transcript):
+            changed = merge_transcript(ledger, reading)
+        else:
+            changed = merge_spans(ledger, reading, options)
+        if changed or was_logged:
+            merged.append(Merged(run_id, was_logged, changed))
+    return merged
 
 
 def subject_of(spans: list[Span]) -> str:

@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -122,15 +123,11 @@ class RunSorter:
         """Those that still awaited their roots when an earlier receiver stopped."""
         since, found = time.time() - _PATIENCE_SECONDS, set[str]()
         for paths in self._files.values():
-            for last in (last_span(path) for path in paths if path.stat().st_mtime > since):
-                given = last.attributes if last else {}
-                is_received = v.SEQUENCE in given and given.get(v.ROUTE) != "transcript"
-                if is_received and given.get(v.STATUS, "incomplete") == "incomplete":
-                    traces = Traces()
-                    for span in read_spans(paths):
-                        traces.add(span)
-                    found |= {trace_id for trace_id, trace in traces.by_id.items() if trace.missing_parents}
-                    break
+            if any(path.stat().st_mtime > since and _may_be_open(path) for path in paths):
+                traces = Traces()
+                for span in read_spans(paths, v.SEQUENCE):
+                    traces.add(span)
+                found |= {trace_id for trace_id, trace in traces.by_id.items() if trace.missing_parents}
         return found
 
     def _open(self, labels: Labels, span: Span) -> _OpenRun:
@@ -229,6 +226,15 @@ class RunSorter:
             for key, opened in self._by_key.items()
             if opened not in idle or (opened in waiting and opened.labels.run)
         }
+
+
+def _may_be_open(path: Path) -> bool:
+    """A file of ours ends with its run's span, unless we were killed in the middle of a batch."""
+    if path.suffix == ".gz" or (last := last_span(path)) is None:
+        return True
+    given = last.attributes
+    is_received = v.SEQUENCE in given and given.get(v.ROUTE) != "transcript"
+    return is_received and given.get(v.STATUS, "incomplete") == "incomplete"
 
 
 def _starts_a_run(span: Span) -> bool:

@@ -12,7 +12,7 @@ WITH marked AS (
 ), noted AS (
     SELECT run_id, list_sort(list_distinct(flatten(list(text_list(attribute(keys, texts, 'spanbench.caveats')))))) AS noted_caveats
     FROM _spans
-    WHERE attribute(keys, texts, 'spanbench.caveats') IS NOT NULL
+    WHERE has_doubts
     GROUP BY run_id
 ), costs AS (
     SELECT run_id, usd(coalesce(cost_usd, input_usd, output_usd)) AS known_cost, count(cost_usd) = count(*) AS is_all_priced

@@ -1,5 +1,5 @@
 -- One row per run: the run record. A mode named warm or *_warm leaves setup out of every time and count.
--- Reads: _run_facts
+-- Reads: _run_facts, _run_labels
 CREATE VIEW runs AS
 SELECT
     run_id,                                                          -- Sixteen hex digits.
@@ -60,9 +60,9 @@ SELECT
     coalesce(lost, 0) AS lost_records,                               -- Records that were lost on the way, or could not be read.
     coalesce(has_unread, false) AS has_unread,                       -- Whether its source holds calls in a form that is not read.
     cache_write_tokens,                                              -- The part of the input that was written to the cache.
-    regexp_replace(repo, '[/\\]\.claude[/\\]worktrees[/\\].*', '') AS project,  -- The folder that it worked in; for an agent's worktree, the checkout that holds it.
-    nullif(split_part(attributes['spanbench.import.session'], ':', 1), '') AS agent,  -- The program that wrote its transcript.
+    project,                                                         -- The folder that it worked in; for an agent's worktree, the checkout that holds it.
+    agent,                                                           -- The program that wrote its transcript.
     if(is_all_priced AND lost IS NULL, known_cost, NULL) AS cost_usd,  -- What its model calls cost at list prices.
     known_cost AS known_cost_usd,                                    -- The sum of the parts that are known and priced.
     missed_evidence                                                  -- The expected files and facts that it did not surface.
-FROM _run_facts;
+FROM _run_facts JOIN (SELECT run_id, project, agent FROM _run_labels) USING (run_id);

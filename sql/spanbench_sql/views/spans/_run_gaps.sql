@@ -8,7 +8,7 @@ WITH noted AS (
         sum(whole_count(attribute(keys, texts, 'spanbench.lost')))::BIGINT AS lost,
         bool_or(list_contains(keys, 'spanbench.unread')) AS has_unread
     FROM _spans
-    WHERE list_has_any(keys, ['spanbench.lost', 'spanbench.unread'])
+    WHERE CASE WHEN has_doubts THEN list_has_any(keys, ['spanbench.lost', 'spanbench.unread']) END
     GROUP BY run_id
 ), ends AS (
     SELECT run_id, end_ns AS last_ns, whole_count(attributes['spanbench.run.logged']) AS logged FROM _run_headers WHERE logged > 0

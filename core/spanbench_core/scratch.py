@@ -1,0 +1,28 @@
+"""Temporary files, named so that what a killed process left can be found and removed by a later one."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+_PREFIX = "spanbench-scratch-"
+_ABANDONED_S = 86_400
+
+
+def scratch_path() -> Path:
+    """A name in the system's temporary folder. Nothing is made."""
+    return Path(tempfile.gettempdir(), _PREFIX + os.urandom(8).hex())
+
+
+def sweep_scratch() -> None:
+    sweep(Path(tempfile.gettempdir()), f"{_PREFIX}*")
+
+
+def sweep(folder: Path, pattern: str = ".????????????.tmp", age_s: float = _ABANDONED_S) -> None:
+    """Remove what no process has touched for so long. By default, the drafts of `replace_file`."""
+    for path in folder.glob(pattern):
+        with contextlib.suppress(OSError):
+            if path.lstat().st_mtime <= time.time() - age_s:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
