@@ -23,11 +23,13 @@ study: $(VENV)/.installed
 	PATH="$(abspath $(BIN)):$$PATH" scenarios/studies/mcp_servers/run.sh study
 
 # `make bench HUGE=--huge` adds ten million spans.
-bench: $(VENV)/.dev-installed .venv-bench/.installed
+bench: $(VENV)/.dev-installed .venv-bench/.installed tests/benchmarks/node_modules
 	.venv-bench/bin/python tests/benchmarks/bench_exporter.py
 	$(BIN)/python tests/benchmarks/bench_replay.py $(HUGE)
 	$(BIN)/python tests/benchmarks/bench_startup.py
 	$(BIN)/python tests/benchmarks/bench_import.py
+	$(BIN)/python tests/benchmarks/bench_serve.py
+	$(BIN)/python tests/benchmarks/bench_history.py
 	$(BIN)/python tests/benchmarks/bench_capture.py
 	$(BIN)/python tests/benchmarks/bench_gateway.py
 	$(BIN)/python tests/benchmarks/bench_curl.py
@@ -57,7 +59,7 @@ $(VENV)/.dev-installed: $(VENV)/.installed
 	touch $@
 
 # Without npm, the tests that need Node skip and say so.
-tests/node/node_modules: tests/node/package.json
+%/node_modules: %/package.json
 	if command -v npm >/dev/null; then \
-		cd tests/node && npm install --no-package-lock --no-audit --no-fund --silent && touch node_modules; \
+		cd $* && npm install --no-package-lock --no-audit --no-fund --silent && touch node_modules; \
 	fi

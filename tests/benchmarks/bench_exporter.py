@@ -16,7 +16,6 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, Sp
 import spanbench
 
 ROUNDS, SPANS = 25, 400
-TARGET = 0.5
 FILE = 'def rate(country):\n    return RATES["de"]  # Größe\n' * 41
 
 
@@ -82,7 +81,7 @@ def main():
             ours, peer, sdk = microseconds([*exporters, NoExporter()], make_span)
         print(
             f"| exporting one {what} span | {ours:.0f} µs | the official file exporter: {peer:.0f} µs "
-            f"| {ours / peer:.2f}× ({(ours - sdk) / (peer - sdk):.2f}× without the SDK) | at most {TARGET}× |"
+            f"| {ours / peer:.2f}× ({(ours - sdk) / (peer - sdk):.2f}× without the SDK) |"
         )
 
 

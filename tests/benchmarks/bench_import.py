@@ -1,33 +1,26 @@
-"""Importing 200 MB of transcripts beside a bare json.loads pass, and the hook's start beside typer's.
+"""Importing 1 GB of Claude Code transcripts and asking for their usage, beside ccusage; and the hook's start.
 
-Every figure is of a whole process. The sessions have the density of real ones: a call or a reply in about
-every 4 KB. Usage: python bench_import.py [FOLDER_OF_TRANSCRIPTS]
+The sessions have the density of real ones: a call or a reply in about every 4 kB.
 """
 
 import json
-import os
 import random
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-import psutil
+from timing import SPANBENCH, in_turns, row, timed, together
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
 from support.transcripts import Claude, save
 
-TOTAL_BYTES = 200 * 10**6
-SPANBENCH = [sys.executable, "-m", "spanbench"]
-BARE_PASS = """
-import json, pathlib, sys
-for path in pathlib.Path(sys.argv[1]).rglob("*.jsonl"):
-    with open(path, encoding="utf-8") as lines:
-        for line in lines:
-            json.loads(line)
-"""
+CCUSAGE = [
+    Path(__file__).parent / "node_modules" / ".bin" / "ccusage",
+    "claude",
+    "daily",
+    "--offline",
+    "--json",
+]
 
 
 def session(name, calls, rng):
@@ -55,62 +48,62 @@ def session(name, calls, rng):
     return claude.lines
 
 
-def write_sessions(folder):
+def write_sessions(home, total_bytes):
     rng, size, count = random.Random(1), 0, 0
-    while size < TOTAL_BYTES:
+    while size < total_bytes:
         count += 1
         lines = session(f"session-{count}", rng.choice([10, 40, 40, 150]), rng)
-        size += save(folder / f"session-{count}.jsonl", lines).stat().st_size
+        size += save(home / "projects" / "repo" / f"session-{count}.jsonl", lines).stat().st_size
 
 
-def measure(command, stdin=b""):
-    """Seconds and peak resident megabytes."""
-    began, peak = time.perf_counter(), 0
-    child = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    child.stdin.write(stdin)
-    child.stdin.close()
-    while child.poll() is None:
-        try:
-            peak = max(peak, child.memory_info().rss)
-        except psutil.Error:
-            break
-        time.sleep(0.002)
-    assert child.wait() == 0, command
-    return time.perf_counter() - began, peak / 1e6
+def spanbench(home, *words, **options):
+    return timed(*SPANBENCH, *words, SPANBENCH_STORE=str(home / "store"), **options)
 
 
-def row(what, ours, peer_name, peer, target, more=""):
-    print(f"| {what} | {ours:.3f} s{more} | {peer_name}: {peer:.3f} s | {ours / peer:.2f}× | {target} |")
+def usage(home, anew=False):
+    if anew:
+        shutil.rmtree(home / "store", ignore_errors=True)
+    return together(spanbench(home, "import", home / "projects"), spanbench(home, "analyze", "usage"))
+
+
+def usage_after_growing(home):
+    path = home / "projects" / "repo" / "session-1.jsonl"
+    reply = Claude("session-1", second=path.stat().st_size).reply(path.stat().st_size).lines[0]
+    with path.open("a") as file:
+        file.write(json.dumps(reply) + "\n")
+    return usage(home)
+
+
+def profile(home):
+    shutil.rmtree(home / "store" / "cache" / "all")
+    return spanbench(home, "analyze", "profile")
 
 
 def main(scratch):
-    folder, store = Path(sys.argv[1]) if sys.argv[1:] else scratch / "transcripts", scratch / "store"
-    if not sys.argv[1:]:
-        write_sessions(folder)
-    os.environ["SPANBENCH_STORE"] = str(store)
-    # Start from compiled modules on both sides, as an installed package does.
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    os.environ["PYTHONPYCACHEPREFIX"] = str(scratch / "bytecode")
-    bare, first, again = [], [], []
-    for _ in range(3):
-        shutil.rmtree(store, ignore_errors=True)
-        bare.append(measure([sys.executable, "-c", BARE_PASS, folder])[0])
-        first.append(measure([*SPANBENCH, "import", folder]))
-        again.append(measure([*SPANBENCH, "import", folder])[0])
-    spans = sum(path.read_bytes().count(b"\n") for path in store.glob("log/*/*"))
-    megabytes = sum(path.stat().st_size for path in folder.rglob("*.jsonl")) / 1e6
-    what, memory = f"import {megabytes:.0f} MB into {spans:,} spans", f", {max(m for _, m in first):.0f} MB"
-    row(what, min(first)[0], "json.loads pass", min(bare), "at most 3×, under 300 MB", memory)
-    row("the same import again", min(again), "json.loads pass", min(bare), "none")
+    large, small = scratch / "large", scratch / "small"
+    write_sessions(large, 10**9)
+    write_sessions(small, 10**8)
+    first, grown, peer, tenth = in_turns(
+        3,
+        lambda: usage(large, anew=True),
+        lambda: usage_after_growing(large),
+        lambda: timed(*CCUSAGE, HOME=str(scratch), CLAUDE_CONFIG_DIR=str(large)),
+        lambda: usage(small, anew=True),
+    )
+    row("the first `import` and `usage` of 1 GB", first, "ccusage", peer)
+    row("both again, after one session grew", grown, "ccusage", peer)
+    row("the first `import` and `usage` of 1 GB", first, "of 0.1 GB", tenth)
+    whole, part = in_turns(3, lambda: profile(large), lambda: profile(small))
+    row("`profile` of 1 GB, with no cache", whole, "of 0.1 GB", part)
 
     call = {"session_id": "live", "tool_name": "Bash", "tool_input": {"command": "rg -n 'key: ' src"}}
-    hook, typer = [], []
-    for n in range(15):
-        payload = json.dumps({**call, "tool_use_id": f"toolu_{n}", "tool_response": {"stdout": "a.py:1:x"}})
-        hook.append(measure([*SPANBENCH, "hook"], payload.encode())[0])
-        typer.append(measure([sys.executable, "-c", "import typer"])[0])
-    assert sum(path.read_bytes().count(b"\n") for path in store.glob("log/*/*")) == spans + 16
-    row("`spanbench hook`", min(hook), "import typer", min(typer), "at most 2×")
+    payload = json.dumps({**call, "tool_use_id": "toolu_1", "tool_response": {"stdout": "a.py:1:x"}}).encode()
+    hook, typer = in_turns(
+        15,
+        lambda: spanbench(large, "hook", stdin=payload),
+        lambda: timed(sys.executable, "-c", "import typer"),
+    )
+    row("`spanbench hook`", hook, "importing typer", typer)
 
 
 if __name__ == "__main__":

@@ -74,6 +74,7 @@ def publish(
 
 def file_in_brain(task: Path, kind: str, markdown: str, data: bytes) -> Path:
     """Keep a report, with its JSON beside it for `analyze verify`. No kept file is ever written again."""
+    sweep(task / "benchmarks")
     for earlier in sorted((task / "benchmarks").glob(f"*-{kind}.md"), reverse=True)[:_COMPARED]:
         if not (beside := earlier.with_suffix(".json")).exists():
             if earlier.read_bytes() == markdown.encode():  # Its writer was killed between the two.
@@ -83,7 +84,6 @@ def file_in_brain(task: Path, kind: str, markdown: str, data: bytes) -> Path:
             data
         ):
             return earlier
-    sweep(task / "benchmarks")
     path = write_report(task, kind, markdown)
     replace_file(path.with_suffix(".json"), data)
     return path

@@ -45,7 +45,8 @@ class LogWriter:
             if self._descriptor is None:
                 suffix = derived_id(self._subject, digits=8) if self.opens_the_run else random_id(8)
                 path = _new_path(self.store, time.time_ns(), self._subject, suffix)
-                path.parent.mkdir(parents=True, exist_ok=True)
+                if not os.path.isdir(path.parent):
+                    path.parent.mkdir(parents=True, exist_ok=True)
                 flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
                 self._descriptor = os.open(path, flags, 0o666)
                 _lock(self._descriptor, shared=True)

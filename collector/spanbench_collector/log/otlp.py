@@ -24,14 +24,59 @@ def decode_spans(message: Any) -> list[Span]:
 
 def decode_protobuf(body: bytes) -> list[Span]:
     """Every span of one binary export message. Raises ValueError when it is not one."""
-    from google.protobuf.json_format import Error, MessageToDict
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
     try:
-        return decode_spans(MessageToDict(ExportTraceServiceRequest.FromString(body)))
-    except (DecodeError, Error) as error:
+        return list(_binary_spans(ExportTraceServiceRequest.FromString(body)))
+    except DecodeError as error:
         raise ValueError(f"not OTLP protobuf: {error}") from None
+
+
+def _binary_spans(message: Any) -> Iterator[Span]:
+    """Protobuf's own conversion to the JSON form would take longer than all else that a receiver does."""
+    for batch in message.resource_spans:
+        resource = _binary_attributes(batch.resource.attributes)
+        for group in batch.scope_spans:
+            scope, version = group.scope.name, group.scope.version or None
+            for span in group.spans:
+                if not span.start_time_unix_nano:
+                    raise ValueError("not OTLP: a span lacks its start time")
+                yield Span(
+                    name=span.name,
+                    trace_id=_id(span.trace_id.hex(), 32),
+                    span_id=_id(span.span_id.hex(), 16),
+                    parent_id=_parent(span.parent_span_id.hex()),
+                    parent_is_remote=bool(span.flags & _REMOTE_PARENT),
+                    start_ns=_time(span.start_time_unix_nano),
+                    end_ns=_time(span.end_time_unix_nano or span.start_time_unix_nano),
+                    attributes=_binary_attributes(span.attributes),
+                    is_error=span.status.code == 2,
+                    status_message=span.status.message or None,
+                    otlp_kind=(span.kind or 1) if 0 <= span.kind < len(_KINDS) else 0,
+                    scope=scope,
+                    scope_version=version,
+                    resource=dict(resource),
+                    events=[
+                        Event(e.name, _time(e.time_unix_nano), _binary_attributes(e.attributes))
+                        for e in span.events
+                    ],
+                )
+
+
+def _binary_attributes(entries: Any) -> Attributes:
+    return {entry.key: entry.value.string_value or _binary_value(entry.value) for entry in entries}
+
+
+def _binary_value(value: Any) -> Any:
+    field = value.WhichOneof("value")
+    if field == "array_value":
+        return [_binary_value(item) for item in value.array_value.values]
+    return (
+        _binary_attributes(value.kvlist_value.values)
+        if field == "kvlist_value"
+        else field and getattr(value, field)
+    )
 
 
 def _spans(message: Any) -> Iterator[Span]:

@@ -30,6 +30,7 @@ def private_provider(sink: Callable[[Span], object], is_sampled: bool = True) ->
 
 def from_sdk(span: ReadableSpan) -> Span:
     context, parent, scope, status = span.context, span.parent, span.instrumentation_scope, span.status
+    events = span.events if getattr(span, "_events", True) else ()  # Even none are copied under a lock.
     return Span(
         name=span.name,
         trace_id=f"{context.trace_id if context else 0:032x}",
@@ -43,9 +44,21 @@ def from_sdk(span: ReadableSpan) -> Span:
         otlp_kind=span.kind.value + 1,  # The SDK counts from 0; OTLP keeps 0 for "unspecified".
         scope=scope.name if scope else "",
         scope_version=scope.version if scope else None,
-        resource=_copy(span.resource.attributes),
-        events=[Event(event.name, event.timestamp, _copy(event.attributes)) for event in span.events],
+        resource=_attributes_of(span.resource),
+        events=[Event(event.name, event.timestamp, _copy(event.attributes)) for event in events],
     )
+
+
+_last_resource: tuple[Resource | None, Attributes] = (None, {})
+
+
+def _attributes_of(resource: Resource) -> Attributes:
+    """A resource never changes, and all of a provider's spans have the same."""
+    global _last_resource
+    known, attributes = _last_resource
+    if known is not resource:
+        _last_resource = resource, (attributes := _copy(resource.attributes))
+    return attributes.copy()
 
 
 def _copy(attributes: Any) -> Attributes:

@@ -257,7 +257,7 @@ def _target(arguments: Any, kind: str) -> Any:
 
 
 def _has_path(arguments: Any) -> bool:
-    return isinstance(arguments, dict) and any(arguments.get(key) for key in (*_PATH_KEYS, *_PATH_KEYS_RARE))
+    return isinstance(arguments, dict) and any(map(arguments.get, _PATH_KEYS + _PATH_KEYS_RARE))
 
 
 def _may_be_file(name: str, is_named_so: bool) -> bool:

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
+import duckdb
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -19,10 +20,12 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from spanbench_analyzer.engine.cache import manifest, parts, refresh, segments
 from spanbench_analyzer.engine.cache.cluster import workers
+from spanbench_analyzer.engine.database import open_database
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
 from spanbench_analyzer.render.formats.data import sealed_json
 from spanbench_core.store import Store
+from spanbench_sql import script
 from support.product import LogBuilder, only_run, spanbench, spanbench_process, summary
 
 
@@ -259,3 +262,40 @@ def test_replay_on_a_local_cluster_warms_the_cache(history, store):
     assert "24 runs, 1 skipped" in spanbench_process("analyze", "replay", "--scheduler", "local").stdout
     made = cache_files(store)
     assert summary_bytes(store) == history and cache_files(store) == made
+
+
+def test_the_quick_reader_gives_the_careful_ones_rows_or_refuses(old_store, log):
+    log.add_run(notes='"é"\n\\ {"values":[{"a":1}]}')
+    whole = b"".join(path.read_bytes() for path in old_store.log.rglob("*.jsonl"))
+    line = whole.partition(b"\n")[0]
+
+    def read(reader, data):
+        Path("lines").write_bytes(data)
+        lines = script(reader).replace("$path", "'lines'").replace("$longest", "1000000")
+        with open_database(1) as database:
+            return database.sql(f"SELECT * EXCLUDE (line_index) FROM ({lines}\n)").fetchall()
+
+    for data in (whole, whole.replace(b"\n", b"\r\n")):
+        assert read("read_whole_lines", data) == read("read_any_lines", data)
+    odd = (
+        line[:-9],
+        b" " + line,
+        b" ",
+        b"{}",
+        b"[1]",
+        line + line,
+        line.replace(b"stringValue", b"kvlistValue"),
+    )
+    for data in odd:
+        with pytest.raises(duckdb.InvalidInputException):
+            read("read_whole_lines", whole + data + b"\n" + whole)
+
+
+def test_usage_derives_no_run_record_and_a_changed_run_leaves_the_others_alone(log, store):
+    ids = [log.add_run(input_tokens=5) for _ in range(5)]
+    spanbench("analyze", "usage")
+    assert not [name for name in cache_files(store) if name.endswith("-runs.parquet")]
+    summary()
+    before = cache_files(store)
+    spanbench("mark", "plan-changed", "--run", ids[0])
+    assert summary_bytes(store) == without_cache(store) and before < cache_files(store)

@@ -41,17 +41,21 @@ class _Draft(Struct):
 
 
 class _DraftIndex(Index):
+    """Knows only what its own file has added, and so needs no database."""
+
     def __init__(self, draft: _Draft) -> None:
-        super().__init__(None)
-        self._draft = draft
+        self._draft, self._owned = draft, {}
+
+    def close(self, keep: bool) -> None:
+        pass
 
     def other_owners(self, calls: list[str], run_id: str) -> dict[str, str]:
         self._draft.calls += calls
-        return super().other_owners(calls, run_id) if self._draft.owned else {}
+        return {call: self._owned[call] for call in self._owned.keys() & calls if self._owned[call] != run_id}
 
     def own(self, calls: list[str], run_id: str) -> None:
         self._draft.owned.append((calls, run_id))
-        super().own(calls, run_id)
+        self._owned.update(dict.fromkeys(calls, run_id))
 
     def disown(self, calls: list[str], run_id: str) -> None:
         if calls:
@@ -59,11 +63,11 @@ class _DraftIndex(Index):
 
     def run_of(self, session: str) -> str | None:
         self._draft.sessions.add(session)
-        return super().run_of(session)
+        homes = [home for home in self._draft.homes if home[0] == session]
+        return max(homes, key=lambda home: home[2])[1] if homes else None
 
     def note_session(self, session: str, run_id: str, time_ns: int) -> None:
         self._draft.homes.append((session, run_id, time_ns))
-        super().note_session(session, run_id, time_ns)
 
 
 class _DraftLedger(Ledger):

@@ -23,12 +23,8 @@ _SCHEMA = (
 
 
 class Index:
-    def __init__(self, store: Store | None, patience_s: float = 0) -> None:
-        """Without a store, it is an empty one in memory."""
+    def __init__(self, store: Store, patience_s: float) -> None:
         self._owned: dict[str, str] = {}  # Not yet in the table, which takes them far quicker in order.
-        if store is None:
-            self._db = _connect(":memory:", patience_s)
-            return
         path = store.make_cache() / "imports-1.sqlite"
         try:
             self._db = _connect(path, patience_s)

@@ -154,9 +154,8 @@ class RunSorter:
     def _resume(self, opened: _OpenRun) -> None:
         """A named run may be in the log already, from before a pause or a restart."""
         run_id = opened.run.run_id
-        for span in read_spans(
-            dict.fromkeys([*self._files.get(run_id, []), *opening_files(self._store, run_id)])
-        ):
+        live = opening_files(self._store, run_id) if run_id == opened.labels.run else []
+        for span in read_spans(dict.fromkeys([*self._files.get(run_id, []), *live])):
             if span.attributes.get(v.RETRACTED):
                 opened.traces.remove(span.trace_id)  # Traces move whole.
             elif span.attributes.get(v.KIND) in ("run", "run_start"):
