@@ -43,7 +43,7 @@ def start_up():
     peer = statistics.median(taken.pop("peer"))
     for name, times in taken.items():
         ours = statistics.median(times)
-        print(f"| {name} | {ours:.0f} ms | `import typer`: {peer:.0f} ms | {ours / peer:.2f}× | at most 2× |")
+        print(f"| {name} | {ours:.0f} ms | `import typer`: {peer:.0f} ms | {ours / peer:.2f}× |")
 
 
 def proxy():
@@ -65,7 +65,7 @@ def proxy():
     peer, proxied = map(statistics.median, taken.values())
     print(
         f"| one MCP call with a 4 kB result | {proxied:.2f} ms | the direct call: {peer:.2f} ms "
-        f"| {proxied - peer:.2f} ms more | at most 0.5 ms more |"
+        f"| {proxied - peer:.2f} ms more |"
     )
 
 

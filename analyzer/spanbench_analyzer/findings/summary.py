@@ -1,5 +1,7 @@
 """The summary: everything that `analyze summarize` reports, as one value that renderers only format."""
 
+import importlib
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
@@ -87,6 +89,13 @@ def spent_in(replay: Replay, options: SummaryOptions) -> Replay:
 
 
 def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
+    # The queries leave Python free, and loading Polars takes as long as several of them.
+    with ThreadPoolExecutor(1) as aside:
+        aside.submit(importlib.import_module, "polars")
+        return _summary(replay, options)
+
+
+def _summary(replay: Replay, options: SummaryOptions) -> Summary:
     runs = selected_runs(replay, options)
     statuses = runs.sql("SELECT status, count(*) AS count FROM runs GROUP BY status ORDER BY status")
     run_count = sum(row["count"] for row in statuses)
@@ -98,6 +107,7 @@ def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
     (logged,) = replay.sql(
         "SELECT count(*) AS runs, count(started_at) AS dated, iso_time(max(started_at)) AS newest FROM runs"
     )
+    spending, context = spending_of(spent), context_by_mode(runs)
     table = run_table(runs, "_current_runs") if run_count else None
     cells = {} if table is None else cells_of(table)
     comparisons = [] if table is None else _comparisons(replay, runs, table, cells, options)
@@ -109,7 +119,7 @@ def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
         tool_kinds=replay.tool_kinds,
         skipped_lines=replay.skipped_lines,
         previous_period=previous,
-        spending=(spending := spending_of(spent)),
+        spending=spending,
         profile=build_profile(spent) if spending and not any(c.scenario_count for c in comparisons) else None,
         ranking=rank_modes(cells, replay.baseline_mode),
         servers=server_costs(runs, comparisons)
@@ -118,7 +128,7 @@ def build_summary(replay: Replay, options: SummaryOptions) -> Summary:
         comparisons=comparisons,
         outliers=[Outlier(**row) for row in outliers if row["metric"] in options.metrics],
         http=http_summary(replay, options.selection),
-        context=context_by_mode(runs),
+        context=context,
         status_counts={row["status"]: row["count"] for row in statuses},
         runs_outside=logged["runs"] - run_count,
         undated_runs=logged["runs"] - logged["dated"],

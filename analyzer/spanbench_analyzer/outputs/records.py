@@ -73,8 +73,8 @@ def kept_contents(replay: Replay) -> list[Row]:
 
 def record_texts(replay: Replay, run_ids: list[str]) -> Iterator[tuple[str, bytes]]:
     """Each run's id and JSON. Events take one line each, which keeps long runs readable and small."""
-    query = f"SELECT run_id, encode(record), encode(events) FROM _record_texts WHERE run_id IN {text_rows(run_ids)}"
-    result = replay.prepared(query).execute(query)
+    query = "SELECT run_id, encode(record), encode(events) FROM _record_texts"
+    result = replay.narrowed(f"run_id IN {text_rows(run_ids)}").prepared(query).execute(query)
     while rows := result.fetchmany(200):
         for run_id, record, events in rows:
             listed = b"[\n    %s\n  ]" % events if events else b"[]"

@@ -31,13 +31,12 @@ class Labels(NamedTuple):
     def of(cls, span: Span) -> "Labels":
         names = (v.RUN_ID, v.SCENARIO_ID, v.MODE, v.REVISION)
         values = (span.attributes.get(name, span.resource.get(name)) for name in names)
-        run, scenario, mode, revision = (
-            None if value is None else mask(str(value).strip()[:200]) or None for value in values
-        )
-        return cls(run, scenario, mode and mode.lower(), revision)
+        return _tidied(*(None if value is None else str(value) for value in values))
 
     def over(self, other: "Labels") -> "Labels":
         """These labels, with their gaps filled from the other's."""
+        if self == other:
+            return self
         return Labels(*(own or inherited for own, inherited in zip(self, other, strict=True)))
 
     def run_id(self) -> str | None:
@@ -45,6 +44,12 @@ class Labels(NamedTuple):
         if self.run is None or is_run_id(self.run):
             return self.run
         return derived_id(SOURCE, *self)
+
+
+@functools.lru_cache(maxsize=256)
+def _tidied(*texts: str | None) -> Labels:
+    run, scenario, mode, revision = ((text and mask(text.strip()[:200])) or None for text in texts)
+    return Labels(run, scenario, mode and mode.lower(), revision)
 
 
 def is_run_id(text: object) -> bool:

@@ -279,6 +279,7 @@ def test_the_quick_reader_gives_the_careful_ones_rows_or_refuses(old_store, log)
         assert read("read_whole_lines", data) == read("read_any_lines", data)
     odd = (
         line[:-9],
+        b"",
         b" " + line,
         b" ",
         b"{}",

@@ -40,7 +40,9 @@ class Spent(Struct):
         return not (self.unknown_calls or self.lost_records)
 
 
-def spent_by(replay: Replay, keys: Sequence[str], zone: tzinfo | None) -> list[Spent]:
+def spent_by(
+    replay: Replay, keys: Sequence[str], zone: tzinfo | None, most: int | None = None
+) -> list[Spent]:
     """In order of time, and then the costliest first. No `zone` is the machine's own."""
     keys = list(dict.fromkeys(keys))
     dated = [key for key in keys if key not in _COLUMNS]
@@ -64,6 +66,7 @@ def spent_by(replay: Replay, keys: Sequence[str], zone: tzinfo | None) -> list[S
         WHERE in_period(timestamp) GROUP BY ALL HAVING count(*) > 0
         ORDER BY {"".join(f"_{key}, " for key in dated)} cost_usd DESC NULLS LAST, input_tokens DESC NULLS LAST
             {"".join(f", _{key}" for key in keys)}
+        LIMIT {most or "ALL"}
     """)
     return msgspec.convert(
         [row | {"keys": {key: row[f"_{key}"] for key in keys}} for row in rows], list[Spent]
