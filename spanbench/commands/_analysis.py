@@ -24,6 +24,13 @@ def open_replay(store: Path | None, baseline_mode: str | None = None) -> "Replay
     )
 
 
+def no_effect(flag: str, applies: object, why: str) -> None:
+    from spanbench_core.errors import remark
+
+    if applies:
+        remark(f"{flag} has no effect here: {why}.")
+
+
 def print_blocks(blocks: "Iterable[Block]") -> None:
     from spanbench_analyzer.render.formats.terminal import to_terminal
 

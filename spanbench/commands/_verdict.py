@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from ._analysis import print_blocks, print_json, write_markdown
+from ._analysis import no_effect, print_blocks, print_json, write_markdown
 
 if TYPE_CHECKING:
     from spanbench_analyzer.findings.revisions import PatchResult
@@ -20,7 +20,7 @@ JunitOption = Annotated[Path | None, typer.Option("--junit", metavar="FILE", hel
 
 
 def conclude(
-    result: "PatchResult", task: Path, as_json: bool, markdown: Path | None, junit: Path | None
+    result: "PatchResult", task: Path, as_json: bool, markdown: Path | None, junit: Path | None, verbose: bool
 ) -> NoReturn:
     from spanbench_analyzer.outputs.reports import file_in_brain
     from spanbench_analyzer.render.formats.data import sealed_json
@@ -29,7 +29,8 @@ def conclude(
     from spanbench_core.errors import remark
     from spanbench_core.store import replace_file
 
-    blocks = patch_blocks(result, every_row=False)
+    no_effect("--verbose", verbose and as_json and not markdown, "--json has every figure")
+    blocks = patch_blocks(result, every_row=verbose)
     if as_json:
         print_json(result, sealed=True)
     else:

@@ -12,15 +12,19 @@ def command(
     ] = Path("spanbench-demo"),
     repeat: Annotated[int, typer.Option(min=1, help="Runs of each scenario and mode.")] = 2,
 ) -> None:
-    """Try it all out, offline, on built-in scenarios.
+    """See the three jobs done, offline and in under a minute.
 
     Example: spanbench demo
     """
     from spanbench.commands._analysis import print_blocks
     from spanbench.workflows.demo import run_demo
-    from spanbench_analyzer.render.summary import TERMINAL_ROWS, summary_blocks
+    from spanbench_analyzer.render.formats.document import Paragraph
 
-    summary, files = run_demo(store, repeat)
-    print_blocks(summary_blocks(summary, TERMINAL_ROWS))
-    print("\nReports:", *(f"  {path}" for path in files), sep="\n")
-    print(f"Look closer with: analyze show last --store {store}")
+    scripted = (
+        "The shop, its pull request, the index servers and the model are scripted; the model is priced like "
+        "Claude Sonnet 4.5. Every figure is measured now."
+    )
+    print_blocks([Paragraph(scripted)])
+    for blocks in run_demo(store, repeat):
+        print()
+        print_blocks(blocks)

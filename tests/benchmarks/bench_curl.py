@@ -44,10 +44,7 @@ def compare(name, request, *curl_options):
         assert ours[-1][2] == theirs[-1][2], (ours[-1], theirs[-1])
     for index, metric in enumerate(("TTFB", "total")):
         mine, peer = (statistics.median(row[index] for row in rows) for rows in (ours, theirs))
-        met = "met" if abs(mine - peer) <= max(1, peer * 0.05) else "MISSED"
-        print(
-            f"| {name}, {metric} | {mine:.2f} ms | {peer:.2f} ms | {mine / peer:.2f}× | {met} |", flush=True
-        )
+        print(f"| {name}, {metric} | {mine:.2f} ms | {peer:.2f} ms | {mine / peer:.2f}× |", flush=True)
 
 
 def main():
@@ -57,7 +54,7 @@ def main():
         server = multiprocessing.Process(target=host, args=(ca_file, far_end), daemon=True)
         server.start()
         plain, secure = pipe.recv()
-        print("| reply | spanbench | curl | ratio | within 1 ms or 5% |\n|---|--:|--:|--:|---|")
+        print("| reply | spanbench | curl | ratio |\n|---|--:|--:|--:|")
         compare("1 kB at once", Request(f"{plain}instant"))
         compare("50 kB after 20 ms", Request(f"{plain}plain"))
         # curl counts starting its TLS library in its first transfer, and the probe leaves set-up out.

@@ -16,6 +16,7 @@ class RankedMode(Struct):
     token_proxy: float | None
     tool_calls: float | None
     doubts: list[Note]  # How it does less. Such modes come last, whatever they cost.
+    schema_pct: float | None = None  # The share of a context proxy that is schemas and instructions.
 
 
 class Ranking(Struct):
@@ -63,4 +64,12 @@ def _ranked(base: list[Cell], own: list[Cell], metric: str, cells: Cells) -> Ran
         tidy(total_of(own, "token_proxy")),
         tidy(total_of(own, "tool_calls")),
         doubts,
+        _schema_pct(own, value) if metric == "context_proxy" else None,
     )
+
+
+def _schema_pct(cells: list[Cell], value: float | None) -> float | None:
+    resent = sum(
+        ((cell.median("tool_calls") or 0) + 1) * (cell.median("fixed_chars") or 0) / 4 for cell in cells
+    )
+    return round(min(100, 100 * resent / value), 2) if value else None

@@ -8,11 +8,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from spanbench_analyzer.engine.replay import Replay
-from spanbench_analyzer.findings.http.pages import measurements_by_page
-from spanbench_analyzer.findings.runs.spread import runs_by_scenario
+from spanbench_analyzer.findings.page import details_of
 from spanbench_analyzer.findings.runs.timelines import courses_of
 from spanbench_analyzer.findings.summary import Summary, selected_runs
-from spanbench_analyzer.findings.trends import page_history
 from spanbench_analyzer.forge.brain import write_report
 from spanbench_analyzer.render.formats.data import sealed_json
 from spanbench_analyzer.render.summary import summary_markdown
@@ -31,10 +29,9 @@ def summary_page(replay: Replay, summary: Summary) -> str:
     """The same log and options give the same text. Every limit is halved until the page fits."""
     from spanbench_analyzer.render.html.page import to_html
 
-    scenarios = runs_by_scenario(replay, summary)
-    pages = [(rows, page_history(rows)) for rows in measurements_by_page(replay, summary.options.selection)]
+    details = details_of(replay, summary)
     for share in (0.5**halvings for halvings in range(11)):
-        page = to_html(summary, scenarios, courses_of(replay, scenarios, share), pages, share)
+        page = to_html(summary, details, courses_of(replay, details.scenarios, share), share)
         if len(page.encode()) <= MAX_PAGE_BYTES:
             break
     return page

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 
 from spanbench_analyzer.findings.runs.context import Context
-from .figures import at_least, counted, number, percent, shortened
+from .figures import UNKNOWN, at_least, counted, number, percent, shortened
 from .formats.document import Block, Bullets, Table
-from .wording import worded
 
 _MAX_TOOLS = 10
-_MAX_CAVEATS = 4
 
 
 def totals_table(contexts: list[Context]) -> Table:
@@ -19,7 +17,7 @@ def totals_table(contexts: list[Context]) -> Table:
         "failed",
         "re-reads",
         "token proxy",
-        "input tokens",
+        "real input tokens",
         "cached",
         "output",
     ]
@@ -34,7 +32,8 @@ def totals_table(contexts: list[Context]) -> Table:
         ]
         for c in contexts
     ]
-    return Table(columns, rows)
+    known = [i for i in range(len(columns)) if i < 6 or any(row[i] != UNKNOWN for row in rows)]
+    return Table([columns[i] for i in known], [[row[i] for i in known] for row in rows])
 
 
 def context_blocks(context: Context) -> list[Block]:
@@ -87,14 +86,8 @@ def _notes(context: Context) -> list[str]:
 
 
 def totals_notes(contexts: list[Context]) -> list[Block]:
-    """Why a total is missing, or should be doubted."""
-    notes = []
-    for context in contexts:
-        own = list(_gaps(context))
-        own += map(worded, context.caveats[:_MAX_CAVEATS])
-        if len(context.caveats) > _MAX_CAVEATS:
-            own.append("more caveats are in summary.json")
-        notes += [f"In {context.mode}, {note}." for note in own]
+    """Why a total is missing."""
+    notes = [f"In {context.mode}, {gap}." for context in contexts for gap in _gaps(context)]
     return [Bullets(notes)] if notes else []
 
 

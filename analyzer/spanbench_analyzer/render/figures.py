@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 UNKNOWN = "n/a"
+_FOLDERS = re.compile(r"(?<![^\s\"'=])(?:…/)?+[/\\]?(?:[^\s/\\\"']++[/\\]++)+")
 
 
 def number(value: float | None) -> str:
@@ -19,8 +20,37 @@ def percent(value: float | None, signed: bool = False) -> str:
     return UNKNOWN if value is None else f"{value:{'+' if signed else ''}z,.1f}%"
 
 
-def interval(bounds: Sequence[float] | None) -> str:
-    return UNKNOWN if bounds is None else f"{percent(bounds[0])} to {percent(bounds[1])}"
+def measured(value: float | None, unit: str) -> str:
+    """A time has its unit. A count has none, since its column or sentence names it."""
+    return duration(value) if unit == "ms" else number(value)
+
+
+def ratio_text(ratio: float, unit: str = "") -> str:
+    """Such as "24× more", "41.5% less" or "2.2× slower"."""
+    less, more = ("faster", "slower") if unit == "ms" else ("less", "more")
+    if ratio >= 2 or (unit == "ms" and 0 < ratio <= 0.5):
+        times = max(ratio, 1 / ratio)
+        return f"{times:,.{0 if times >= 9.95 else 1}f}× {more if ratio > 1 else less}"
+    return "the same" if ratio == 1 else f"{percent(100 * abs(ratio - 1))} {more if ratio > 1 else less}"
+
+
+def moved(before: float | None, after: float | None, unit: str = "") -> str:
+    if before is None or after is None:
+        return UNKNOWN
+    return ratio_text(after / before, unit) if before else "up from 0" if after else "the same"
+
+
+def saved(savings_pct: float | None, unit: str = "") -> str:
+    return UNKNOWN if savings_pct is None else ratio_text(1 - savings_pct / 100, unit)
+
+
+def interval(bounds: Sequence[float] | None, unit: str = "") -> str:
+    """Of a saving, from its better end to its worse, or outward from no change."""
+    if bounds is None:
+        return UNKNOWN
+    first, last = (saved(bound, unit) for bound in (bounds if bounds[0] > 0 else bounds[::-1]))
+    figure, _, word = first.rpartition(" ")
+    return first if first == last else f"{figure if last.endswith(word) else first} to {last}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -60,9 +90,15 @@ def duration(ms: float | None) -> str:
 
 
 def shortened(text: str | None, limit: int = 60) -> str:
-    """A path keeps its end, and anything else its start."""
-    text = text or ""
+    """Paths lose their first folders, and only then does the text lose its end. A lone path keeps its end."""
+    text = (text or "")[:2000]
+    while len(text) > limit and (
+        folders := max(_FOLDERS.finditer(text), key=lambda found: len(found[0]), default=None)
+    ):
+        rest = re.split(r"[/\\]", folders[0].lstrip("…/\\"), maxsplit=1)[1]
+        text = f"{text[: folders.start()]}…/{rest}{text[folders.end() :]}"
     if len(text) <= limit:
         return text
-    is_path = "/" in text.replace("\\", "/") and text.count(" ") < 2
-    return "…" + text[1 - limit :] if is_path else text[: limit - 1] + "…"
+    return (
+        "…" + text[1 - limit :] if text.startswith("…/") and text.count(" ") < 2 else text[: limit - 1] + "…"
+    )

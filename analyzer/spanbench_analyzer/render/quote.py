@@ -1,12 +1,12 @@
 """A comparison in sentences that can be published, with all that it rests on."""
 
 from spanbench_analyzer.findings.savings import Comparison, Figures
-from .figures import counted, interval, number, percent, short_revision
+from .figures import counted, duration, interval, saved, short_revision
 
 _TOKENS = {
     "input_tokens": "real input tokens",
-    "context_proxy": "context tokens (schemas and results as each turn resends them, characters / 4)",
-    "token_proxy": "tool-result tokens (characters / 4)",
+    "context_proxy": "estimated context tokens (schemas and results as each turn resends them, characters / 4)",
+    "token_proxy": "estimated tool-result tokens (characters / 4)",
 }
 _READINGS = {
     "input_tokens": "by real input tokens",
@@ -28,8 +28,7 @@ def quote(
 ) -> str:
     saving, count = comparison.saving, comparison.scenario_count
     assert saving.ci95 and saving.savings_pct is not None
-    low, high = saving.ci95
-    bounds = interval((low, high) if saving.savings_pct > 0 else (-high, -low))
+    bounds = interval(saving.ci95).replace("less", "fewer")
     used = f"{comparison.mode} used {_amount(saving)} {_TOKENS[comparison.headline]} than {baseline_mode}"
     if count == 1:  # Its interval shows only how runs vary, so it says nothing of other work.
         scope = f'In the one scenario "{comparison.scenarios[0].scenario_id}",'
@@ -38,7 +37,7 @@ def quote(
         scope = f"Over {count:,} scenarios"
         doubt = f"(95% interval {bounds}); it used more in {losses or 'none'} of them"
         if comparison.headline_worst and (worst := comparison.headline_worst[0]).savings_pct < 0:
-            doubt += f" (at worst {percent(-worst.savings_pct)} more, in {worst.scenario_id})"
+            doubt += f" (at worst {saved(worst.savings_pct)}, in {worst.scenario_id})"
     sentences = [
         f"{scope} with at least {fewest_runs} runs per mode, {used} {doubt}, and {_setup(comparison, is_warm)}.",
         dissent_text(comparison),
@@ -62,14 +61,13 @@ def dissent_text(comparison: Comparison) -> str:
 
 
 def _amount(figures: Figures) -> str:
-    saved = figures.savings_pct or 0
-    return f"{percent(abs(saved))} {'more' if saved < 0 else 'fewer'}"
+    return saved(figures.savings_pct or 0).replace("less", "fewer")
 
 
 def _setup(comparison: Comparison, is_warm: bool) -> str:
     if comparison.setup_ms is not None:
         return (
-            f"the figures {'leave out' if is_warm else 'include'} a setup of {number(comparison.setup_ms)} ms"
+            f"the figures {'leave out' if is_warm else 'include'} a setup of {duration(comparison.setup_ms)}"
         )
     in_part = any(result.setup_ms is not None for result in comparison.scenarios)
     return "the figures include a setup in some of them" if in_part else "no setup was recorded"

@@ -1,45 +1,56 @@
 """Blocks for the ranking of all modes, and for what each server costs."""
 
-from spanbench_analyzer.findings.ranking import RankedMode, Ranking
+from collections.abc import Sequence
+
+from spanbench_analyzer.findings.ranking import Ranking
+from spanbench_analyzer.findings.savings import Comparison
 from spanbench_analyzer.findings.servers import ServerCost
 from spanbench_analyzer.metrics import RUN_METRICS
-from .figures import UNKNOWN, counted, number, percent
+from .figures import UNKNOWN, counted, interval, moved, number
 from .formats.document import Block, Bullets, Heading, Table
 from .wording import few, worded
 
 
-def ranking_blocks(ranking: Ranking) -> list[Block]:
+def ranking_table(ranking: Ranking, comparisons: Sequence[Comparison], in_full: bool) -> Table:
+    """A comparison's interval and time show only where it is of the same figure and the same scenarios."""
     label, modes = RUN_METRICS[ranking.metric].label, ranking.modes
+    alike = {
+        c.mode: c
+        for c in comparisons
+        if (c.headline, c.scenario_count) == (ranking.metric, ranking.scenario_count)
+    }
+    usual = next(entry.value for entry in modes if entry.mode == ranking.against)
+    own = [alike.get(entry.mode) for entry in modes]
+    times = [c and c.time_to_full_proof_ms for c in own]
     columns = {
         "#": [str(place) for place in range(1, len(modes) + 1)],
         "mode": [entry.mode for entry in modes],
         label: [number(entry.value) for entry in modes],
-        f"against {ranking.against}": ["" if e.mode == ranking.against else _against(e) for e in modes],
-        "with a cache": [number(entry.cached) for entry in modes],
-        "token proxy": [number(entry.token_proxy) for entry in modes],
-        "calls": [number(entry.tool_calls) for entry in modes],
+        f"against {ranking.against}": [
+            "" if e.mode == ranking.against else moved(usual, e.value) for e in modes
+        ],
+        "95% interval": [interval(c.saving.ci95) if c else "" for c in own],
+        "time to full proof": [moved(time.baseline, time.candidate, "ms") if time else "" for time in times],
     }
-    shown = {name: cells for name, cells in columns.items() if name == label or {*cells} != {UNKNOWN}}
+    if in_full:
+        columns["with a cache"] = [number(entry.cached) for entry in modes]
+        columns["token proxy"] = [number(entry.token_proxy) for entry in modes]
+        columns["calls"] = [number(entry.tool_calls) for entry in modes]
+    shown = {name: cells for name, cells in columns.items() if name == label or {*cells} - {UNKNOWN, ""}}
+    return Table(list(shown), list(zip(*shown.values(), strict=True)), "rl" + "r" * len(shown))
+
+
+def ranking_notes(ranking: Ranking) -> list[str]:
     notes = [
         f"{e.mode} ranks last, whatever it costs: {'; '.join(map(worded, e.doubts))}."
-        for e in modes
+        for e in ranking.modes
         if e.doubts
     ]
     if ranking.left_out:
-        notes.append(f"Left out, as not every mode has an ok run of it: {few(ranking.left_out)}.")
-    return [
-        Heading(f"Ranking by {label}, over {counted(ranking.scenario_count, 'scenario')}"),
-        Table(list(shown), list(zip(*shown.values(), strict=True)), "rl" + "r" * len(shown)),
-        *([Bullets(notes)] if notes else []),
-    ]
-
-
-def _against(entry: RankedMode) -> str:
-    if entry.ratio is None or entry.ratio == 1:
-        return UNKNOWN if entry.ratio is None else "the same"
-    if entry.ratio >= 2:
-        return f"{entry.ratio:,.1f}× as much"
-    return f"{percent(100 * abs(entry.ratio - 1))} {'more' if entry.ratio > 1 else 'less'}"
+        notes.append(
+            f"Left out of the ranking, as not every mode has an ok run of it: {few(ranking.left_out)}."
+        )
+    return notes
 
 
 def server_blocks(servers: list[ServerCost]) -> list[Block]:
@@ -49,8 +60,8 @@ def server_blocks(servers: list[ServerCost]) -> list[Block]:
 def _server_text(cost: ServerCost) -> str:
     heaviest = ", ".join(f"{tool.tool_name} ({number(tool.chars)})" for tool in cost.heaviest_tools)
     text = (
-        f"{cost.server or 'The tools'} in {cost.mode}: {number(cost.tokens_per_turn)} tokens on every turn, from "
-        f"{number(cost.schema_chars)} characters for {counted(cost.tool_count, 'tool')}"
+        f"{cost.server or 'The tools'} in {cost.mode}: an estimated {number(cost.tokens_per_turn)} tokens on "
+        f"every turn, from {number(cost.schema_chars)} characters for {counted(cost.tool_count, 'tool')}"
         + (f" ({cost.uncalled_count:,} never called)" if cost.uncalled_count else "")
         + (f" and {cost.instruction_chars:,} of instructions" if cost.instruction_chars else "")
         + f". Heaviest: {heaviest}."

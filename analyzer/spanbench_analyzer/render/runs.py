@@ -6,14 +6,14 @@ from spanbench_analyzer.findings import Row
 from spanbench_analyzer.findings.runs.context import Context
 from spanbench_analyzer.metrics import RUN_METRICS
 from .context import context_blocks
-from .figures import UNKNOWN, at_least, dollars, number, short_revision, shortened
+from .figures import UNKNOWN, at_least, dollars, duration, number, short_revision, shortened
 from .formats.document import Block, Bullets, Code, Heading, Paragraph, Table
 
 _LISTED = {
     "calls": "tool_calls",
     "token proxy": "token_proxy",
-    "answer ms": "time_to_first_good_answer_ms",
-    "proof ms": "time_to_full_proof_ms",
+    "good answer": "time_to_first_good_answer_ms",
+    "full proof": "time_to_full_proof_ms",
 }
 _SHOWN = (
     "wall_ms setup_ms time_to_first_good_answer_ms time_to_full_proof_ms tool_calls tool_errors search_iterations "
@@ -65,7 +65,7 @@ def run_blocks(run: Row, events: list[Row], calls: list[Row], context: Context) 
         ),
     ]
     if events:
-        columns = ["#", "tool", "kind", "target", "ms", "chars", "files"]
+        columns = ["#", "tool", "kind", "target", "time", "chars", "files"]
         blocks += [Heading("Tool calls"), Table(columns, [_event_row(event) for event in events], "rlllrrl")]
         blocks += [Heading("Where the context went"), *context_blocks(context)]
     if calls:
@@ -111,7 +111,7 @@ def _cost(run: Row) -> str:
 
 
 def _figure(run: Row, name: str) -> str:
-    return at_least(run[name], run.get(f"known_{name}"))
+    return duration(run[name]) if name.endswith("_ms") else at_least(run[name], run.get(f"known_{name}"))
 
 
 def _event_row(event: Row) -> list[str]:
@@ -125,7 +125,7 @@ def _event_row(event: Row) -> list[str]:
         event["tool_name"],
         ", ".join([event["kind"], *flags]),
         shortened(event["target"]),
-        number(event["elapsed_ms"]),
+        duration(event["elapsed_ms"]),
         number(event["payload_chars"]),
         UNKNOWN if event["opened_files"] is None else "; ".join(files),
     ]

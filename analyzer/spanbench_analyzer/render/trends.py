@@ -7,18 +7,20 @@ from statistics import median
 from spanbench_analyzer.findings.trends import ChangePoint, Trend, Trends
 from spanbench_analyzer.metrics import METRICS
 from spanbench_analyzer.notes import Note
-from .figures import counted, number, percent, period_text, short_revision
+from .figures import counted, moved, number, percent, period_text, short_revision
 from .formats.document import Block, Bullets, Heading, Paragraph, Table
 from .http.checks import page_title
+from .http.reasons import amount
 from .wording import worded
 
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDTH = 30
 _MAX_LONE = 5
+_MAX_SHOWN = 3
 _MIN_RANGE = 0.5  # Of the lowest value. Stretched to the full height, any noise looks like news.
 
 
-def trends_blocks(trends: Trends) -> list[Block]:
+def trends_blocks(trends: Trends, in_full: bool) -> list[Block]:
     histories = [(page_title(page), page.trends, page.caveats) for page in trends.http]
     histories += [(f"{s.scenario_id} in {s.mode}", s.trends, s.caveats) for s in trends.scenarios]
     scope = f"{counted(len(trends.http), 'page')} and {counted(len(trends.scenarios), 'scenario-mode pair')}"
@@ -39,9 +41,12 @@ def trends_blocks(trends: Trends) -> list[Block]:
     # Each imported session is a scenario of its own, and their tables would bury the real histories.
     lone = [title for title, own, caveats in histories if not caveats and all(len(t.points) < 2 for t in own)]
     folded = set(lone) if len(lone) > _MAX_LONE else set()
-    for title, own, caveats in histories:
-        if title not in folded:
-            blocks += [Heading(title), *_history_blocks(own, caveats)]
+    rest = [history for history in histories if history[0] not in folded]
+    rest.sort(key=lambda history: not any(trend.verdict == "DRIFT" or trend.changes for trend in history[1]))
+    for title, own, caveats in rest[: None if in_full else _MAX_SHOWN]:
+        blocks += [Heading(title), *_history_blocks(own, caveats)]
+    if not in_full and rest[_MAX_SHOWN:]:
+        blocks.append(Paragraph(f"--verbose shows {len(rest) - _MAX_SHOWN:,} more."))
     if folded:
         blocks.append(Paragraph(f"{len(lone):,} histories of one point are not shown. --json has them."))
     return blocks
@@ -65,14 +70,15 @@ def _history_blocks(trends: list[Trend], caveats: list[Note]) -> list[Block]:
 
 
 def drift_text(trend: Trend) -> str:
-    doubt = f" ({worded(trend.note)})" if trend.note else ""
+    doubt, metric = f" ({worded(trend.note)})" if trend.note else "", METRICS[trend.metric]
     return (
-        f"{METRICS[trend.metric].title} {percent(trend.drift_pct, True)} since {trend.first_timestamp[:10]}, "
-        f"from {number(trend.first)} to {number(trend.newest)}{doubt}"
+        f"{metric.label} {moved(trend.first, trend.newest, metric.unit)} since {trend.first_timestamp[:10]}, "
+        f"from {amount(trend.first, metric.unit)} to {amount(trend.newest, metric.unit)}{doubt}"
     )
 
 
 def change_text(metric: str, change: ChangePoint) -> str:
+    unit = METRICS[metric].unit
     if change.revision is None:
         place = f"at {change.timestamp}"
     elif change.revision == change.previous_revision:
@@ -81,8 +87,8 @@ def change_text(metric: str, change: ChangePoint) -> str:
         after = f" (after {short_revision(change.previous_revision)})" if change.previous_revision else ""
         place = f"at {short_revision(change.revision)}{after} on {change.timestamp[:10]}"
     return (
-        f"{METRICS[metric].title} changed {place}: {number(change.before)} to {number(change.after)} "
-        f"({percent(change.change_pct, True)})"
+        f"{METRICS[metric].label} changed {place}: {amount(change.before, unit)} to {amount(change.after, unit)} "
+        f"({moved(change.before, change.after, unit)})"
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from string import Formatter
 from typing import Any
 
+from spanbench_analyzer.metrics import METRICS
 from spanbench_analyzer.notes import Note
 from .figures import counted, interval, number, percent
 from .quote import quote
@@ -67,10 +68,10 @@ _SENTENCES = {
     "typed_times": "the times of {runs:#run} of {side} were typed in, not measured",
     "new_cell": "{scenario} in {mode} is new, and has nothing to be judged against",
     "lone_pages": "only {side} measured {names:few}, so there is nothing to judge that against",
-    "no_sizes": "tokens were not judged for {scenario} in {mode}: no run has known result sizes",
+    "no_sizes": "the proxies were not judged for {scenario} in {mode}: no run has known result sizes",
     # A comparison's caveats.
-    "covers_some": "{metric} covers {part} of {whole} scenarios",
-    "medians_leave_out": "{metric} is unknown for {runs} of the ok runs, which its medians leave out",
+    "covers_some": "{metric:label} covers {part} of {whole} scenarios",
+    "medians_leave_out": "{metric:label} is unknown for {runs} of the ok runs, which its medians leave out",
     "mixed_revisions": "the two modes ran at different revisions in {part} of {whole} scenarios",
     "in_runs": "in runs of {mode}, {caveat}",
     "more_caveats": "the run records have {kinds} more kinds of caveat",
@@ -87,8 +88,8 @@ _SENTENCES = {
     "more_failed_calls": "more tool calls fail in {names:few}",
     "more_empty_results": "more results are empty in {names:few}",
     "plan_against_agent": "a plan, whose author knew the answer, is compared with an agent in {names:few}",
-    "no_interval": "the token saving has no interval",
-    "includes_zero": "the token saving's interval ({bounds:interval}) includes zero",
+    "no_interval": "there are too few runs for an interval",
+    "includes_zero": "the difference could be chance: its 95% interval is {bounds:interval}",
     "usage_went_up": "real input tokens went up {pct:percent}, against the proxy",
     "usage_went_down": "real input tokens went down {pct:percent}, against the proxy",
     "unknown_setup": "the setup cost of {mode} is unknown",
@@ -113,7 +114,7 @@ _SENTENCES = {
     "no_baseline": "no baseline in this period, so drift counts from the first check",
     "failed_points": "left out {count:#failed or incomplete run}",
     "undated_points": "left out {count:#run} without a start time",
-    "unknown_points": "{metric} is unknown for {part} of {whole} runs{is_newest:newest}",
+    "unknown_points": "{metric:label} is unknown for {part} of {whole} runs{is_newest:newest}",
     "search_cut": "changes were sought in the newest {count} points only",
 }
 
@@ -138,15 +139,15 @@ def few(names: Sequence[str]) -> str:
     return ", ".join(distinct[:_MAX_NAMED]) + more
 
 
-def _run_caveat(text: str, part: int | None, whole: int | None, runs: int, varies: bool, mode: str) -> str:
-    if part is not None:
-        return f"{text.format(part, whole)} in {counted(runs, 'run')}"
-    return f"{text}, or the like, in {counted(runs, 'run')}" if varies else text
+def _run_caveat(text: str, part: int | None, whole: int | None, runs: int, varies: bool, **_: object) -> str:
+    said = text.format(part, whole) if part is not None else f"{text}, or the like" if varies else text
+    return f"{said} ({counted(runs, 'run')})"
 
 
 _FORMS: dict[str, Callable[[Any], str]] = {
     "": worded,
     "few": few,
+    "label": lambda name: METRICS[name].label,
     "number": number,
     "percent": percent,
     "interval": interval,

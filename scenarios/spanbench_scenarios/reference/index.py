@@ -1,7 +1,7 @@
-"""A small symbol index of Python source, served over MCP. It stands in for a real one, and is not m1nd.
+"""A small symbol index of Python source, served over MCP. It stands in for a real one.
 
 index.py build REPO FILE
-index.py serve FILE
+index.py serve FILE [COUNT]    COUNT more tools are listed, as a large server lists many that a task never calls.
 """
 
 import ast
@@ -74,12 +74,12 @@ _ARGUMENTS = {
 }
 
 
-def _result(index: Index, method: str, params: dict[str, Any]) -> dict[str, Any] | None:
+def _result(index: Index, idle_tools: int, method: str, params: dict[str, Any]) -> dict[str, Any] | None:
     if method == "initialize":
         about = {"name": "reference-index", "version": "1"}
         return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}
     if method == "tools/list":
-        return {"tools": [_description(name) for name in _ARGUMENTS]}
+        return {"tools": [*map(_description, _ARGUMENTS), *map(_idle_description, range(idle_tools))]}
     if method != "tools/call" or params.get("name") not in _ARGUMENTS:
         return {} if method == "ping" else None
     try:
@@ -95,11 +95,25 @@ def _description(name: str) -> dict[str, Any]:
     return {"name": name, "description": getattr(Index, name).__doc__, "inputSchema": schema}
 
 
-def serve(index: Index) -> None:
+def _idle_description(number: int) -> dict[str, Any]:
+    """Of the size that real servers' tools have, which is some 1,300 characters."""
+    about = {
+        "type": "string",
+        "description": "An argument that stands for a real one, with a description as long. " * 3,
+    }
+    schema = {"type": "object", "properties": {f"argument_{place}": about for place in range(5)}}
+    return {
+        "name": f"other_{number}",
+        "description": "A tool that is never called. " * 9,
+        "inputSchema": schema,
+    }
+
+
+def serve(index: Index, idle_tools: int) -> None:
     for line in sys.stdin:
         request = json.loads(line)
         if "id" in request:
-            result = _result(index, request["method"], request.get("params") or {})
+            result = _result(index, idle_tools, request["method"], request.get("params") or {})
             reply = (
                 {"error": {"code": -32601, "message": "Not found"}} if result is None else {"result": result}
             )
@@ -110,4 +124,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "build":
         Path(sys.argv[3]).write_text(json.dumps(build(Path(sys.argv[2]))))
     else:
-        serve(Index(json.loads(Path(sys.argv[2]).read_text())))
+        serve(Index(json.loads(Path(sys.argv[2]).read_text())), int([*sys.argv, "0"][3]))

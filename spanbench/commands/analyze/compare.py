@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from spanbench.commands._analysis import open_replay
-from spanbench.commands._options import JsonOption, StoreOption, TaskOption
+from spanbench.commands._options import JsonOption, StoreOption, TaskOption, VerboseOption
 from spanbench.commands._verdict import JunitOption, MarkdownOption, RequireOption, conclude
 
 
@@ -16,6 +16,7 @@ def command(
     require_improvement: RequireOption = False,
     markdown: MarkdownOption = None,
     junit: JunitOption = None,
+    verbose: VerboseOption = False,
     as_json: JsonOption = False,
     task: TaskOption = None,
     store: StoreOption = None,
@@ -35,4 +36,4 @@ def command(
     replay = open_replay(store)
     place = task_folder(replay.store.brain, task)
     result = judge_patch(replay, PatchOptions(*sides, load_settings().compare, require_improvement, modes))
-    conclude(result, place, as_json, markdown, junit)
+    conclude(result, place, as_json, markdown, junit, verbose)

@@ -5,7 +5,13 @@ from typing import Annotated
 
 import typer
 
-from spanbench.commands._analysis import open_replay, print_blocks, print_json, say_nothing_was_spent
+from spanbench.commands._analysis import (
+    no_effect,
+    open_replay,
+    print_blocks,
+    print_json,
+    say_nothing_was_spent,
+)
 from spanbench.commands._options import (
     RUN_HELP,
     JsonOption,
@@ -42,6 +48,7 @@ def command(
     from spanbench_core.store import replace_file
 
     replay, chosen = open_replay(store), Selection(*period(since, until))
+    no_effect("--verbose", verbose and as_json, "--json has every figure")
     run_id = run and find_run(replay, run)
     spent = replay.during(chosen.bounds_ns, f"run_id = {literal(run_id)}" if run_id else "true")
     if not (profile := build_profile(spent)):
@@ -65,8 +72,4 @@ def command(
         )
     else:
         subject = f"Run {run_id[:8]}" if run_id else counted(profile.run_count, "run")
-        print_blocks(
-            profile_blocks(
-                profile, subject + period_text(chosen.since, chosen.until), 10**6 if verbose else 5
-            )
-        )
+        print_blocks(profile_blocks(profile, subject + period_text(chosen.since, chosen.until), verbose))

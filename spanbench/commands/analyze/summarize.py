@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from spanbench.commands._analysis import open_replay, print_blocks, print_json, say_how_to_start
+from spanbench.commands._analysis import no_effect, open_replay, print_blocks, print_json, say_how_to_start
 from spanbench.commands._options import (
     InternalOption,
     JsonOption,
@@ -15,6 +15,7 @@ from spanbench.commands._options import (
     TagsOption,
     TaskOption,
     UntilOption,
+    VerboseOption,
 )
 
 
@@ -47,6 +48,7 @@ def command(
     records: Annotated[
         bool, typer.Option("--records", help="Write a file for every run, and not only for the newest 1,000.")
     ] = False,
+    verbose: VerboseOption = False,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print nothing but problems.")] = False,
     task: TaskOption = None,
     store: StoreOption = None,
@@ -59,7 +61,7 @@ def command(
     from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
     from spanbench_analyzer.forge.brain import task_folder
     from spanbench_analyzer.outputs.reports import publish
-    from spanbench_analyzer.render.summary import TERMINAL_ROWS, summary_blocks
+    from spanbench_analyzer.render.summary import brief_blocks, summary_blocks
     from spanbench_core.errors import printable
     from spanbench_core.fields import mode_name
     from spanbench_core.settings import load_settings
@@ -73,13 +75,23 @@ def command(
     replay = open_replay(store, baseline_mode)
     summary = build_summary(replay, SummaryOptions(selection, price, internal, settings.compare))
     is_empty = not summary.evidence.spans
+    compared = [comparison for comparison in summary.comparisons if comparison.scenario_count]
+    for flag, given in (
+        ("--price-per-million-tokens", price_per_million_tokens is not None),
+        ("--internal", internal),
+        ("--baseline-mode", baseline_mode),
+    ):
+        no_effect(flag, given and not compared, "no modes are compared")
+    no_effect("--verbose", verbose and (quiet or as_json), "no report is printed")
+    no_effect("--quiet", quiet and as_json, "--json prints the report")
     if as_json:
         print_json(summary, sealed=True)
     elif not (quiet or is_empty):
-        print_blocks(summary_blocks(summary, TERMINAL_ROWS))
+        print_blocks(summary_blocks(summary) if verbose else brief_blocks(summary))
     if is_empty:
         say_how_to_start(replay)
         return
     written = publish(replay, summary, out, task_folder(replay.store.brain, task), html, records)
     if written and not (quiet or as_json):
-        print("\nReports:", *(printable(f"  {path}") for path in written), sep="\n")
+        shown = written if verbose else [path for path in written if path.suffix == ".html"] or written[-1:]
+        print("Wrote", printable(", ".join(map(str, shown))))

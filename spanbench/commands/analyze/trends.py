@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from spanbench.commands._analysis import open_replay, print_blocks, print_json, say_how_to_start
-from spanbench.commands._options import JsonOption, StoreOption
+from spanbench.commands._analysis import no_effect, open_replay, print_blocks, print_json, say_how_to_start
+from spanbench.commands._options import JsonOption, StoreOption, VerboseOption
 
 
 def command(
@@ -15,6 +15,7 @@ def command(
     ] = None,
     since: Annotated[str | None, typer.Option(help="An age such as 30d, or a date.")] = None,
     until: Annotated[str | None, typer.Option(help="An age, a time, or a date with its whole day.")] = None,
+    verbose: VerboseOption = False,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
@@ -32,10 +33,11 @@ def command(
     replay = open_replay(store)
     trends = build_trends(replay, selection, load_settings().compare, words or [])
     is_empty = not (trends.http or trends.scenarios)
+    no_effect("--verbose", verbose and as_json, "--json has every figure")
     if as_json:
         print_json(trends)
     elif not is_empty:
-        print_blocks(trends_blocks(trends))
+        print_blocks(trends_blocks(trends, verbose))
     if is_empty and (words or since or until):
         remark("No history matches. `analyze trends` alone shows every URL and scenario.")
     elif is_empty:

@@ -4,7 +4,13 @@ from typing import Annotated
 
 import typer
 
-from spanbench.commands._analysis import open_replay, print_blocks, print_json, say_nothing_was_spent
+from spanbench.commands._analysis import (
+    no_effect,
+    open_replay,
+    print_blocks,
+    print_json,
+    say_nothing_was_spent,
+)
 from spanbench.commands._options import JsonOption, SinceOption, StoreOption, UntilOption
 
 
@@ -37,6 +43,9 @@ def command(
     if unknown := [key for key in keys if key not in KEYS]:
         raise InputError(f'--by takes {", ".join(KEYS)}, and not "{unknown[0]}".')
     zone, replay = zone_of(tz), open_replay(store)
+    no_effect(
+        "--tz", tz != "UTC" and not (since or until or {"day", "week"} & {*keys}), "nothing goes by a date"
+    )
     spent = replay.during(Selection(*period(since, until, zone)).bounds_ns)
     rows = spent_by(spent, keys, zone)
     if as_json:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from spanbench.commands._analysis import print_blocks, print_json, write_markdown
-from spanbench.commands._options import JsonOption, LabelOption, StoreOption, TaskOption
+from spanbench.commands._analysis import no_effect, print_blocks, print_json, write_markdown
+from spanbench.commands._options import JsonOption, LabelOption, StoreOption, TaskOption, VerboseOption
 from spanbench.commands.gate import _options as gate
 
 
@@ -48,6 +48,7 @@ def command(
     task: TaskOption = None,
     label: LabelOption = None,
     no_commit: gate.NoCommitOption = False,
+    verbose: VerboseOption = False,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
@@ -62,7 +63,7 @@ def command(
     from spanbench_analyzer.render.formats.junit import to_junit
     from spanbench_analyzer.render.http.checks import findings, junit_case
     from spanbench_analyzer.render.http.files import report_blocks
-    from spanbench_analyzer.render.http.service import answer, service_cases
+    from spanbench_analyzer.render.http.service import answer, service_blocks, service_cases
     from spanbench_collector.drivers.probe.request import Request
     from spanbench_core.errors import ExitCodes, InputError, remark
     from spanbench_core.store import check_writable, replace_file
@@ -83,6 +84,11 @@ def command(
         gate.open_gate(store, task, label, no_commit),
         gate.overrides(samples, noise_floor, timeout),
     )
+    is_plain = url is not None and "https:" not in f"{url}{against}".lower() and not (follow or bundle)
+    no_effect(
+        "--cacert" if cacert else "--insecure", is_plain and (cacert or insecure), "the URL is not https"
+    )
+    no_effect("--verbose", verbose and (as_json or url), "the report is whole without it")
     if not no_eval_gate:
         opened.require_passed_eval()
     service = gate.open_service(opened, request, rules, settings) if url is None else None
@@ -94,7 +100,11 @@ def command(
     if as_json:
         print_json({**structs.asdict(check), "file": str(path)})
     else:
-        print_blocks(report_blocks(check))
+        print_blocks(
+            report_blocks(check)
+            if verbose or isinstance(check, Check)
+            else service_blocks(check, in_full=False)
+        )
     if markdown:
         write_markdown(markdown, report_blocks(check))
     if junit:

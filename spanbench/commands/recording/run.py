@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 from spanbench.commands import _options as shared
-from spanbench.commands._analysis import open_replay
+from spanbench.commands._analysis import no_effect, open_replay
 from spanbench.commands._verdict import JunitOption, MarkdownOption, RequireOption, conclude
 
 
@@ -57,6 +57,7 @@ def command(
     require_improvement: RequireOption = False,
     markdown: MarkdownOption = None,
     junit: JunitOption = None,
+    verbose: shared.VerboseOption = False,
     as_json: shared.JsonOption = False,
     task: shared.TaskOption = None,
     seed: Annotated[int, typer.Option(help="Decides the order of the runs.")] = 0,
@@ -111,12 +112,15 @@ def command(
         )
         if output:
             write_records(open_replay(store), result.options.base.runs + result.options.head.runs, output)
-        conclude(result, place, as_json, markdown, junit)
-    if any([copy, require_improvement, markdown, junit, as_json, task]):
+        conclude(result, place, as_json, markdown, junit, verbose)
+    if any([copy, require_improvement, markdown, junit, as_json, verbose, task]):
         raise InputError(
-            "--copy, --require-improvement, --markdown, --junit, --json and --task are for a verdict. Add --base REF."
+            "--copy, --require-improvement, --markdown, --junit, --json, --verbose and --task are for a verdict. "
+            "Add --base REF."
         )
     jobs = plan_jobs(experiment)
+    no_effect("--gateway", gateway and not any(job.mode.command for job in jobs), "no mode runs a command")
+    no_effect("--seed", seed and len(jobs) == rounds, "there is only one scenario and mode to put in order")
     check_writable(output)
     if given and len(jobs) == 1:
         outcomes = [run_in_foreground(jobs[0], target)]

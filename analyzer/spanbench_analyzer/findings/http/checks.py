@@ -148,8 +148,8 @@ def load_check(replay: Replay, report_id: str) -> Check | None:
     return next(iter(load_checks(replay, "check_id = ?", [report_id])), None)
 
 
-def load_checks(replay: Replay, condition: str, parameters: list[Any]) -> list[Check]:
-    """Oldest first. The condition is on `verdicts`."""
+def load_checks(replay: Replay, condition: str, parameters: list[Any], in_full: bool = True) -> list[Check]:
+    """Oldest first. The condition is on `verdicts`. Unless `in_full`, a PASS lacks its assets and server work."""
     rows = replay.sql(
         f"""SELECT v.* EXCLUDE (timestamp),
             (SELECT list(m) FROM metric_verdicts AS m WHERE m.check_id = v.check_id) AS judged
@@ -159,10 +159,21 @@ def load_checks(replay: Replay, condition: str, parameters: list[Any]) -> list[C
     ids = [row[side] for row in rows for side in ("measurement_id", "baseline_id")]
     both = load_measurements(replay, "list_contains(?::TEXT[], measurement_id)", [ids])
     by_id = {measurement.measurement_id: measurement for measurement in both}
-    return [_check(replay, row, by_id[row["measurement_id"]], by_id.get(row["baseline_id"])) for row in rows]
+    return [
+        _check(
+            replay,
+            row,
+            by_id[row["measurement_id"]],
+            by_id.get(row["baseline_id"]),
+            in_full or row["verdict"] != "PASS",
+        )
+        for row in rows
+    ]
 
 
-def _check(replay: Replay, row: Row, current: Measurement, baseline: Measurement | None) -> Check:
+def _check(
+    replay: Replay, row: Row, current: Measurement, baseline: Measurement | None, in_full: bool
+) -> Check:
     judged = {entry["metric"]: entry for entry in row["judged"] or () if row["verdict"] != "ERROR"}
 
     def change(metric: Metric) -> Change:
@@ -192,14 +203,14 @@ def _check(replay: Replay, row: Row, current: Measurement, baseline: Measurement
         regressed=row["regressed"],
         improved=row["improved"],
         metrics=metrics,
-        grown_assets=_grown_assets(replay, baseline, current) if baseline else [],
+        grown_assets=_grown_assets(replay, baseline, current) if baseline and in_full else [],
         caveats=row["caveats"],
         baseline_file=row["baseline_file"],
         baseline=baseline,
         current=current,
         reasons=[change for change in metrics if change.metric in row["regressed"]],
         accepted=[change for change in metrics if change.accepted],
-        server_work=_server_work(replay, baseline, current),
+        server_work=_server_work(replay, baseline, current) if in_full else [],
     )
 
 

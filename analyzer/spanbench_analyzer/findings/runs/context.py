@@ -126,7 +126,7 @@ def context_by_mode(replay: Replay) -> list[Context]:
 def run_caveats(replay: Replay, condition: str = "true") -> list[Note]:
     """Each kind of caveat once for each mode, with its counts added up. The commonest comes first."""
     rows = replay.sql(f"""
-        SELECT mode, min(text) AS text, total(part) AS part, total(whole) AS whole,
+        SELECT mode, code AS kind, min(text) AS text, total(part) AS part, total(whole) AS whole,
             count(DISTINCT run_id) AS runs, min(text) <> max(text) AS varies
         FROM _run_notes JOIN runs USING (run_id) WHERE NOT is_reason AND {condition}
         -- The log holds a source's own caveats as text, so those that differ only in numbers fall together.

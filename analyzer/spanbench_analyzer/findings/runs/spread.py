@@ -1,6 +1,7 @@
 """The runs behind a summary, by scenario and mode, and how each metric spreads over them."""
 
 from collections import defaultdict
+from datetime import datetime
 from statistics import median
 from typing import NamedTuple
 
@@ -29,10 +30,14 @@ def samples_of(modes: Modes) -> dict[str, dict[str, Sample]]:
 
 
 def runs_by_scenario(replay: Replay, summary: Summary) -> dict[str, Modes]:
-    """Each mode's newest revision, oldest run first. The baseline mode leads, as do the worst savings."""
+    """Each mode's newest revision, oldest run first. The baseline mode leads, as do the worst savings.
+
+    Scenarios that nothing is compared in follow by cost, and then the newest first.
+    """
     scenarios: dict[str, Modes] = defaultdict(lambda: defaultdict(list))
     for row in selected_runs(replay, summary.options).sql(
-        f"""SELECT run_id, scenario_id, scenario_name, mode, status, setup_ms, tool_calls, notes,
+        f"""SELECT run_id, scenario_id, scenario_name, mode, status, setup_ms, tool_calls, notes, started_at,
+            known_cost_usd, known_input_tokens,
             {", ".join(RUN_METRICS)}
         FROM _current_runs ORDER BY scenario_id, mode <> $1, mode, started_at NULLS FIRST, run_id""",
         [summary.baseline_mode],
@@ -41,5 +46,19 @@ def runs_by_scenario(replay: Replay, summary: Summary) -> dict[str, Modes]:
     worst: dict[str, float] = defaultdict(lambda: 101)
     for comparison in summary.comparisons:
         for result in comparison.scenarios:
-            worst[result.scenario_id] = min(worst[result.scenario_id], result.savings_pct or 0)
-    return {name: dict(scenarios[name]) for name in sorted(scenarios, key=worst.__getitem__)}
+            worst[result.scenario_id] = min(
+                worst[result.scenario_id], getattr(result, comparison.headline).savings_pct or 0
+            )
+
+    def order(name: str) -> tuple[float, ...]:
+        runs = [run for own in scenarios[name].values() for run in own]
+        costs = (-max(run[field] or 0 for run in runs) for field in ("known_cost_usd", "known_input_tokens"))
+        return (
+            worst[name],
+            *costs,
+            -max(
+                (run["started_at"] - datetime.min).total_seconds() if run["started_at"] else 0 for run in runs
+            ),
+        )
+
+    return {name: dict(scenarios[name]) for name in sorted(scenarios, key=order)}

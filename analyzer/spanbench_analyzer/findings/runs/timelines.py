@@ -1,7 +1,7 @@
 """Some runs' tool calls and marks, each on its run's own clock."""
 
 from collections import defaultdict
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from spanbench_analyzer.engine.database import text_rows
@@ -10,7 +10,8 @@ from spanbench_core.settings.modes import is_warm
 from .spread import Modes
 
 _MODES = 6
-_LIMITS = 24, 240, 12_000, 400  # Scenarios, runs, calls, and calls of one run.
+_IDLE_MS = 60_000
+_LIMITS = 48, 240, 12_000, 400  # Scenarios, runs, calls, and calls of one run.
 
 
 class Course(NamedTuple):
@@ -48,6 +49,27 @@ def courses_of(replay: Replay, scenarios: dict[str, Modes], share: float) -> lis
         for runs in groups
     )
     return list(filter(None, courses))
+
+
+class Folding(NamedTuple):
+    """A run's clock with its long waits cut short."""
+
+    waits: list[tuple[float, float]]
+    kept_ms: float  # Of each.
+
+    @classmethod
+    def of(cls, moments: list[float]) -> "Folding":
+        """A wait is over a minute in which nothing began or ended. It stays as long as the longest other step."""
+        gaps = list(pairwise(sorted({0.0, *moments})))
+        steps = [end - start for start, end in gaps if end - start <= _IDLE_MS]
+        return cls([gap for gap in gaps if gap[1] - gap[0] > _IDLE_MS], max([1.0, *steps]) if steps else 1000)
+
+    def at(self, ms: float) -> float:
+        return ms - sum(end - start - self.kept_ms for start, end in self.waits if end <= ms)
+
+    @property
+    def hidden_ms(self) -> float:
+        return sum(end - start - self.kept_ms for start, end in self.waits)
 
 
 def _middle_first(runs: list[Row]) -> list[Row]:

@@ -69,17 +69,19 @@ def sources_table(profile: Profile) -> Table:
     return _priced(profile, Table(["what was billed", "cost", "share", "billed tokens"], rows))
 
 
-def profile_blocks(profile: Profile, subject: str, limit: int) -> list[Block]:
-    """The answer and the findings come first, and fit one screen."""
-    blocks: list[Block] = [Paragraph(headline_text(profile, subject))]
-    if profile.sources:
-        blocks += [
-            sources_table(profile),
-            Paragraph(RESENT),
-            Heading("What to try"),
-            *finding_blocks(profile),
-        ]
-    return blocks + detail_blocks(profile, limit) + note_blocks(profile.caveats, profile.total)
+def profile_blocks(profile: Profile, subject: str, in_full: bool) -> list[Block]:
+    """Unless `in_full`, it fits one screen."""
+    details = (
+        detail_blocks(profile, 10**6) if in_full else detail_blocks(profile, 3)[:2] * bool(profile.results)
+    )
+    blocks = [Paragraph(headline_text(profile, subject)), *cause_blocks(profile), *details]
+    return blocks + note_blocks(profile.caveats, profile.total)
+
+
+def cause_blocks(profile: Profile) -> list[Block]:
+    if not profile.sources:
+        return []
+    return [sources_table(profile), Paragraph(RESENT), Heading("What to try", 3), *finding_blocks(profile)]
 
 
 def finding_blocks(profile: Profile) -> list[Block]:
@@ -128,8 +130,6 @@ def _evidence(kind: str, row: Evidence) -> str:
 
 def detail_blocks(profile: Profile, limit: int) -> list[Block]:
     blocks: list[Block] = []
-    if not limit:
-        return blocks
     if profile.results:
         rows = [
             [
@@ -142,7 +142,7 @@ def detail_blocks(profile: Profile, limit: int) -> list[Block]:
             for r in profile.results[:limit]
         ]
         columns = ["tool", "target", "cost", "tokens", "turns", "billed tokens", "run and call"]
-        blocks += [Heading("The costliest results"), _priced(profile, Table(columns, rows, "llrrrrl"))]
+        blocks += [Heading("The costliest results", 3), _priced(profile, Table(columns, rows, "llrrrrl"))]
     for title, shares in (
         ("tool", profile.tools),
         ("MCP server", profile.servers),
@@ -150,7 +150,7 @@ def detail_blocks(profile: Profile, limit: int) -> list[Block]:
     ):
         blocks += [_shares_table(profile, title, shares[:limit])] * bool(shares)
     if profile.growth:
-        blocks += [Heading("How the context grew"), *_growth_blocks(profile.growth, 2 * limit)]
+        blocks += [Heading("How the context grew"), _growth_table(profile.growth)]
     return blocks
 
 
@@ -177,12 +177,10 @@ def _priced(profile: Profile, table: Table) -> Table:
     return Table(columns, rows, table.align[:place] + table.align[place + 1 :])
 
 
-def _growth_blocks(turns: Sequence[Turn], limit: int) -> list[Block]:
-    steps = sorted(turns, key=lambda turn: -sum(turn.added.values()))[: limit - 1]
-    shown = turns if len(turns) <= limit else [turn for turn in turns if turn in steps or turn is turns[-1]]
+def _growth_table(turns: Sequence[Turn]) -> Table:
     peak = max(turn.input_tokens for turn in turns) or 1
     rows = []
-    for turn in shown:
+    for turn in turns:
         source = max(turn.added, key=turn.added.__getitem__, default="")
         what = shortened(turn.largest, 56) if source == "tool" else source
         bar = "█" * round(20 * turn.input_tokens / peak)
@@ -196,9 +194,7 @@ def _growth_blocks(turns: Sequence[Turn], limit: int) -> list[Block]:
                 what,
             ]
         )
-    table = Table(["call", "thread", "input", "", "added", "mostly"], rows, "rlrlrl")
-    more = f"These are the largest steps of {len(turns):,}. --verbose lists every call."
-    return [table, *[Paragraph(more)] * (len(shown) < len(turns))]
+    return Table(["call", "thread", "input", "", "added", "mostly"], rows, "rlrlrl")
 
 
 def folded_text(stacks: Iterable[tuple[list[str], int]]) -> str:

@@ -50,6 +50,12 @@ def note_blocks(notes: Sequence[Note], total: Spent) -> list[Block]:
     return [Bullets(lines)] if lines else []
 
 
+def move_text(move: Move) -> str:
+    before, now = (cost_text(side) if side else "$0.00" for side in (move.before, move.now))
+    project = shortened(move.name, 48) or "no project"
+    return f"The largest change from the period before is in {project}: {before} → {now}."
+
+
 def move_tables(moves: Sequence[Move], limit: int) -> list[Block]:
     tables: list[Block] = []
     for key in ("project", "model"):

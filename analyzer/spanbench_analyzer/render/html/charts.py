@@ -30,6 +30,7 @@ class Range(NamedTuple):
     end: float
     style: str
     tip: str
+    share: float = 1  # Of the full thickness.
 
 
 def compact(value: float) -> str:
@@ -102,11 +103,36 @@ class Chart:
                 SubElement(frame, "path", d="M" + "L".join(places))
         return self
 
-    def ranges(self, ranges: Iterable[Range], thickness: int) -> "Chart":
-        for start, end, style, tip in ranges:
+    def ranges(self, ranges: Iterable[Range], full: int) -> "Chart":
+        for start, end, style, tip, share in ranges:
             width = max(100 * (end - start) / (self._across[1] - self._across[0]), 0.4)  # It stays visible.
-            top = (self._height - thickness) / 2
-            self._draw("rect", style, tip, x=self._x(start), width=f"{width:.4g}%", y=top, height=thickness)
+            top = (self._height - (thickness := round(max(min(3, full), share * full), 1))) / 2
+            self._draw(
+                "rect",
+                style,
+                tip,
+                x=self._x(start),
+                width=f"{width:.4g}%",
+                y=f"{top:g}",
+                height=f"{thickness:g}",
+            )
+        return self
+
+    def stacks(self, columns: Sequence[Sequence[tuple[str, float]]]) -> "Chart":
+        """A column for each point, of layers from the bottom up. Every column lists the same styles."""
+        frame = self._draw("svg", "", viewBox=f"0 0 100 {self._height}", preserveAspectRatio="none")
+        for layer, (style, _) in reversed(list(enumerate(columns[0]))):
+            tops = (self._y(sum(value for _, value in column[: layer + 1])) for column in columns)
+            steps = "".join(f"V{top}H{self._x(index + 0.5)[:-1]}" for index, top in enumerate(tops))
+            SubElement(frame, "path", {"class": style, "d": f"M0 {self._height}{steps}V{self._height}z"})
+        return self
+
+    def columns(self, values: Sequence[tuple[float, str]]) -> "Chart":
+        width = min(80 / len(values), 8)
+        for index, (value, tip) in enumerate(values):
+            left, top = float(self._x(index)[:-1]) - width / 2, self._y(value)
+            size = {"width": f"{width:.4g}%", "height": f"{self._height - float(top):.4g}"}
+            self._draw("rect", "amount", tip, x=f"{left:.4g}%", y=top, **size)
         return self
 
     def symbols(self, symbols: Iterable[Symbol]) -> "Chart":

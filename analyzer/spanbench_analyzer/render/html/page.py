@@ -3,18 +3,18 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from spanbench_analyzer.findings import Row
-from spanbench_analyzer.findings.runs.spread import Modes
+from spanbench_analyzer.findings.page import Details
 from spanbench_analyzer.findings.runs.timelines import Course
 from spanbench_analyzer.findings.summary import Summary
-from spanbench_analyzer.findings.trends import PageHistory
 from spanbench_analyzer.metrics import METRICS
+from spanbench_analyzer.render import answer, comparisons, figures, ranking
 from spanbench_analyzer.render import context as usage
-from spanbench_analyzer.render import figures
-from spanbench_analyzer.render import summary as wording
+from spanbench_analyzer.render.bill import profile
+from spanbench_analyzer.render.bill.usage import note_blocks
 from spanbench_analyzer.render.http.checks import http_blocks
-from spanbench_analyzer.render.ranking import ranking_blocks, server_blocks
+from spanbench_analyzer.render.summary import period_blocks
 from spanbench_core.errors import printable
+from .bill import SOURCES, bill_of
 from .charts import Chart, Scale
 from .http import page_cards
 from .room import Room
@@ -28,33 +28,43 @@ _NAMED = 8
 _TEXT_CHARS = 2000
 
 
-def to_html(
-    summary: Summary,
-    scenarios: dict[str, Modes],
-    courses: list[list[Course]],
-    pages: list[tuple[list[Row], PageHistory]],
-    share: float,
-) -> str:
+def to_html(summary: Summary, details: Details, courses: list[list[Course]], share: float) -> str:
     room = Room(share)
-    comparisons = room.first(wording.shown_comparisons(summary), _MODES, "Comparisons", "in order of name")
-    in_order = sorted(summary.context, key=lambda context: context.mode != summary.baseline_mode)
+    compared = room.first(answer.shown_comparisons(summary), _MODES, "Comparisons", "in order of name")
+    in_order = sorted((c for c in summary.context if c.tools), key=lambda c: c.mode != summary.baseline_mode)
     contexts = list(room.first(in_order, _MODES + 1, "Modes in where the context went", "in order of name"))
     entries = room.first(summary.http, _ROWS, "Pages in the HTTP table", "in order of name")
     # Bars are per run and on one scale, so that modes with more runs do not look costlier.
     scale = Scale(tool.known_chars_per_run or 0 for context in contexts for tool in context.tools)
-    overview = [ranking_blocks(summary.ranking)] if summary.ranking else []
-    overview += [server_blocks(summary.servers[:_ROWS])] if summary.servers else []
+    bill = summary.spending and bill_of(summary.spending, details.sessions, room)
+    timelines = timelines_of(courses, summary.run_count, room)
+    # A session that is its scenario's only run has its calls on its own card.
+    carded = {card.session.run["run_id"] for card in bill.cards} if bill else set()
+    alone = {
+        t.scenario_id: t.typical[0]
+        for t in timelines
+        if len(t.typical + t.others) == 1 and t.typical[0].run["run_id"] in carded
+    }
+    timelines = [timeline for timeline in timelines if timeline.scenario_id not in alone]
+    previous = summary.previous_period
+    has_period = previous and (
+        previous.run_count or previous.http or any(move.before for move in previous.spending)
+    )
     template = _environment().get_template("page.html")
     return template.render(
         summary=summary,
-        overview=overview,
-        savings=[savings_of(comparison, room) for comparison in comparisons],
-        spreads=spreads_of(scenarios, summary.outliers, room),
-        timelines=timelines_of(courses, summary.run_count, room),
+        savings=[savings_of(comparison, room) for comparison in compared],
+        bill=bill,
+        profile=details.profile,
+        session_lanes=alone,
+        period=period_blocks(previous, room.limit(_ROWS))[1:] if previous and has_period else [],
+        spreads=spreads_of(details.scenarios, summary.outliers, room),
+        timelines=timelines,
+        anchors={timeline.scenario_id: f"timeline-{place}" for place, timeline in enumerate(timelines, 1)},
         contexts=contexts,
         amount_bar=lambda chars: Chart.lane(scale, 14).bar(chars or 0, "amount").svg(),
         http_blocks=http_blocks(entries)[1:],
-        pages=page_cards(pages, room),
+        pages=page_cards(details.pages, room),
         left_out=room.left_out,
         rows=room.limit(_ROWS),
         named=_NAMED,
@@ -70,9 +80,16 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(wording=wording, UNKNOWN=figures.UNKNOWN, usage=usage, metrics=METRICS)
-    environment.filters.update(number=figures.number, percent=figures.percent, interval=figures.interval)
-    environment.filters.update(counted=figures.counted, kind=lambda block: type(block).__name__)
+    environment.globals.update(
+        answer=answer, comparisons=comparisons, ranking=ranking, usage=usage, causes=profile
+    )
+    environment.globals.update(
+        note_blocks=note_blocks, UNKNOWN=figures.UNKNOWN, metrics=METRICS, sources=SOURCES
+    )
+    forms = ("number", "percent", "interval", "counted", "measured", "duration", "dollars", "shortened")
+    environment.filters.update(
+        {name: getattr(figures, name) for name in forms}, kind=lambda block: type(block).__name__
+    )
     return environment
 
 

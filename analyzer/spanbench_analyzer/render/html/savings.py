@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from spanbench_analyzer.findings.savings import Comparison, Figures, Saving, ScenarioResult
 from spanbench_analyzer.metrics import RUN_METRICS, SAVING_METRICS
-from spanbench_analyzer.render.figures import UNKNOWN, interval, percent
+from spanbench_analyzer.render.figures import interval, moved
 from .charts import Chart, Range, Scale, Symbol, compact
 from .room import Room
 
@@ -63,13 +63,8 @@ def _tone(figures: Figures, metric: str = "token_proxy") -> str:
     return "even" if after == before else "win" if is_win else "loss"
 
 
-def _words(figures: Figures) -> str:
-    tone = _tone(figures)
-    if tone in ("even", "unknown"):
-        return "no change" if tone == "even" else UNKNOWN
-    if figures.savings_pct is None:
-        return "up from 0"
-    return f"{percent(abs(figures.savings_pct))} {'less' if tone == 'win' else 'more'}"
+def _words(metric: str, figures: Figures) -> str:
+    return moved(figures.baseline, figures.candidate, RUN_METRICS[metric].unit)
 
 
 def _bar(metric: str, figures: Figures, scale: Scale) -> Figure:
@@ -79,25 +74,29 @@ def _bar(metric: str, figures: Figures, scale: Scale) -> Figure:
         chart.bar(-_EDGE if saved is None else max(saved, -_EDGE), tone)
         if saved is None or saved < -_EDGE:
             chart.symbols([Symbol(-_EDGE, 0, "beyond", "The bar is cut off")])
-    return Figure(metric, figures, tone, _words(figures), chart.svg())
+    return Figure(metric, figures, tone, _words(metric, figures), chart.svg())
 
 
 def _total(metric: str, saving: Saving) -> Figure:
     """A saving whose interval takes in zero is not dressed as a win or a loss."""
     saved, tone = saving.savings_pct, _tone(saving, metric)
     if saved is None:
-        return Figure(metric, saving, tone, _words(saving), None)
+        return Figure(metric, saving, tone, _words(metric, saving), None)
     low, high = saving.ci95 or (saved, saved)
     left = max(min(low, saved, -_EDGE), min(-_FAR_EDGE, 2 * saved))
     chart = Chart.lane(Scale([left, _EDGE], _tick), 22, labelled=True)
     if saving.ci95:
         tone = "unsure" if low < high and low <= 0 <= high else tone
-        chart.ranges([Range(max(low, left), min(high, _EDGE), tone, interval(saving.ci95))], 10)
+        chart.ranges(
+            [Range(max(low, left), min(high, _EDGE), tone, interval(saving.ci95, RUN_METRICS[metric].unit))],
+            10,
+        )
     if low < left:
         chart.symbols([Symbol(left, 0, "beyond", "The interval goes on")])
-    chart.symbols([Symbol(saved, 0, "estimate", f"{percent(saved)} saved")])
-    return Figure(metric, saving, tone, _words(saving), chart.svg())
+    chart.symbols([Symbol(saved, 0, "estimate", _words(metric, saving))])
+    return Figure(metric, saving, tone, _words(metric, saving), chart.svg())
 
 
-def _tick(value: float) -> str:
-    return f"{value:z.0f}%" if abs(value) < 10_000 else f"{compact(value)}%"
+def _tick(saved: float) -> str:
+    """What is left of the baseline, so that a loss needs no minus sign."""
+    return f"{compact(1 - saved / 100)}×"

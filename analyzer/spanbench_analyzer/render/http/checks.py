@@ -12,7 +12,7 @@ from spanbench_analyzer.render.figures import UNKNOWN, number, short_revision
 from spanbench_analyzer.render.formats.document import Block, Bullets, Heading, Paragraph, Table
 from spanbench_analyzer.render.formats.junit import Case
 from spanbench_core.settings.service import UNNAMED
-from .reasons import LABELS, amount, change_text, delta, over_ceiling, problem_text
+from .reasons import LABELS, amount, change_text, delta, over_ceiling, problem_text, route_reasons
 
 _MAX_ASSETS_SHOWN = 20
 
@@ -44,9 +44,10 @@ def check_blocks(check: Check) -> list[Block]:
     ]
     return [
         Heading(f"Check: {_title(check.current)}", 1),
+        Paragraph(" ".join(route_reasons(check)) or "Nothing got worse."),
         Table(["Metric", "Baseline", "Current", "Delta"], rows),
         Paragraph(f"Verdict: {check.verdict}"),
-        *bullets(findings(check) + check.caveats),
+        *bullets([text for text in findings(check) if text not in route_reasons(check)] + check.caveats),
         *assets_table(check),
         *_spread({"Baseline": check.baseline, "Current": check.current}),
         *([Paragraph(_provenance(check, check.baseline))] if check.baseline else []),

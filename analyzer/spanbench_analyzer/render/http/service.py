@@ -22,6 +22,7 @@ _COLUMNS = {
 }
 _MAX_OPERATIONS = 6
 _MAX_DETAILED = 10
+_MAX_LISTED = 12
 
 
 def service_baseline_blocks(baseline: ServiceBaseline) -> list[Block]:
@@ -33,16 +34,22 @@ def service_baseline_blocks(baseline: ServiceBaseline) -> list[Block]:
     ]
 
 
-def service_blocks(check: ServiceCheck) -> list[Block]:
+def service_blocks(check: ServiceCheck, in_full: bool = True) -> list[Block]:
+    """Unless `in_full`, the routes that passed are only counted where there are many, and the details are left out."""
     parts = check.parts
     blocks: list[Block] = [Heading(f"Check: {check.service}", 1), Paragraph(answer(check))]
     blocks += [Code(check.output)] if check.output else []
     blocks += bullets([f"{part.name}: {reason}" for part in parts for reason in route_reasons(part)])
-    if parts:
+    shown = [part for part in parts if in_full or len(parts) <= _MAX_LISTED or part.verdict != "PASS"]
+    if shown:
         blocks.append(
-            _table([([p.name or "", p.verdict], p.baseline, p.current) for p in parts], ["Route", "Verdict"])
+            _table([([p.name or "", p.verdict], p.baseline, p.current) for p in shown], ["Route", "Verdict"])
         )
-    for part in [part for part in parts if part.reasons][:_MAX_DETAILED]:
+    if not in_full and (len(shown) < len(parts) or any(part.reasons for part in parts)):
+        blocks.append(
+            Paragraph("--verbose lists every route, and what the server does for those that got worse.")
+        )
+    for part in [part for part in parts if part.reasons and in_full][:_MAX_DETAILED]:
         if details := [*_work_table(part), *assets_table(part)]:
             blocks += [Heading(f"Behind {part.name}"), *details]
     if notes := check.caveats + _notes({part.name or "": part.caveats for part in parts}):

@@ -1,0 +1,168 @@
+"""What a summary says first: its answer in words, what it covers, and what qualifies it."""
+
+from collections import Counter
+
+from spanbench_analyzer.findings.caveats import (
+    Shared,
+    comparison_caveats_once,
+    reasons_once,
+    run_caveats_once,
+)
+from spanbench_analyzer.findings.ranking import Ranking
+from spanbench_analyzer.findings.savings import Comparison, Unpaired
+from spanbench_analyzer.findings.summary import Summary
+from spanbench_analyzer.metrics import RUN_METRICS
+from .bill.profile import headline_text
+from .figures import counted, moved, number, period_text
+from .http.checks import page_title
+from .lists import capped
+from .wording import few, worded
+
+ESTIMATES = {
+    "context_proxy": "The context proxy estimates what a model reads: schemas and results, resent each turn, / 4.",
+    "token_proxy": "The token proxy is an estimate: the characters that tools returned, / 4.",
+}
+
+
+def answer_text(summary: Summary) -> str:
+    if summary.ranking and not summary.profile:
+        return _ranking_answer(summary, summary.ranking)
+    if summary.profile:
+        return headline_text(summary.profile, counted(summary.profile.run_count, "run"))
+    if failing := [c.mode for c in shown_comparisons(summary)]:
+        return f"{few(failing)} cannot be compared with {summary.baseline_mode}: no scenario has an ok run of both."
+    if summary.run_count:
+        return f"There is nothing to compare yet. {no_comparison_text(summary)}"
+    if summary.http:
+        return (
+            " ".join(http_alarms(summary))
+            or f"No newest check of {counted(len(summary.http), 'page')} got worse."
+        )
+    return "Nothing to report: no run and no HTTP measurement falls within this period and these filters."
+
+
+def _ranking_answer(summary: Summary, ranking: Ranking) -> str:
+    usual = next(entry for entry in ranking.modes if entry.mode == ranking.against)
+    best = next(entry for entry in ranking.modes if entry is not usual)
+    if best.value is None or usual.value is None:
+        return f"What {best.mode} and {usual.mode} read is unknown, so they cannot be ranked."
+    change, label = moved(usual.value, best.value), RUN_METRICS[ranking.metric].label
+    text = f"reads {change} {'as' if change == 'the same' else 'than'} {usual.mode}".replace(
+        "up from 0", "more"
+    )
+    text += f" ({number(best.value)} against {number(usual.value)}, by {'the ' * ('proxy' in label)}{label}"
+    text += f", over {counted(ranking.scenario_count, 'scenario')})."
+    if len(ranking.modes) == 2:
+        text = f"{best.mode} {text}"
+    elif ranking.modes[0] is usual:
+        text = f"No mode beats {usual.mode}. The nearest, {best.mode}, {text}"
+    else:
+        text = f"{best.mode} comes first, and {text}"
+    if best.doubts:
+        return f"{text} But it does less: {worded(best.doubts[0])}."
+    if best.value > usual.value and best.schema_pct and best.schema_pct > 50:
+        text += f" {best.schema_pct:.0f}% of that is its tool schemas."
+    bounds = next((c.saving.ci95 for c in summary.comparisons if c.mode == best.mode), None)
+    return f"{text} That could be chance." if bounds and bounds[0] < 0 < bounds[1] else text
+
+
+def http_alarms(summary: Summary) -> list[str]:
+    """About each page's newest measurement."""
+    down = [entry for entry in summary.http if entry.problem]
+    worse = [
+        page_title(entry) for entry in summary.http if entry.verdict == "REGRESSION" and not entry.problem
+    ]
+    alarms = [f"{few(worse)} got worse in the newest check: REGRESSION."] * bool(worse)
+    names = few([page_title(entry) for entry in down])
+    return alarms + [
+        f"{names} failed or could not be judged in the newest check: {entry.problem}." for entry in down[:1]
+    ]
+
+
+def claim_text(summary: Summary) -> str:
+    """Empty where no modes are compared."""
+    comparisons = shown_comparisons(summary)
+    public, internal = ([c.mode for c in comparisons if bool(c.quote) is side] for side in (True, False))
+    if public and internal:
+        return f"Claim: public-claim-worthy for {few(public)}, and internal-only for {few(internal)}"
+    return f"Claim: {comparisons[0].claim}" if comparisons else ""
+
+
+def reason_lines(summary: Summary) -> list[str]:
+    """Why a comparison is internal-only."""
+    comparisons = shown_comparisons(summary)
+    return [_about(shared, len(comparisons)) for shared in reasons_once(comparisons)]
+
+
+def caveat_lines(summary: Summary, only_telling: bool) -> list[str]:
+    """With `only_telling`, those that change how the answer reads."""
+    comparisons = shown_comparisons(summary)
+    modes = {summary.baseline_mode, *(c.mode for c in comparisons)}
+    contexts = [c for c in summary.context if c.mode in modes or not (only_telling and comparisons)]
+    return [
+        *(_about(shared, len(contexts)) for shared in run_caveats_once(contexts, only_telling)),
+        *(_about(shared, len(comparisons)) for shared in comparison_caveats_once(comparisons)),
+    ]
+
+
+def _about(shared: Shared, mode_count: int) -> str:
+    return (
+        worded(shared.note)
+        if len(shared.modes) == mode_count
+        else f"{few(shared.modes)}: {worded(shared.note)}"
+    )
+
+
+def shown_comparisons(summary: Summary) -> list[Comparison]:
+    """Those with something to say. The scope names the modes that share no scenario with the baseline."""
+    return [c for c in summary.comparisons if c.scenario_count or _fails_alone(c)]
+
+
+def _fails_alone(comparison: Comparison) -> bool:
+    """Whether one mode failed a scenario that the other ran."""
+    missing = Counter(entry.scenario_id for entry in comparison.unpaired)
+    return any(
+        missing[run.scenario_id] == 1 and Unpaired(run.scenario_id, run.mode) in comparison.unpaired
+        for run in comparison.failed_runs
+    )
+
+
+def scope_text(summary: Summary) -> str:
+    chosen = summary.options.selection
+    statuses = ", ".join(f"{count:,} {status}" for status, count in summary.status_counts.items())
+    text = f"{counted(summary.run_count, 'run')} ({statuses})" if statuses else "No run"
+    if summary.http:
+        text = f"{text} and " * bool(statuses) + counted(len(summary.http), "page")
+    text += period_text(chosen.since, chosen.until)
+    filters = {name: getattr(chosen, f"{name}s") for name in ("scenario", "tag", "mode", "revision")}
+    text += "".join(f"; {name} {' or '.join(values)}" for name, values in filters.items() if values) + "."
+    if summary.runs_outside:
+        text += f" The log has {counted(summary.runs_outside, 'more run')}"
+        if summary.undated_runs and any(chosen.bounds_ns):
+            text += f", {summary.undated_runs} with no date"
+        if summary.spending and any(chosen.bounds_ns) and not summary.run_count:
+            text += ", begun outside this period. What was spent in it counts below"
+        elif not summary.run_count:
+            newest = f"; the newest is from {summary.newest_run_at[:10]}" if summary.newest_run_at else ""
+            text += f"{newest}. Widen or drop --since and the filters to see them"
+        text += "."
+    shown = {c.mode for c in shown_comparisons(summary)}
+    if apart := [
+        c.mode for c in summary.comparisons if c.mode not in shown and (shown or not summary.profile)
+    ]:
+        text += f" No scenario is shared with {summary.baseline_mode} by {', '.join(capped(apart, 8))}."
+    if summary.superseded_runs:
+        text += f" Comparisons leave out {counted(summary.superseded_runs, 'run')} of older revisions."
+    return text
+
+
+def no_comparison_text(summary: Summary) -> str:
+    modes = [context.mode for context in summary.context]
+    if summary.comparisons:
+        return "Modes are compared on scenarios that both ran. Give such runs the same --scenario."
+    if len(modes) == 1:
+        return f"All runs are in {modes[0]}. Record the same scenarios in a second mode to see savings."
+    return (
+        f"No run is in the baseline mode, {summary.baseline_mode}, so no modes are compared. "
+        f"Choose another with --baseline-mode {modes[0]}."
+    )

@@ -1,0 +1,136 @@
+"""Blocks for one mode against the baseline mode, and for outliers."""
+
+from spanbench_analyzer.findings.savings import Comparison, Ranked, Saving
+from spanbench_analyzer.findings.summary import Outlier
+from spanbench_analyzer.metrics import RUN_METRICS, SAVING_METRICS
+from spanbench_core.settings.modes import is_warm
+from .figures import UNKNOWN, counted, dollars, duration, interval, measured, moved, number, saved
+from .formats.document import Block, Bullets, Heading, Paragraph, Table
+from .lists import capped, capped_table
+from .quote import dissent_text
+from .wording import worded
+
+
+def comparison_blocks(comparison: Comparison, baseline_mode: str, limit: int) -> list[Block]:
+    title = f"{comparison.mode} against {baseline_mode}: {counted(comparison.scenario_count, 'scenario')}"
+    savings: dict[str, Saving] = {metric: getattr(comparison, metric) for metric in SAVING_METRICS}
+    rows = [
+        [
+            RUN_METRICS[name].label,
+            *(measured(value, unit) for value in (saving.baseline, saving.candidate)),
+            moved(saving.baseline, saving.candidate, unit),
+            interval(saving.ci95, unit),
+        ]
+        for name, saving in sorted(savings.items(), key=lambda entry: entry[0] != comparison.headline)
+        if (unit := RUN_METRICS[name].unit)
+        if saving.scenario_count or name == "token_proxy" or RUN_METRICS[name].is_milestone
+    ]
+    blocks: list[Block] = [Heading(title)]
+    if comparison.scenario_count:
+        blocks.append(
+            Table(["sum of medians", baseline_mode, comparison.mode, "change", "95% interval"], rows)
+        )
+    if comparison.scenario_count > 1:
+        blocks += capped_table(_scenarios_table(comparison), limit)
+    return [*blocks, Bullets(comparison_notes(comparison, limit)), *claim_blocks(comparison, limit)]
+
+
+def _scenarios_table(comparison: Comparison) -> Table:
+    headline = comparison.headline
+    others = [
+        RUN_METRICS[name]
+        for name in SAVING_METRICS
+        if name != headline and getattr(comparison, name).scenario_count
+    ]
+    figures = [(scenario, getattr(scenario, headline)) for scenario in comparison.scenarios]
+    rows = [
+        [
+            s.scenario_id,
+            f"{s.baseline_runs}/{s.candidate_runs}",
+            *(number(own.baseline), number(own.candidate), moved(own.baseline, own.candidate)),
+            *(moved(getattr(s, m.name).baseline, getattr(s, m.name).candidate, m.unit) for m in others),
+            f"{s.baseline_quality or UNKNOWN}/{s.candidate_quality or UNKNOWN}",
+        ]
+        for s, own in sorted(figures, key=lambda entry: entry[1].savings_pct or 0)  # Losses first.
+    ]
+    before = f"{RUN_METRICS[headline].label} before"
+    return Table(["scenario", "runs", before, "after", "change", *(m.label for m in others), "quality"], rows)
+
+
+def extremes_text(comparison: Comparison) -> str:
+    def listed(entries: list[Ranked]) -> str:
+        return ", ".join(f"{entry.scenario_id} ({saved(entry.savings_pct)})" for entry in entries[:2])
+
+    if len(comparison.scenarios) < 2 or not comparison.headline_best:
+        return ""
+    best, worst = listed(comparison.headline_best), listed(comparison.headline_worst)
+    return f"{comparison.mode} does best in {best}, and worst in {worst}."
+
+
+def money_text(comparison: Comparison) -> str:
+    money, basis = comparison.money_saved_per_1000_runs, comparison.money_metric
+    if money is None or basis is None:
+        return ""
+    how = (
+        "at list prices, with the cache"
+        if basis == "cost_usd"
+        else f"at your price, by {RUN_METRICS[basis].label}"
+    )
+    return f"1,000 runs of {comparison.mode} cost {dollars(abs(money))} {'more' if money < 0 else 'less'}, {how}."
+
+
+def comparison_notes(comparison: Comparison, limit: int) -> list[str]:
+    notes = [
+        "" if comparison.quote else dissent_text(comparison),
+        extremes_text(comparison),
+        money_text(comparison),
+    ]
+    if comparison.setup_ms is None:
+        known = sum(scenario.setup_ms is not None for scenario in comparison.scenarios)
+        notes.append(
+            f"Setup: recorded in only {counted(known, 'scenario')}" if known else "Setup: none recorded"
+        )
+    elif not is_warm(comparison.mode):
+        notes.append(f"Setup: {duration(comparison.setup_ms)} a run, included in these times")
+    else:
+        runs = comparison.payback_runs
+        payback = "no time saved pays it back" if runs is None else f"paid back after {counted(runs, 'run')}"
+        notes.append(f"Setup: {duration(comparison.setup_ms)}, left out of these times; {payback}")
+    if unpaired := [
+        f"{entry.scenario_id} (no ok run in {entry.missing_mode})" for entry in comparison.unpaired
+    ]:
+        notes.append("Unpaired, so in no total: " + ", ".join(capped(unpaired, limit)))
+    if failed := [f"{run.run_id} ({run.scenario_id} in {run.mode})" for run in comparison.failed_runs]:
+        notes.append("Failed or incomplete, so in no median: " + ", ".join(capped(failed, limit)))
+    return list(filter(None, notes))
+
+
+def claim_blocks(comparison: Comparison, limit: int) -> list[Block]:
+    """The sentence to publish, or the way to one. The reasons against it stand once, with the answer."""
+    if comparison.quote:
+        return [Paragraph(f"To quote: {worded(comparison.quote)}")]
+    steps = "; ".join(capped([*map(worded, comparison.claim_steps)], min(limit, 6)))
+    return [Paragraph(f"A public claim needs: {steps}.")] if steps else []
+
+
+def outlier_blocks(outliers: list[Outlier], limit: int) -> list[Block]:
+    rows = []
+    for o in outliers:
+        metric = RUN_METRICS[o.metric]
+        figures = (
+            measured(n, metric.unit) if o.run_id else saved(100 * (1 - n), metric.unit)
+            for n in (o.value, o.median)
+        )
+        rows.append(
+            [
+                o.scenario_id,
+                o.mode,
+                o.run_id or "all, against the baseline",
+                metric.label,
+                *figures,
+                f"{o.score:+.2f}",
+            ]
+        )
+    return capped_table(
+        Table(["scenario", "mode", "run", "metric", "value", "median", "score"], rows, "llllrrr"), limit
+    )

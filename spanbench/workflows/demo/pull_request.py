@@ -1,0 +1,43 @@
+"""A pull request that turns one query into one for each order, and the gate's verdict on it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from spanbench.workflows.gate import Gate
+from spanbench.workflows.service import ServiceGate, define
+from spanbench_analyzer.render.formats.document import Block, Heading, Paragraph
+from spanbench_analyzer.render.http.checks import bullets
+from spanbench_analyzer.render.http.reasons import route_reasons
+from spanbench_analyzer.render.http.service import answer
+from spanbench_collector.drivers.probe.request import Request
+from spanbench_core.store import Store
+from .stage import REFERENCE, TASK
+
+_TITLE = Heading("1. Did this pull request make the service worse?  (spanbench check --base main)", 3)
+_SETTINGS = f"""[service]
+start = [{json.dumps(sys.executable)}, "shop.py"]
+routes = [{{ path = "/orders", expect = "customer 24" }}, {{ path = "/customers" }}]
+"""
+
+
+def catch_a_pull_request(store: Store) -> list[Block]:
+    if not shutil.which("git"):
+        return [_TITLE, Paragraph("This part needs git, which is not on PATH.")]
+    source = (REFERENCE / "shop.py").read_text()
+    Path("shop.py").write_text(source)
+    Path("spanbench.toml").write_text(_SETTINGS)
+    # With none of the user's hooks, signing keys or repositories.
+    plain = {name: text for name, text in os.environ.items() if not name.startswith("GIT_")}
+    plain |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    author = "-c user.name=demo -c user.email=demo@example.com"
+    for words in ("init -q", "checkout -q -b main", "add .", f"{author} commit -q -m shop"):
+        subprocess.run(["git", *words.split()], env=plain, check=True)
+    Path("shop.py").write_text(source.replace('"/orders": orders,', '"/orders": orders_one_by_one,'))
+    gate = Gate(store, store.root / "brain", TASK, commit=False)
+    check, _ = ServiceGate(gate, define(Request(""), {}, None)).check_against("main")
+    reasons = [f"{part.name}: {reason}" for part in check.parts for reason in route_reasons(part)]
+    return [_TITLE, Paragraph(f"{check.verdict}. {answer(check)}"), *bullets(reasons)]
