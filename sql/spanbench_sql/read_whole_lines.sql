@@ -18,7 +18,7 @@ WITH messages AS (
         )[]'})
 ), digests AS (
     SELECT if(starts_with(line, '{') AND ends_with(line, '}'), md5_number_lower(line), NULL) AS digest
-    FROM read_csv($path, columns = {'line': 'VARCHAR'}, delim = chr(1), quote = '', escape = '', header = false,
+    FROM read_csv($path, columns = {'line': 'VARCHAR'}, delim = chr(1), quote = '', escape = '', header = false, parallel = false,
         auto_detect = false, hive_partitioning = false, max_line_size = $longest, buffer_size = 4 * $longest + 8000000)
 ), lines AS (
     SELECT

@@ -53,7 +53,7 @@ def test_the_manuals_new_metric_shows_everywhere_and_older_reports_still_verify(
     column, row = re.findall(r"```\w+\n(.*?)```", manual, re.S)[:2]
     edit(later, "views/runs/runs.sql", "    tool_errors,  ", f"{column}    tool_errors,  ")
     edit(later, "metrics.py", "RUN_METRICS = _table(\n", f"RUN_METRICS = _table(\n{row}")
-    edit(later, "render/summary.py", '"sum of medians"', '"total"')
+    edit(later, "render/comparisons.py", '"sum of medians"', '"total"')
     edit(later, "render/wording.py", "fewer than {least} claim-worthy", "not yet {least} good")
 
     old = [*store.brain.rglob("*-compare.*"), "old/summary.md", "old/summary.json"]
@@ -61,12 +61,17 @@ def test_the_manuals_new_metric_shows_everywhere_and_older_reports_still_verify(
         f"verify {path} --store v1" for path in log.store.root.parent.glob("project/v1/brain/**/*-summary.*")
     ]
     summary, compare, trends, *verified = analyze(
-        later, "summarize --html", "compare base head", "trends", *first, *(f"verify {path}" for path in old)
+        later,
+        "summarize --html --verbose",
+        "compare base head",
+        "trends",
+        *first,
+        *(f"verify {path}" for path in old),
     )
-    assert "result size (chars) 1,200 600 50.0%" in " ".join(summary["stdout"].split())
-    assert "REGRESSION triage x chars_per_call 200 600" in " ".join(compare["stdout"].split())
-    assert "triage in x: result size (chars) +200.0%" in trends["stdout"]
-    assert "<h3>result size (chars)</h3>" in (store.reports / "summary.html").read_text()
+    assert "result size 1,200 600 50.0% less" in " ".join(summary["stdout"].split())
+    assert "REGRESSION triage x result size 200 600" in " ".join(compare["stdout"].split())
+    assert "triage in x: result size 3.0× more" in trends["stdout"]
+    assert "<h3>result size</h3>" in (store.reports / "summary.html").read_text()
     assert [done["returncode"] for done in verified] == [0] * 6, verified
 
 

@@ -14,27 +14,31 @@ from support.product import ROOT, pick, runs, spanbench, spanbench_process
 PACKAGE = Path(spanbench_scenarios.__file__).parent
 
 
-def test_the_demo_runs_the_corpus_and_the_gate_in_a_store_of_its_own(project, store, monkeypatch):
+def test_the_demo_shows_the_three_jobs_on_one_screen_in_a_store_of_its_own(project, store, monkeypatch):
     monkeypatch.setenv("FORGE_BRAIN", str(project / "brain"))
-    done = spanbench_process("demo", "--repeat", 1)
+    (project / "spanbench.toml").write_text("not_a_key = 1")
+    shown = spanbench_process("demo", "--repeat", 1).stdout
     assert not store.root.exists() and not (project / "brain").exists()
-    assert done.stderr.splitlines()[-1].endswith("REGRESSION")
-    for line in done.stdout.partition("Reports:\n")[2].splitlines()[:3]:
-        assert (project / line.strip()).stat().st_size > 0
+    assert sum(len(line) // 110 + 1 for line in shown.splitlines()) < 40 and "are scripted" in shown
+    assert "GET /orders: 26 queries a request, up from 1: 25 × SELECT name FROM customers" in shown
+    assert "Files read again, unchanged: $" in shown and (project / shown.split()[-1]).stat().st_size > 0
 
-    made = runs("--store", "spanbench-demo")
-    assert len(made) == 15 and {pick(run, "status", "answer_quality", "claim") for run in made} == {
-        ("ok", "high", "internal-only")
-    }
-    assert all(run["time_to_full_proof_ms"] for run in made)
     report = json.loads((project / "spanbench-demo/reports/summary.json").read_text())
-    assert [comparison["mode"] for comparison in report["comparisons"]] == ["index_cold", "index_warm"]
-    warm = report["comparisons"][1]
-    assert warm["worst"][0]["savings_pct"] < 0 < warm["best"][0]["savings_pct"]
-    assert len(report["http"]) == 1
-    assert warm["caveats"] == [
-        "in runs of index_warm, the times include starting the MCP server and its proxy"
+    assert [entry["mode"] for entry in report["ranking"]["modes"]] == [
+        "index_warm",
+        "manual",
+        "big_index_warm",
     ]
+    assert all(f"{entry['value']:,}" in shown for entry in report["ranking"]["modes"])
+    assert f"cost ${report['spending']['total']['cost_usd']:.2f}" in shown
+    assert {comparison["claim"] for comparison in report["comparisons"]} == {"internal-only"}
+
+
+def test_the_corpus_agent_answers_in_every_mode():
+    spanbench("run", PACKAGE / "corpus" / "edit_prep.toml")
+    assert [pick(run, "status", "answer_quality", "claim") for run in runs()] == [
+        ("ok", "high", "internal-only")
+    ] * 3
 
 
 def test_an_index_that_returns_40_percent_more_is_a_regression_that_names_the_tool(project):

@@ -15,12 +15,12 @@ from spanbench_analyzer.metrics import RUN_METRICS
 from .bill.profile import headline_text
 from .figures import counted, moved, number, period_text
 from .http.checks import page_title
-from .lists import capped
 from .wording import few, worded
 
 ESTIMATES = {
-    "context_proxy": "The context proxy estimates what a model reads: schemas and results, resent each turn, / 4.",
-    "token_proxy": "The token proxy is an estimate: the characters that tools returned, / 4.",
+    "context_proxy": "The context proxy is an estimate of the tokens that a model reads: a quarter of the characters "
+    "of tool schemas and results, as each turn resends them.",
+    "token_proxy": "The token proxy is an estimate: a quarter of the characters that tools returned.",
 }
 
 
@@ -33,11 +33,12 @@ def answer_text(summary: Summary) -> str:
         return f"{few(failing)} cannot be compared with {summary.baseline_mode}: no scenario has an ok run of both."
     if summary.run_count:
         return f"There is nothing to compare yet. {no_comparison_text(summary)}"
+    if alarms := http_alarms(summary):
+        return " ".join(alarms)
+    if checked := sum(entry.verdict is not None for entry in summary.http):
+        return f"Nothing got worse in the newest check of {counted(checked, 'page')}."
     if summary.http:
-        return (
-            " ".join(http_alarms(summary))
-            or f"No newest check of {counted(len(summary.http), 'page')} got worse."
-        )
+        return "No page was checked since its baseline."
     return "Nothing to report: no run and no HTTP measurement falls within this period and these filters."
 
 
@@ -114,8 +115,12 @@ def _about(shared: Shared, mode_count: int) -> str:
 
 
 def shown_comparisons(summary: Summary) -> list[Comparison]:
-    """Those with something to say. The scope names the modes that share no scenario with the baseline."""
-    return [c for c in summary.comparisons if c.scenario_count or _fails_alone(c)]
+    """Those with something to say, as they rank. The scope names the others."""
+    places = {
+        entry.mode: place for place, entry in enumerate(summary.ranking.modes if summary.ranking else [])
+    }
+    shown = (c for c in summary.comparisons if c.scenario_count or _fails_alone(c))
+    return sorted(shown, key=lambda comparison: places.get(comparison.mode, len(places)))
 
 
 def _fails_alone(comparison: Comparison) -> bool:
@@ -150,7 +155,7 @@ def scope_text(summary: Summary) -> str:
     if apart := [
         c.mode for c in summary.comparisons if c.mode not in shown and (shown or not summary.profile)
     ]:
-        text += f" No scenario is shared with {summary.baseline_mode} by {', '.join(capped(apart, 8))}."
+        text += f" Not compared, for lack of a scenario in common with {summary.baseline_mode}: {few(apart)}."
     if summary.superseded_runs:
         text += f" Comparisons leave out {counted(summary.superseded_runs, 'run')} of older revisions."
     return text

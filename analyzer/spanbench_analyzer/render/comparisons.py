@@ -30,7 +30,6 @@ def comparison_blocks(comparison: Comparison, baseline_mode: str, limit: int) ->
         blocks.append(
             Table(["sum of medians", baseline_mode, comparison.mode, "change", "95% interval"], rows)
         )
-    if comparison.scenario_count > 1:
         blocks += capped_table(_scenarios_table(comparison), limit)
     return [*blocks, Bullets(comparison_notes(comparison, limit)), *claim_blocks(comparison, limit)]
 
@@ -59,7 +58,7 @@ def _scenarios_table(comparison: Comparison) -> Table:
 
 def extremes_text(comparison: Comparison) -> str:
     def listed(entries: list[Ranked]) -> str:
-        return ", ".join(f"{entry.scenario_id} ({saved(entry.savings_pct)})" for entry in entries[:2])
+        return ", ".join(f"{entry.scenario_id} ({saved(entry.savings_pct)})" for entry in entries[:1])
 
     if len(comparison.scenarios) < 2 or not comparison.headline_best:
         return ""

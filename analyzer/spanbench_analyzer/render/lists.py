@@ -7,7 +7,7 @@ from .formats.document import Block, Paragraph, Table
 
 
 def capped(items: Sequence[str], limit: int) -> list[str]:
-    return [*items[:limit], f"and {len(items) - limit} more"] if len(items) > limit else list(items)
+    return [*items[:limit], f"and {len(items) - limit} more"] if len(items) > limit + 1 else list(items)
 
 
 def capped_table(table: Table, limit: int, where: str = "in summary.json") -> list[Block]:

@@ -15,7 +15,7 @@ from .answer import (
     shown_comparisons,
 )
 from .bill.profile import cause_blocks, detail_blocks
-from .bill.usage import cost_text, move_tables, move_text, note_blocks, usage_table
+from .bill.usage import cost_text, costliest_text, move_tables, move_text, note_blocks, usage_table
 from .comparisons import comparison_blocks, extremes_text, money_text, outlier_blocks
 from .context import context_blocks, totals_notes, totals_table
 from .figures import counted, number, saved
@@ -55,6 +55,8 @@ def brief_blocks(summary: Summary) -> list[Block]:
             *note_blocks(summary.profile.caveats, summary.profile.total),
         ]
         notes = []
+        if summary.spending and summary.spending.session_count > 1:
+            blocks.append(Paragraph(costliest_text(summary.spending.sessions[0])))
     elif summary.ranking:
         table = ranking_table(summary.ranking, summary.comparisons, in_full=False)
         blocks += capped_table(table, _BRIEF_ROWS, "with --verbose")
@@ -115,7 +117,12 @@ def _period_notes(previous: PreviousPeriod) -> list[str]:
 
 def _claim_blocks(summary: Summary, limit: int) -> list[Block]:
     claim, reasons = claim_text(summary), capped(reason_lines(summary), limit)
-    return [Paragraph(f"{claim}, because:" if reasons else f"{claim}."), *bullets(reasons)] if claim else []
+    quotable = " --verbose has the sentence to quote." * (limit == _BRIEF_NOTES)
+    return (
+        [Paragraph(f"{claim}, because:" if reasons else f"{claim}.{quotable}"), *bullets(reasons)]
+        if claim
+        else []
+    )
 
 
 def summary_blocks(summary: Summary, limit: int = MOST_ROWS) -> list[Block]:

@@ -290,7 +290,8 @@ def test_the_summary_leads_with_the_bill_when_there_is_nothing_to_compare(priced
     imported(wasteful())
     text = spanbench("analyze", "summarize").stdout
     assert (
-        "2 runs cost $" in text.split("\n\n")[2]
+        text.startswith("2 runs cost $")
+        and "The costliest session in /repo took $" in text
         and "against manual" not in text
         and "public claim" not in text
     )

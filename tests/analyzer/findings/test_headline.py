@@ -30,7 +30,7 @@ def test_short_results_do_not_hide_long_schemas(log):
 def test_a_loss_is_published_with_the_reading_that_disagrees_and_no_wider_than_its_scenario(log):
     add_modes(log)
     quote = summary()["comparisons"][0]["quote"]
-    assert quote.startswith('In the one scenario "lookup",') and "266.7% more context tokens" in quote
+    assert quote.startswith('In the one scenario "lookup",') and "3.7× more estimated context tokens" in quote
     assert "says nothing of other tasks" in quote and "80.0% fewer by tool results alone" in quote
 
 
@@ -49,8 +49,9 @@ def test_the_headline_is_the_best_figure_that_both_modes_know(log):
 
 def test_the_ranking_comes_before_any_pair(log):
     add_modes(log)
-    text = spanbench("analyze", "summarize").stdout
-    assert text.index("Ranking by context proxy") < text.index("index against manual")
+    brief, whole = (spanbench("analyze", "summarize", *more).stdout for more in ([], ["--verbose"]))
+    assert brief.startswith("index reads 3.7× more than manual (") and "of that is its tool schemas" in brief
+    assert whole.index("reads 3.7× more") < whole.index("index against manual")
 
 
 def times_verdict(log, order):

@@ -66,8 +66,8 @@ def test_a_public_claim_comes_with_a_sentence_a_payback_and_money(log):
     # The jackknife's standard error of ln(0.5) is 0.0708 here, and Student's t at 4 degrees is 2.776.
     assert comparison["token_proxy"]["ci95"] == [39.15, 58.92]
     assert comparison["quote"] == (
-        "Over 5 scenarios with at least 5 runs per mode, x_warm used 50.0% fewer tool-result tokens "
-        "(characters / 4) than manual (95% interval 39.1% to 58.9%); it used more in none of them, "
+        "Over 5 scenarios with at least 5 runs per mode, x_warm used 50.0% fewer estimated tool-result tokens "
+        "(characters / 4) than manual (95% interval 39.1% to 58.9% fewer); it used more in none of them, "
         "and the figures leave out a setup of 250 ms. The calls were chosen by an agent whose model was not recorded."
     )
 
@@ -77,7 +77,7 @@ SPOILERS = {
     "quality drops in a": lambda log: log.add_run("a", "x_warm", quality="low", setup_ms=1),
     "not run in both modes: f": lambda log: log.add_run("f"),
     "marked internal: a rehearsal": lambda log: log.add_run("a", internal="a rehearsal"),
-    "includes zero": lambda log: claimable(log, "f", tokens=3000),
+    "could be chance": lambda log: claimable(log, "f", tokens=3000),
     "setup cost of x_warm is unknown": lambda log: claimable(log, "f", setup_ms=None),
     "typed in": lambda log: claimable(log, "f", origin="declared"),
     "half or more": lambda log: [log.add_run("a", tokens=2000, origin="declared") for _ in range(5)],
@@ -168,7 +168,10 @@ def test_where_the_context_went(project):
     assert [pick(tool, "tool_name", "chars") for tool in context["tools"]] == [("grep", 700), ("read", 300)]
     assert context["repeated_files"] == [{"file": "a.py", "repeat_reads": 1, "repeat_chars": 160}]
     assert pick(context["largest_results"][0], "seq", "chars") == (2, 700)
-    for shown in (spanbench("analyze", "summarize").stdout, spanbench("analyze", "show", "last").stdout):
+    for shown in (
+        spanbench("analyze", "summarize", "--verbose").stdout,
+        spanbench("analyze", "show", "last").stdout,
+    ):
         assert "1 repeat read cost 160 chars (16.0%)" in shown and "1 failed call cost 40 chars" in shown
 
 
@@ -197,8 +200,9 @@ def test_a_period_leads_with_what_changed(log, store):
     now = time.time_ns()
     for age, tokens in ((20, 5), (10, 100), (9, 100), (2, 200), (1, 200)):
         log.add_run(tokens=tokens, at=now - age * DAY)
-    shown = spanbench("analyze", "summarize", "--since", "7d")
+    shown = spanbench("analyze", "summarize", "--since", "7d", "--verbose")
     assert shown.stderr == ""
+    assert "Worse than in the period before: " in spanbench("analyze", "summarize", "--since", "7d").stdout
     assert (
         shown.stdout.index("What changed")
         < shown.stdout.index("REGRESSION")
@@ -266,8 +270,8 @@ def test_unrelated_modes_get_one_line_and_totals_keep_their_caveats(log, store):
     log.add_run("b", "codex", caveat="output tokens are too low")
     shown = spanbench("analyze", "summarize", "--html").stdout
     for text in (shown, (store.reports / "summary.html").read_text()):
-        assert "No scenario is shared with manual by codex" in text and "0 scenarios" not in text
-        assert "In codex, output tokens are too low" in text
+        assert "in common with manual: codex" in text and "0 scenarios" not in text
+        assert "codex: output tokens are too low (1 run)" in text
     assert len(only_comparison()["unpaired"]) == 2
 
 
@@ -276,10 +280,10 @@ def test_caveats_of_runs_keep_their_counts(log):
         log.add_run(mode=mode, tokens=None, caveat=f"{log.count + 2} traces were taken as one run")
     report = summary()
     assert report["context"][0]["caveats"] == [
-        "2 traces were taken as one run, or the like, in 2 runs",
-        "result size unknown for 2 of 2 calls in 2 runs",
+        "2 traces were taken as one run, or the like (2 runs)",
+        "result size unknown for 2 of 2 calls (2 runs)",
     ]
-    assert "in runs of x, 4 traces were taken as one run" in report["comparisons"][0]["caveats"]
+    assert "in runs of x, 4 traces were taken as one run (1 run)" in report["comparisons"][0]["caveats"]
 
 
 def test_a_kept_report_is_never_written_again(log, store):
@@ -300,4 +304,4 @@ def test_a_period_says_which_pages_moved(store):
     period = ["--since", "2026-01-31T09:00:04Z", "--until", "2026-01-31T09:00:08Z"]
     (moved,) = summary(*period)["previous_period"]["http"]
     assert (moved["url"], moved["verdict"], moved["regressed"]) == ("http://site/", "REGRESSION", ["size"])
-    assert "+200.0%" in spanbench("analyze", "summarize", *period).stdout
+    assert "+200.0%" in spanbench("analyze", "summarize", "--verbose", *period).stdout

@@ -90,7 +90,7 @@ def test_ten_slowdowns_that_each_pass_the_gate_are_drift(store, noise):
     assert pick(ttfb, "verdict", "first") == ("DRIFT", 100)
     assert ttfb["drift_pct"] == pytest.approx(159.37, abs=0.01 + 600 * noise)
     assert figure(page, "size_bytes")["verdict"] == "STEADY"
-    assert f"http://site/: TTFB (ms) +{ttfb['drift_pct']:.1f}% since" in spanbench("analyze", "trends").stdout
+    assert "http://site/: TTFB 2.6× slower since" in spanbench("analyze", "trends").stdout
 
 
 def test_a_real_page_that_grows_past_the_real_gate(monkeypatch):
@@ -159,7 +159,7 @@ def test_an_unknown_figure_is_left_out_and_said(log):
     log.add_run(tokens=None, label="b")
     (scenario,) = trends()["scenarios"]
     assert [point["value"] for point in figure(scenario, "token_proxy")["points"]] == [100]
-    assert scenario["caveats"] == ["token_proxy is unknown for 1 of 2 runs, the newest among them"]
+    assert scenario["caveats"] == ["token proxy is unknown for 1 of 2 runs, the newest among them"]
 
 
 def test_period_and_words_narrow_it(log):

@@ -1,6 +1,5 @@
 """The HTML report, read as text and opened in real Chromium."""
 
-import html
 import re
 import shutil
 
@@ -8,10 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanbench_analyzer.engine.replay import replay
-from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
 from spanbench_analyzer.outputs import reports
-from spanbench_analyzer.outputs.reports import summary_page
 from spanbench_analyzer.render.html.charts import Chart, Scale
 from spanbench_collector.log.files import write_whole
 from spanbench_collector.log.spans import derived_id
@@ -20,33 +16,13 @@ from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
 from spanbench_core.vocabulary import http as h
 from spanbench_scenarios.scenario import Scenario
-from support.browser import chromium, find_chromium, visit
+from support.browser import assert_sound, boxes, browser, page_of, visit, words, write_page  # noqa: F401
 from support.gate import HttpLog
 from support.product import MS, T0, spanbench, spanbench_process, summary
 
+# ruff: noqa: F811
+
 HOSTILE = "<b>x</b> | y </script></title></svg><img src=x onerror=\"alert('!')\">"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    if not find_chromium():
-        pytest.skip("needs chromium and chromedriver on PATH")
-    with chromium(tmp_path_factory.mktemp("profile")) as opened:
-        yield opened
-
-
-def write_page(store, *options):
-    spanbench("analyze", "summarize", "--html", "--quiet", *options)
-    return store.reports / "summary.html"
-
-
-def page_of(store):
-    opened = replay(store)
-    return summary_page(opened, build_summary(opened, SummaryOptions()))
-
-
-def words(page):
-    return " ".join(html.unescape(re.sub(r"<style>.*</style>|<[^>]*>", "", page, flags=re.S)).split())
 
 
 def add_study(log):
@@ -73,20 +49,6 @@ def add_calls(calls, mode="manual", scenario="triage", number=0):
     return run, [*spans, run.end_span(T0, T0 + 100 * MS, "ok", {})]
 
 
-def boxes(browser, selector):
-    script = (
-        "return [...document.querySelectorAll(arguments[0])].map(e => e.getBoundingClientRect().toJSON())"
-    )
-    return browser.execute_script(script, selector)
-
-
-def assert_sound(browser, path):
-    for width, scheme in ((360, "dark"), (1200, "light")):
-        assert visit(browser, path, width, scheme) == ([], [])
-        browser.execute_script("document.querySelectorAll('details').forEach(fold => fold.open = true)")
-        assert browser.execute_script("return document.documentElement.scrollWidth") <= width
-
-
 def test_the_browser_check_notices_errors_and_requests(browser, project):
     (project / "bad.html").write_text('<img src="missing.png"><script>nothing()</script>')
     messages, requests = visit(browser, project / "bad.html")
@@ -98,7 +60,7 @@ def test_the_page_opens_with_no_errors_no_requests_and_every_part(browser, log, 
     add_study(log)
     assert_sound(browser, write_page(store, "--since", "2026-01-31"))
     sections = browser.execute_script("return [...document.querySelectorAll('section')].map(e => e.id)")
-    assert sections == ["headline", "period", "savings", "spread", "timelines", "context", "http"]
+    assert sections == ["headline", "savings", "spread", "timelines", "context", "http"]
     assert len(boxes(browser, "#spread circle.runs")) == 2 * 2 * 5 * 3 - 1
     assert len(boxes(browser, "#spread .chart use[href='#outlier']")) == 1
 
@@ -170,11 +132,13 @@ def test_the_headline_says_what_the_summary_says(log, store):
     shown = words(write_page(store).read_text(encoding="utf-8"))
     (comparison,) = summary()["comparisons"]
     low, high = comparison["time_to_first_good_answer_ms"]["ci95"]
-    assert re.search(rf"50.0% less 20 → 10 [^→]+ Saved, 95% interval: {low:.1f}% to {high:.1f}%", shown)
-    assert "no change 2,004 → 2,004 · could be chance" in shown
+    assert (
+        re.search(r"2.0× faster 20 ms → 10 ms [^→]+ 95% interval: 2.0× faster", shown) and low == high == 50
+    )
+    assert "the same 2,004 → 2,004 · could be chance" in shown
     assert "By token proxy, less in 1 scenario, more in 1." in shown
     assert "Claim: internal-only" in shown and comparison["claim_reasons"][0] in shown
-    assert "The newest HTTP check of 1 page is a REGRESSION" in shown
+    assert "http://site/ got worse in the newest check: REGRESSION" in shown
 
 
 def test_unknown_zero_and_huge_figures(log, store):
@@ -184,8 +148,8 @@ def test_unknown_zero_and_huge_figures(log, store):
     log.add_run("broken", "other", status="failed", answer_ms=None, proof_ms=None)
     page = page_of(store)
     shown = words(page)
-    assert "up from 00 → 50" in shown and "n/a100 → n/a" in shown and "99,999,900.0% more" in shown
-    assert "more in 2, unknown in 1" in shown and "No scenario is shared with manual by other" in shown
+    assert "up from 00 → 50" in shown and "n/a100 → n/a" in shown and "1,000,000× more" in shown
+    assert "more in 2, unknown in 1" in shown and "in common with manual: other" in shown
     assert page.count("The bar is cut off") == 2
 
 
@@ -200,7 +164,7 @@ def test_a_warm_timeline_leaves_setup_out_and_a_cold_one_shows_it(store):
         write_whole(store, run.run_id, spans + marks)
     page = page_of(store)
     assert re.findall(r'class="search" x="(\S+)" width="(\S+)"', page) == [("50%", "25%"), ("0%", "25%")]
-    for symbol, places in (("good-answer", [75, 25]), ("plan-changed", [75, 25]), ("failed", [62.5, 12.5])):
+    for symbol, places in (("good-answer", [75, 25]), ("plan-changed", [75, 25]), ("failed", [75, 25])):
         assert list(map(float, re.findall(rf'href="#{symbol}" x="([\d.]+)%"', page))) == places
     assert page.count("<title>Setup</title>") == 1 and "50 ms setup left out" in page
     assert "2. grep needle: 25 ms, 8 chars, failed" in page
@@ -271,7 +235,7 @@ def test_a_page_that_comes_out_too_large_shows_less(store, monkeypatch):
     assert "Tool calls of those runs: 400 of 500" in page_of(store)
     monkeypatch.setattr(reports, "MAX_PAGE_BYTES", 100_000)
     page = page_of(store)
-    assert len(page.encode()) < 100_000 and "Tool calls of those runs: 100 of 500" in page
+    assert len(page.encode()) < 100_000 and "Tool calls of those runs: 50 of 500" in page
 
 
 @given(st.lists(st.floats(-1e15, 1e15).map(lambda value: round(value, 6)), max_size=3))

@@ -32,7 +32,7 @@ def hostile(log):
 
 def test_on_the_terminal():
     commands = [
-        ["summarize"],
+        ["summarize", "--verbose"],
         ["runs"],
         ["show", "last"],
         ["show", "last", "--json"],

@@ -116,7 +116,7 @@ def _parse(database: duckdb.DuckDBPyConnection, staged: Path, longest: int, targ
         rows = script("parse_lines").replace("($lines", f"({lines}")
         database.execute(f"COPY ({rows}) TO {literal(target)} ({PARQUET}, ROW_GROUP_SIZE 16384)")
 
-    with contextlib.suppress(duckdb.InvalidInputException, duckdb.ConversionException):
+    with contextlib.suppress(duckdb.Error):  # Whatever is not about the lines, the other reader meets too.
         read_with(script("read_whole_lines"))
         if not database.execute(f"FROM {parquet([target])} WHERE problem IS NOT NULL LIMIT 1").fetchall():
             return

@@ -50,6 +50,16 @@ def note_blocks(notes: Sequence[Note], total: Spent) -> list[Block]:
     return [Bullets(lines)] if lines else []
 
 
+def costliest_text(session: Spent) -> str:
+    place = f" in {shortened(project, 48)}" if (project := session.keys["project"]) else ""
+    amount = (
+        cost_text(session)
+        if session.cost_usd
+        else f"{tokens_text(session, session.input_tokens)} input tokens"
+    )
+    return f"The costliest session{place} took {amount}: analyze profile {str(session.keys['session'])[:8]}"
+
+
 def move_text(move: Move) -> str:
     before, now = (cost_text(side) if side else "$0.00" for side in (move.before, move.now))
     project = shortened(move.name, 48) or "no project"

@@ -63,15 +63,16 @@ class Chart:
         self._root = Element("svg", height=str(height))
 
     @classmethod
-    def lane(cls, scale: Scale, height: int, labelled: bool = False) -> "Chart":
+    def lane(cls, scale: Scale, height: int, labelled: bool = False, origin: float = 0) -> "Chart":
         """A strip along a scale, with y from -1 to 1. The lowest of a stack carries the labels."""
         chart = cls((scale.low, scale.high), (-1, 1), height)
         chart._root.set("height", str(height + 18 * labelled))
         for value, label in scale.ticks.items():
             x, anchor = chart._x(value), {scale.low: "start", scale.high: "end"}.get(value, "middle")
-            chart._draw("line", "tick" if value else "tick zero", x1=x, x2=x, y1=0, y2=height)
+            chart._draw("line", "tick", x1=x, x2=x, y1=0, y2=height)
             if labelled:
                 chart._draw("text", anchor, x=x, y=height + 13).text = label
+        chart._draw("line", "tick zero", x1=chart._x(origin), x2=chart._x(origin), y1=0, y2=height)
         return chart
 
     @classmethod
@@ -106,7 +107,7 @@ class Chart:
     def ranges(self, ranges: Iterable[Range], full: int) -> "Chart":
         for start, end, style, tip, share in ranges:
             width = max(100 * (end - start) / (self._across[1] - self._across[0]), 0.4)  # It stays visible.
-            top = (self._height - (thickness := round(max(min(3, full), share * full), 1))) / 2
+            top = (self._height - (thickness := round(max(min(6, full), share * full), 1))) / 2
             self._draw(
                 "rect",
                 style,

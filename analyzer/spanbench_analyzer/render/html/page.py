@@ -30,7 +30,7 @@ _TEXT_CHARS = 2000
 
 def to_html(summary: Summary, details: Details, courses: list[list[Course]], share: float) -> str:
     room = Room(share)
-    compared = room.first(answer.shown_comparisons(summary), _MODES, "Comparisons", "in order of name")
+    compared = room.first(answer.shown_comparisons(summary), _MODES, "Comparisons", "as they rank")
     in_order = sorted((c for c in summary.context if c.tools), key=lambda c: c.mode != summary.baseline_mode)
     contexts = list(room.first(in_order, _MODES + 1, "Modes in where the context went", "in order of name"))
     entries = room.first(summary.http, _ROWS, "Pages in the HTTP table", "in order of name")

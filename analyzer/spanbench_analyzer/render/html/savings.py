@@ -12,7 +12,7 @@ from .room import Room
 
 _SCENARIOS = 100
 _EDGE = 100  # No saving is larger. A larger loss is cut off, and marked.
-_FAR_EDGE = 800  # The same for an interval.
+_FAR_EDGE = 9  # The same for an interval, as a multiple of the baseline.
 
 
 class Figure(NamedTuple):
@@ -83,20 +83,16 @@ def _total(metric: str, saving: Saving) -> Figure:
     if saved is None:
         return Figure(metric, saving, tone, _words(metric, saving), None)
     low, high = saving.ci95 or (saved, saved)
-    left = max(min(low, saved, -_EDGE), min(-_FAR_EDGE, 2 * saved))
-    chart = Chart.lane(Scale([left, _EDGE], _tick), 22, labelled=True)
+    # As multiples of the baseline, which grow to the left as the bars' losses do.
+    at, worst, best = (pct / 100 - 1 for pct in (saved, low, min(high, _EDGE)))
+    left = max(min(worst, at, -2), min(-_FAR_EDGE, 2 * at))
+    chart = Chart.lane(Scale([left], lambda value: f"{compact(-value)}×"), 22, labelled=True, origin=-1)
     if saving.ci95:
         tone = "unsure" if low < high and low <= 0 <= high else tone
         chart.ranges(
-            [Range(max(low, left), min(high, _EDGE), tone, interval(saving.ci95, RUN_METRICS[metric].unit))],
-            10,
+            [Range(max(worst, left), best, tone, interval(saving.ci95, RUN_METRICS[metric].unit))], 10
         )
-    if low < left:
+    if worst < left:
         chart.symbols([Symbol(left, 0, "beyond", "The interval goes on")])
-    chart.symbols([Symbol(saved, 0, "estimate", _words(metric, saving))])
+    chart.symbols([Symbol(at, 0, "estimate", _words(metric, saving))])
     return Figure(metric, saving, tone, _words(metric, saving), chart.svg())
-
-
-def _tick(saved: float) -> str:
-    """What is left of the baseline, so that a loss needs no minus sign."""
-    return f"{compact(1 - saved / 100)}×"

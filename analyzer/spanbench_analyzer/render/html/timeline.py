@@ -136,7 +136,7 @@ def _lanes(drawings: list[_Drawing], every: list[_Drawing]) -> list[Lane]:
         wall = drawing.run["wall_ms"] if drawing.is_timed else None
         whole = [Range(0, wall, "whole", f"The whole run: {duration(wall)}")] if wall else []
         shares = [(call["payload_chars"] or 0) / largest for call in drawing.listed]
-        calls = [piece._replace(share=share) for piece, share in zip(drawing.calls, shares, strict=True)]
+        calls = [piece._replace(share=share**0.5) for piece, share in zip(drawing.calls, shares, strict=True)]
         for pieces, thickness in ((drawing.setup, 22), (whole, 2), (calls, 42)):
             chart.ranges(
                 (p._replace(start=at(p.start) / per, end=at(p.end) / per) for p in pieces), thickness

@@ -1,0 +1,147 @@
+"""What a reader must be able to find on the page: on a desktop, on a phone, and by keyboard alone."""
+
+from itertools import pairwise
+
+import pytest
+from selenium.webdriver import ActionChains, Keys
+
+from spanbench_collector.log.files import write_whole
+from spanbench_collector.measure.tools import ToolCall
+from spanbench_collector.runs.identity import Run
+from spanbench_core import vocabulary as v
+from spanbench_core.vocabulary import http as h
+from spanbench_scenarios.scenario import Scenario
+from support.browser import assert_sound, boxes, browser, texts, unfold, visit, write_page  # noqa: F401
+from support.gate import HttpLog
+from support.product import MS, T0, spanbench
+from support.transcripts import Claude, save
+
+# ruff: noqa: F811
+
+DEEP = "/repo/" + "a_rather_long_folder/" * 9 + "the_file.py"
+
+
+def session(name, calls, second=0, idle_after=None):
+    claude = Claude(name, second=second, model="claude-sonnet-4-5").prompt()
+    for n in range(calls):
+        claude.call(n, arguments={"file_path": DEEP}, fresh=5000 + 1000 * n).result(n, "x" * 3000)
+        claude.second += 5 * 3600 * (n == idle_after)
+    save(f"s/{name}.jsonl", claude.reply("last", fresh=5000 + 1000 * calls).lines)
+
+
+def tab_to(browser, text):
+    for _ in range(60):
+        ActionChains(browser).send_keys(Keys.TAB).perform()
+        if browser.switch_to.active_element.text.startswith(text):
+            return ActionChains(browser).send_keys(Keys.ENTER).perform()
+    pytest.fail(f"the keyboard never reached {text}")
+
+
+def test_the_bill_leads_and_the_costliest_of_30_sessions_comes_first(browser, store):
+    for n in range(30):
+        session(f"s{n}", 20 if n == 17 else 1 + n % 3, second=n * 86_400)
+    spanbench("import", "s")
+    assert_sound(browser, write_page(store))
+    assert browser.execute_script("return [...document.querySelectorAll('section')].map(e => e.id)")[:3] == [
+        "headline",
+        "bill",
+        "sessions",
+    ]
+    titles = texts(browser, ".session h3")
+    assert titles[0] == "1. $0.95 · /repo · 2026-02-17 09:00" and len(titles) == 24
+    assert "Sessions: 24 of 30 are shown, the costliest." in texts(browser, "#left-out li")
+    assert len(boxes(browser, "#bill .history rect")) == 30 and texts(browser, "#bill .amount-row span") == [
+        "/repo"
+    ]
+    start, results = (boxes(browser, f".session path.from-{name}")[0]["height"] for name in ("start", "tool"))
+    assert results == pytest.approx(5 * start, rel=0.01)  # From 5,000 tokens to 25,000.
+    assert "the start 33.3%" in texts(browser, ".filling .legend")[0]
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+def test_every_call_can_be_read_by_keyboard_and_idle_hours_are_folded(browser, store, width):
+    session("long", 30, idle_after=14)
+    spanbench("import", "s")
+    visit(browser, write_page(store), width)
+    lefts = sorted(box["left"] for box in boxes(browser, ".lane rect.read"))
+    assert len(lefts) == 30 and min(b - a for a, b in pairwise(lefts)) > 3
+    assert "5.0 h of waiting folded" in texts(browser, ".lane small")[0]
+    tab_to(browser, "List 30 calls")
+    calls = texts(browser, ".calls li")
+    assert len(calls) == 30 and all("/the_file.py" in call and "3,000 chars" in call for call in calls)
+
+
+def test_size_shows_a_row_leads_to_its_timelines_and_unfolded_runs_share_their_scale(browser, log, store):
+    for mode, lengths in (("manual", (10, 10, 80)), ("tool", (10,))):
+        for number, ms in enumerate(lengths):
+            run = Run(Scenario("triage"), mode, f"{number}{mode}".ljust(16, "0"))
+            slow, large = ToolCall("grep", payload_chars=10), ToolCall("read_file", payload_chars=9000)
+            spans = [
+                run.tool_span(slow, T0, T0 + 9 * MS, {v.ROUTE: "api"}),
+                run.tool_span(large, T0 + 9 * MS, T0 + 10 * MS, {v.ROUTE: "api"}),
+            ]
+            write_whole(store, run.run_id, [*spans, run.end_span(T0, T0 + ms * MS, "ok", {})])
+    visit(browser, write_page(store), height=400)
+    tab_to(browser, "triage")
+    assert 0 <= boxes(browser, "#timeline-1")[0]["top"] < 400
+    unfold(browser)
+    searches, reads = (boxes(browser, f"#timeline-1 .chart .{kind}") for kind in ("search", "read"))
+    assert len(searches) == 4 and len({round(box["width"]) for box in searches}) == 1
+    assert reads[0]["height"] > 4 * searches[0]["height"]
+
+
+def test_a_check_is_shown_against_its_own_baseline_and_not_as_drift(browser, store):
+    http = HttpLog(store)
+    http.measurement("baseline", 485)
+    http.check(http.measurement("baseline", 100), http.measurement("check", 259))
+    http.replay()
+    assert_sound(browser, write_page(store))
+    newest, drift = texts(browser, ".history small")[:2]
+    assert newest == "Newest check: 100 ms → 259 ms, 2.6× slower; limit 150 ms."
+    assert drift == "Drift since 2026-01-31, when it was 485 ms: 46.6% faster."
+    row = texts(browser, "#http details tbody tr")[0].split("\t")
+    assert row[1:] == [
+        "REGRESSION",
+        "TTFB",
+        "100 ms",
+        "259 ms",
+        "2.6× slower",
+        "150 ms",
+        "Replies are 2.6× slower (100 → 259 ms).",
+    ]
+    size_tips = browser.execute_script(
+        "return [...document.querySelectorAll('.history')[2].querySelectorAll('title')].map(e => e.textContent)"
+    )
+    assert size_tips[-1].endswith("within its limit") and "REGRESSION" not in "".join(size_tips)
+    assert "0 runs" not in texts(browser, "body")[0] and texts(browser, "section > h2") == ["HTTP history"]
+
+
+@pytest.mark.parametrize("error", ["timeout", "connection"])
+def test_a_page_that_is_down_is_said_at_the_top_and_drawn_clear_of_the_threshold(browser, log, store, error):
+    log.add_run()
+    http = HttpLog(store)
+    baseline = http.measurement("baseline", 100)
+    http.check(baseline, http.measurement("check", 100))
+    failed = http.measurement("check")
+    http.spans[-2].attributes |= {h.ERROR_TYPE: error, h.PROBLEM: "no reply"}
+    http.check(baseline, failed)
+    http.replay()
+    visit(browser, write_page(store), 360, height=640)
+    assert (
+        "http://site/ failed" in texts(browser, ".notice")[0] and boxes(browser, ".notice")[0]["bottom"] < 640
+    )
+    assert (
+        boxes(browser, ".history use[href='#error']")[0]["bottom"]
+        < boxes(browser, ".history .limit path")[0]["top"]
+    )
+    assert "Spread of runs" not in texts(browser, "h2")
+
+
+def test_on_a_phone_internal_only_comes_with_the_figure(browser, log, store):
+    log.add_run(tokens=1000)
+    log.add_run(mode="index", tokens=585)
+    visit(browser, write_page(store), 360, height=640)
+    assert (
+        "41.5% less" in texts(browser, ".answer")[0] and texts(browser, ".badge")[0] == "Claim: internal-only"
+    )
+    assert boxes(browser, ".badge")[0]["bottom"] < boxes(browser, ".answer")[0]["bottom"] < 640
