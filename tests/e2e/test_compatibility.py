@@ -22,7 +22,9 @@ def reports_of(store):
     return sorted(path for path in store.rglob("benchmarks/*") if path.suffix in (".md", ".json"))
 
 
-@pytest.mark.parametrize("name", ["store-v1", "store-v1-compare", "store-service", "store-plans"])
+@pytest.mark.parametrize(
+    "name", ["store-v1", "store-v1-compare", "store-service", "store-plans", "store-bill"]
+)
 def test_every_report_of_version_1_verifies_untouched(store, name):
     shutil.copytree(DATA / name, store.root)
     spanbench("analyze", "summarize")
@@ -38,6 +40,18 @@ def test_a_store_of_version_1_opens_whole(old_store):
         {"verdict": "REGRESSION", "regressed": ["size"]}
     ]
     assert "-check.md — REGRESSION" in spanbench("history").stdout
+
+
+def test_a_compacted_store_of_imports_gateway_runs_and_a_loss_opens_whole(store):
+    shutil.copytree(DATA / "store-bill", store.root)
+    found = rows("SELECT status, lost_records, known_input_tokens FROM runs ORDER BY known_input_tokens")
+    assert [tuple(row.values()) for row in found] == [
+        ("incomplete", 1, 100),
+        ("ok", 0, 200),
+        ("ok", 0, 124_000),
+    ]
+    assert rows("SELECT sum(carried_tokens)::INT AS n FROM context_items") == [{"n": 124_300}]
+    assert rows("SELECT verdict FROM verdicts") == [{"verdict": "PASS"}]
 
 
 def loaded_by(*words):

@@ -35,6 +35,11 @@ class Saving(Figures):
     ci95: tuple[float, float] | None
     scenario_count: int
 
+    @property
+    def could_be_chance(self) -> bool:
+        low, high = self.ci95 or (0, 0)
+        return low < high and low <= 0 <= high
+
 
 class ScenarioResult(_with_metrics(Figures)):  # type: ignore[misc]
     scenario_id: str

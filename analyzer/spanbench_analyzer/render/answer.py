@@ -63,8 +63,8 @@ def _ranking_answer(summary: Summary, ranking: Ranking) -> str:
         return f"{text} But it does less: {worded(best.doubts[0])}."
     if best.value > usual.value and best.schema_pct and best.schema_pct > 50:
         text += f" {best.schema_pct:.0f}% of that is its tool schemas."
-    bounds = next((c.saving.ci95 for c in summary.comparisons if c.mode == best.mode), None)
-    return f"{text} That could be chance." if bounds and bounds[0] < 0 < bounds[1] else text
+    is_unsure = any(c.saving.could_be_chance for c in summary.comparisons if c.mode == best.mode)
+    return f"{text} That could be chance." if is_unsure else text
 
 
 def http_alarms(summary: Summary) -> list[str]:

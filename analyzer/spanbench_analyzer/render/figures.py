@@ -77,6 +77,8 @@ def dollars(value: float | None, is_whole: bool = True, signed: bool = False) ->
         return UNKNOWN
     size = abs(value)
     text = f"${size:,.2f}" if size >= 0.1 or size == 0 else f"${size:.3f}" if size >= 0.001 else "<$0.001"
+    if text[0] == "<" and not is_whole:
+        text = "$0.000"
     return ("" if is_whole else "≥ ") + ("-" if value < 0 else "+" * (signed and value > 0)) + text
 
 

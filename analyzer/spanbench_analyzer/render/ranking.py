@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from spanbench_analyzer.findings.ranking import Ranking
-from spanbench_analyzer.findings.savings import Comparison
+from spanbench_analyzer.findings.savings import Comparison, Saving
 from spanbench_analyzer.findings.servers import ServerCost
 from spanbench_analyzer.metrics import RUN_METRICS
 from .figures import UNKNOWN, counted, interval, moved, number
@@ -30,7 +30,7 @@ def ranking_table(ranking: Ranking, comparisons: Sequence[Comparison], in_full: 
             "" if e.mode == ranking.against else moved(usual, e.value) for e in modes
         ],
         "95% interval": [interval(c.saving.ci95) if c else "" for c in own],
-        "time to full proof": [moved(time.baseline, time.candidate, "ms") if time else "" for time in times],
+        "time to full proof": [_time_text(time) if time else "" for time in times],
     }
     if in_full:
         columns["with a cache"] = [number(entry.cached) for entry in modes]
@@ -38,6 +38,10 @@ def ranking_table(ranking: Ranking, comparisons: Sequence[Comparison], in_full: 
         columns["calls"] = [number(entry.tool_calls) for entry in modes]
     shown = {name: cells for name, cells in columns.items() if name == label or {*cells} - {UNKNOWN, ""}}
     return Table(list(shown), list(zip(*shown.values(), strict=True)), "rl" + "r" * len(shown))
+
+
+def _time_text(time: Saving) -> str:
+    return moved(time.baseline, time.candidate, "ms") + ", or chance" * time.could_be_chance
 
 
 def ranking_notes(ranking: Ranking) -> list[str]:
@@ -64,7 +68,7 @@ def _server_text(cost: ServerCost) -> str:
         f"every turn, from {number(cost.schema_chars)} characters for {counted(cost.tool_count, 'tool')}"
         + (f" ({cost.uncalled_count:,} never called)" if cost.uncalled_count else "")
         + (f" and {cost.instruction_chars:,} of instructions" if cost.instruction_chars else "")
-        + f". Heaviest: {heaviest}."
+        + f". Heaviest, in characters: {heaviest}."
     )
     if cost.break_even_calls:
         return f"{text} It breaks even after {counted(cost.break_even_calls, 'call')} in one conversation."

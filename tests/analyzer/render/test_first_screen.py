@@ -2,7 +2,7 @@
 
 import pytest
 
-from spanbench_analyzer.render.figures import interval, moved, shortened
+from spanbench_analyzer.render.figures import dollars, interval, moved, shortened
 from support.product import spanbench
 
 
@@ -69,3 +69,14 @@ def test_an_option_that_has_no_effect_says_so(log, words):
     log.add_run(input_tokens=5)
     flag = [word for word in words.split() if word.startswith("--") and word != "--"][-1]
     assert f"{flag} has no effect here: " in spanbench(*words.split()).stderr
+
+
+def test_a_time_that_may_be_chance_is_not_called_faster_alone(log):
+    for scenario, proof_ms in zip("abcde", (20, 30, 190, 25, 180), strict=True):
+        log.add_run(scenario, "manual", 100, proof_ms=100)
+        log.add_run(scenario, "index", 50, proof_ms=proof_ms)
+    assert "11.0% faster, or chance" in spanbench("analyze", "summarize").stdout
+
+
+def test_a_lower_bound_is_never_also_an_upper_one():
+    assert [dollars(0.0004), dollars(0.0004, is_whole=False)] == ["<$0.001", "≥ $0.000"]

@@ -145,3 +145,11 @@ def test_on_a_phone_internal_only_comes_with_the_figure(browser, log, store):
         "41.5% less" in texts(browser, ".answer")[0] and texts(browser, ".badge")[0] == "Claim: internal-only"
     )
     assert boxes(browser, ".badge")[0]["bottom"] < boxes(browser, ".answer")[0]["bottom"] < 640
+
+
+def test_the_chart_of_days_says_when_it_leaves_some_out(browser, store):
+    for day in (0, 1, 400):
+        session(f"s{day}", 1, second=day * 86_400)
+    spanbench("import", "s")
+    visit(browser, write_page(store), 390)
+    assert "Not drawn: 2 earlier days with spending." in texts(browser, "#bill .history small")

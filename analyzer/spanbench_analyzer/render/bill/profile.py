@@ -49,13 +49,15 @@ def headline_text(profile: Profile, subject: str) -> str:
     )
     if parts := _parts(profile):
         name, _, _, share = parts[0]
-        text += f" The largest part, {share:.0f}%, was {name.partition(':')[0]}."
+        text += f" The largest part, {share:.0f}%, was {name}."
     return text
 
 
 def _parts(profile: Profile) -> list[tuple[str, int | None, float | None, float]]:
     parts = [
-        (SOURCES[s.name], s.carried_tokens or None, s.cost_usd, s.share_pct or 0) for s in profile.sources
+        (SOURCES[s.name], s.carried_tokens or None, s.cost_usd, s.share_pct or 0)
+        for s in profile.sources
+        if s.carried_tokens or s.cost_usd
     ]
     if profile.output_pct is not None:
         parts.append((_WRITING, profile.total.output_tokens, profile.output_usd, profile.output_pct))

@@ -23,7 +23,7 @@ SOURCES = {
     "tool": "tool results",
     "unexplained": "unexplained",
 }
-_DAYS = 120
+_DAYS = 366
 _PROJECTS = 8
 _COLUMNS = 150
 
@@ -38,6 +38,7 @@ class SessionCard(NamedTuple):
 class Bill(NamedTuple):
     days: Markup | None
     day_ends: list[str]
+    earlier_days: int  # With spending, and before the chart begins.
     day_table: Table
     projects: list[tuple[str, str, Markup]]
     cards: list[SessionCard]
@@ -59,7 +60,8 @@ def bill_of(spending: Spending, sessions: list[Session], room: Room) -> Bill:
         if dated
         else []
     )
-    room.note(sum(day in dated for day in span), len(dated), "Days with spending", "the newest")
+    drawn = sum(day in dated for day in span)
+    room.note(drawn, len(dated), "Days with spending", "the newest")
     values = [(size(dated[day]), f"{day}: {amount(dated[day])}") if day in dated else (0, "") for day in span]
     scale = Scale((value for value, _ in values), lambda value: "$" * is_priced + compact(value))
     projects = room.first(spending.projects, _PROJECTS, "Projects", "the costliest")
@@ -69,6 +71,7 @@ def bill_of(spending: Spending, sessions: list[Session], room: Room) -> Bill:
     return Bill(
         Chart.history(len(span), scale, 120).columns(values).svg("Spending by day") if span else None,
         list(dict.fromkeys(map(str, span[:1] + span[-1:]))),
+        len(dated) - drawn,
         usage_table(spending.days[::-1][:_DAYS]),
         [
             (

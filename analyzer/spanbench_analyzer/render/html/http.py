@@ -61,7 +61,8 @@ def _card(page: PageDetails, room: Room) -> PageCard:
         reverse=True,
     )
     notes = [text for _, text in room.first(changes, _CHANGES, f"Changes of {title}", "the newest")]
-    notes += [f"Drift and changes: {worded(caveat)}" for caveat in history.caveats]
+    if len(page.rows) > 1:
+        notes += [f"Drift and changes: {worded(caveat)}" for caveat in history.caveats]
     lines = [
         line
         for row in shown[::-1]

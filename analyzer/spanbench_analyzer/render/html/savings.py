@@ -88,7 +88,7 @@ def _total(metric: str, saving: Saving) -> Figure:
     left = max(min(worst, at, -2), min(-_FAR_EDGE, 2 * at))
     chart = Chart.lane(Scale([left], lambda value: f"{compact(-value)}×"), 22, labelled=True, origin=-1)
     if saving.ci95:
-        tone = "unsure" if low < high and low <= 0 <= high else tone
+        tone = "unsure" if saving.could_be_chance else tone
         chart.ranges(
             [Range(max(worst, left), best, tone, interval(saving.ci95, RUN_METRICS[metric].unit))], 10
         )
