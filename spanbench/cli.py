@@ -135,6 +135,9 @@ def _start(program: Callable[[], None]) -> None:
 
 def main() -> None:
     asked = _asked_for()
+    if asked in _ANALYZE_COMMANDS:
+        remark(f"{asked} is a command of `analyze`. Run: analyze {asked}")
+        sys.exit(2)
     words = sys.argv[2:] if asked == "analyze" else sys.argv[1:] if asked in _COMMANDS else []
     names = _ANALYZE_COMMANDS if asked == "analyze" else _COMMANDS
     _start(_quickly(words, names) or (lambda: spanbench_app(asked)(prog_name="spanbench")))

@@ -111,6 +111,11 @@ def _json_remedy(error: json.JSONDecodeError) -> str:
     return _slip(after[:3], _SLIPS) or _slip(around, _JSON_SLIPS) or "Mend it, or write the file again."
 
 
+def remedy_for(line: str, pattern: str, remedy: str) -> str:
+    """For a line that does not parse, with one slip that is usual in its own format."""
+    return _slip(line, [*_SLIPS, (pattern, remedy)]) or "Mend it."
+
+
 def _slip(text: str, slips: list[tuple[str, str]]) -> str | None:
     return next((remedy for pattern, remedy in slips if re.search(pattern, text)), None)
 
@@ -154,5 +159,5 @@ def read_table(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else ""
-        remedy = _slip(line, [*_SLIPS, (r"\\", "Put Windows paths in 'single quotes'.")]) or "Mend it."
+        remedy = remedy_for(line, r"\\", "Put Windows paths in 'single quotes'.")
         raise InputError(f"{path}: not valid TOML: {error}. {remedy}") from None

@@ -72,7 +72,8 @@ def say_nothing_was_spent(replay: "Replay") -> None:
     (logged,) = replay.sql("SELECT count(*) AS calls, max(timestamp)::DATE AS newest FROM billed_calls")
     if logged["calls"]:
         remark(
-            f"No model call is in that selection. The log's newest is from {logged['newest'] or 'an unknown day'}."
+            f"No model call is in that selection. The log's newest is from {logged['newest'] or 'an unknown day'}. "
+            "Widen or drop --since and the filters."
         )
     elif replay.sql("FROM runs LIMIT 1"):
         remark(

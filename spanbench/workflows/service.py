@@ -185,6 +185,8 @@ class ServiceGate:
             }
         if changed:
             yield f"This change alters the gate's own settings: {', '.join(sorted(changed))}."
+        if self._own.revision == commit:
+            yield f"Both sides are the same code: this checkout is at {ref}, with no change. Work on a branch."
         if checkouts.is_behind(commit):
             yield f"{ref} has commits that this checkout lacks, and what they changed counts too. Merge it first."
         locks = [

@@ -160,6 +160,27 @@ def test_each_side_logs_in_and_a_server_without_spans_is_gated_all_the_same(toy,
     assert "hunter2" not in log_text(store)
 
 
+@pytest.mark.parametrize(
+    ("before", "now", "words"),
+    [
+        (
+            {"exports": False},
+            {"exports": False},
+            ["sent no OpenTelemetry spans", "Both sides are the same code"],
+        ),
+        ({"exports": False}, {}, ["once the base sends spans too"]),
+        ({"a": {"queries": 0}, "b": {"queries": 0}},) * 2 + (["spans hold no query"],),
+    ],
+    ids=["no spans", "new spans", "no queries"],
+)
+def test_a_pass_says_when_queries_were_not_counted(toy, before, now, words):
+    toy.tell(**before)
+    toy.merge()
+    toy.tell(**now)
+    shown = spanbench("check", "--base", "main").stdout
+    assert [text for text in words if text in shown] == words and ("same code" in shown) == (before == now)
+
+
 def test_a_route_that_only_one_side_has_is_a_note_and_one_that_broke_is_not(toy):
     toy.tell(routes={"/new": {}})
     toy.configure("size_ratio = 9", '{ path = "/a" }, { path = "new" }')

@@ -13,7 +13,7 @@ from spanbench_analyzer.findings.savings import Comparison, Unpaired
 from spanbench_analyzer.findings.summary import Summary
 from spanbench_analyzer.metrics import RUN_METRICS
 from .bill.profile import headline_text
-from .figures import counted, moved, number, period_text
+from .figures import counted, moved, number, period_text, short_revision
 from .http.checks import page_title
 from .wording import few, worded
 
@@ -47,6 +47,8 @@ def _ranking_answer(summary: Summary, ranking: Ranking) -> str:
     best = next(entry for entry in ranking.modes if entry is not usual)
     if best.value is None or usual.value is None:
         return f"What {best.mode} and {usual.mode} read is unknown, so they cannot be ranked."
+    if best.doubts:
+        return f"No mode is shown to beat {usual.mode}. {best.mode} does less: {worded(best.doubts[0])}."
     change, label = moved(usual.value, best.value), RUN_METRICS[ranking.metric].label
     text = f"reads {change} {'as' if change == 'the same' else 'than'} {usual.mode}".replace(
         "up from 0", "more"
@@ -59,8 +61,6 @@ def _ranking_answer(summary: Summary, ranking: Ranking) -> str:
         text = f"No mode beats {usual.mode}. The nearest, {best.mode}, {text}"
     else:
         text = f"{best.mode} comes first, and {text}"
-    if best.doubts:
-        return f"{text} But it does less: {worded(best.doubts[0])}."
     if best.value > usual.value and best.schema_pct and best.schema_pct > 50:
         text += f" {best.schema_pct:.0f}% of that is its tool schemas."
     is_unsure = any(c.saving.could_be_chance for c in summary.comparisons if c.mode == best.mode)
@@ -157,7 +157,10 @@ def scope_text(summary: Summary) -> str:
     ]:
         text += f" Not compared, for lack of a scenario in common with {summary.baseline_mode}: {few(apart)}."
     if summary.superseded_runs:
-        text += f" Comparisons leave out {counted(summary.superseded_runs, 'run')} of older revisions."
+        kept = {s.candidate_revision for c in summary.comparisons for s in c.scenarios}
+        names = sorted(short_revision(revision) for revision in kept if revision)
+        named = f" are of {few(names)}, and" if names else ""
+        text += f" Comparisons{named} leave out {counted(summary.superseded_runs, 'run')} of older revisions."
     return text
 
 

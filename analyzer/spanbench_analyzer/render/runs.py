@@ -10,7 +10,7 @@ from .figures import UNKNOWN, at_least, dollars, duration, number, short_revisio
 from .formats.document import Block, Bullets, Code, Heading, Paragraph, Table
 
 _LISTED = {
-    "calls": "tool_calls",
+    "tool calls": "tool_calls",
     "token proxy": "token_proxy",
     "good answer": "time_to_first_good_answer_ms",
     "full proof": "time_to_full_proof_ms",
@@ -40,7 +40,13 @@ def runs_table(runs: list[Row]) -> Table:
         for run in runs
     ]
     columns = ["run", "started (UTC)", "scenario", "mode", "revision", "status", *_LISTED, "quality"]
-    return Table(columns + ["cost", "project"] * has_costs, rows, "llllllrrrrlrl")
+    columns += ["cost", "project"] * has_costs
+    kept = [place for place in range(len(columns)) if not rows or any(row[place] != UNKNOWN for row in rows)]
+    return Table(
+        [columns[place] for place in kept],
+        [[row[place] for place in kept] for row in rows],
+        "".join("llllllrrrrlrl"[place] for place in kept),
+    )
 
 
 def run_blocks(run: Row, events: list[Row], calls: list[Row], context: Context) -> list[Block]:

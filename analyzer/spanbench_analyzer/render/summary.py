@@ -99,7 +99,7 @@ def _lead_notes(summary: Summary) -> list[str]:
     )
     notes = [extremes_text(lead), money_text(lead), dissent_text(lead)] if lead else []
     if outliers := len(summary.outliers):
-        notes.append(f"The totals hold {counted(outliers, 'outlier')}.")
+        notes.append(f"The totals hold {counted(outliers, 'outlier')}, which --verbose names.")
     return list(filter(None, [*notes, ESTIMATES.get(summary.ranking.metric)]))
 
 

@@ -78,7 +78,10 @@ def base_commit(ref: str) -> str:
     if (commit := commit_of(ref)) is None:
         if commit_of() is None:
             raise InputError("--base needs a git repository with a commit. Run it inside one.")
-        remedy = f"Did you mean origin/{ref}?" if commit_of(f"origin/{ref}") else "In CI, fetch it first."
+        others = [f"origin/{ref}", *{"main": ["master"], "master": ["main"]}.get(ref, [])]
+        remedy = next(
+            (f"Did you mean {name}?" for name in others if commit_of(name)), "In CI, fetch it first."
+        )
         raise InputError(f'--base: git knows no commit "{ref}". {remedy}')
     return commit
 

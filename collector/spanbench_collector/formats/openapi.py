@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote, urlencode, urlsplit
 import yaml
 
 from spanbench_core.errors import InputError
-from spanbench_core.reading import parse_json
+from spanbench_core.reading import parse_json, remedy_for
 
 MAX_CHARS = 32 * 2**20
 _METHODS = ("get", "head", "post", "put", "patch", "delete")
@@ -42,8 +42,10 @@ def _parse_yaml(text: str, where: str) -> Any:
         return yaml.load(text, _LOADER)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
+        line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
+        remedy = remedy_for(line, r"\A\s*\t", "Indent with spaces, not tabs.")
         raise InputError(
-            f"{where}{f':{mark.line + 1}' if mark else ''}: not valid YAML ({problem}). Mend it."
+            f"{where}{f':{mark.line + 1}' if mark else ''}: not valid YAML ({problem}). {remedy}"
         ) from None
 
 
@@ -68,10 +70,13 @@ class _Description:
         query: dict[str, str] = {}
         lacking, body = [], self._object(self._object(operation.get("requestBody")).get("content"))
         media = next((self._object(own) for kind, own in body.items() if "json" in str(kind)), None)
-        for (place, name), parameter in {(str(p.get("in")), str(p.get("name"))): p for p in listed}.items():
+        named = {(str(p.get("in")).strip().lower(), str(p.get("name") or "")): p for p in listed}
+        for (place, name), parameter in named.items():
             if place == "body":
                 media = parameter
-            elif place == "path" or parameter.get("required") is True:
+            elif not name and parameter.get("required") is True:
+                lacking.append("a parameter that has no name")
+            elif name and (place == "path" or parameter.get("required") is True):
                 example = self._example(parameter)
                 value = (
                     str(example).lower()

@@ -1,5 +1,6 @@
 """spanbench check"""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -114,7 +115,7 @@ def command(
                 "spanbench check", [junit_case(check)] if isinstance(check, Check) else service_cases(check)
             ),
         )
-    if check.verdict == "ERROR":
+    if check.verdict == "ERROR" and (as_json or not sys.stdout.isatty()):  # Else it is on the screen already.
         remark(f"{check.url}: {findings(check)[0]}" if isinstance(check, Check) else answer(check))
     remark(f"Wrote {path}")
     raise typer.Exit({"REGRESSION": 1, "ERROR": ExitCodes.cannot_judge}.get(check.verdict, 0))

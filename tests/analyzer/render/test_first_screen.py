@@ -3,7 +3,7 @@
 import pytest
 
 from spanbench_analyzer.render.figures import dollars, interval, moved, shortened
-from support.product import spanbench
+from support.product import spanbench, spanbench_process
 
 
 @pytest.mark.parametrize(
@@ -80,3 +80,21 @@ def test_a_time_that_may_be_chance_is_not_called_faster_alone(log):
 
 def test_a_lower_bound_is_never_also_an_upper_one():
     assert [dollars(0.0004), dollars(0.0004, is_whole=False)] == ["<$0.001", "≥ $0.000"]
+
+
+def test_a_mode_that_does_less_does_not_lead_with_its_saving(log):
+    log.add_run("a", "manual", 100)
+    log.add_run("a", "index", 10, quality="low")
+    first = spanbench("analyze", "summarize").stdout.splitlines()[0]
+    assert first.startswith("No mode is shown to beat manual. index does less") and "90" not in first
+
+
+def test_a_summary_names_the_revision_that_replaced_older_ones(log):
+    for label in ("good", "rejected"):
+        for mode in ("manual", "index"):
+            log.add_run("a", mode, label=label)
+    assert "Comparisons are of rejected, and leave out 2 runs" in spanbench("analyze", "summarize").stdout
+
+
+def test_a_command_of_the_other_program_is_pointed_to():
+    assert "Run: analyze summarize" in spanbench_process("summarize", code=2).stderr

@@ -50,14 +50,25 @@ def test_swagger_2(project):
     assert paths() == ["/api/a/3"]
 
 
+def test_a_parameters_place_may_have_capitals_and_one_with_no_name_is_never_sent(project):
+    given = {"in": "Query", "required": True, "example": 3}
+    routes = {"/a": {"get": {"parameters": [given | {"name": "n"}]}}, "/b": {"get": {"parameters": [given]}}}
+    (project / "api").write_text(json.dumps({"paths": routes}))
+    spanbench("init", "--openapi", "api")
+    assert paths() == ["/a?n=3"]
+    assert "a parameter that has no name" in (project / "spanbench.toml").read_text()
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
         ("<html>", 'has no "paths"'),
         ("paths:\n  a: b: c", "api:2: not valid YAML"),
+        ("```\npaths: {}\n```", "Remove the ``` lines"),
+        ("paths:\n\t/a: {}", "Indent with spaces"),
         ("[" * 100_000, "nesting depth"),
     ],
-    ids=["page", "yaml", "deep"],
+    ids=["page", "yaml", "fence", "tab", "deep"],
 )
 def test_what_is_no_description_is_refused(project, text, words):
     (project / "api").write_text(text)

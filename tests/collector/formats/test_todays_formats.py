@@ -1,6 +1,7 @@
 """What agents write today, with the right figures, and what is said when a format moves."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -224,6 +225,14 @@ def test_opencodes_database_is_read_while_in_use_with_subagents_and_forks():
     spanbench("import", "o.db")
     database.close()
     assert only_run()["input_tokens"] == 465
+
+
+@pytest.mark.parametrize("spelling", [r'"\1\2"', r"\1.\2"], ids=["quoted", "seconds"])
+def test_opencodes_times_in_another_spelling_are_the_same_times(project, spelling):
+    (project / "o.json").write_text(re.sub(r"(17\d{8})(\d{3})", spelling, json.dumps(t.opencode())))
+    spanbench("import", "o.json")
+    assert only_run()["wall_ms"] == pytest.approx(1200, abs=0.01)
+    assert only_run()["started_at"].startswith("2026-01-31")
 
 
 def trace_of(**attributes):

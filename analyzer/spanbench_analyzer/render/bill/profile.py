@@ -111,7 +111,9 @@ def evidence_text(finding: Finding, name_run: bool) -> str:
     worst = finding.evidence[0]
     text = _evidence(finding.kind, worst) + (f", in run {worst.run_id[:8]}" if name_run else "")
     return (
-        f"The worst of {finding.count:,}: {text}." if finding.count > 1 else f"{text[0].upper()}{text[1:]}."
+        f"The worst of {finding.count:,} cases: {text}."
+        if finding.count > 1
+        else f"{text[0].upper()}{text[1:]}."
     )
 
 

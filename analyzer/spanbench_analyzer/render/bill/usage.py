@@ -34,7 +34,7 @@ def usage_table(rows: Sequence[Spent], total: Spent | None = None) -> Table:
         lines.append(["total", *[""] * (len(keys) - 1), *_figures(total)])
     columns = ["week of" if key == "week" else key for key in keys]
     return Table(
-        [*columns, "cost", "calls", "input", "cache reads", "cache writes", "output"],
+        [*columns, "cost", "model calls", "input", "cache reads", "cache writes", "output"],
         lines,
         "l" * len(keys) + "r" * 6,
     )

@@ -52,10 +52,14 @@ def service_blocks(check: ServiceCheck, in_full: bool = True) -> list[Block]:
     for part in [part for part in parts if part.reasons and in_full][:_MAX_DETAILED]:
         if details := [*_work_table(part), *assets_table(part)]:
             blocks += [Heading(f"Behind {part.name}"), *details]
-    if notes := check.caveats + _notes({part.name or "": part.caveats for part in parts}):
+    notes = check.caveats + _notes({part.name or "": part.caveats for part in parts})
+    if notes := notes + list(filter(None, [blind_spot_text(check)])):
         blocks += [Heading("Notes"), *bullets(notes)]
     if entries := [entry for part in parts[:_MAX_DETAILED] if (entry := _acceptance(part))]:
-        blocks += [Paragraph("If this is meant, accept it in the settings:"), Code("\n\n".join(entries))]
+        blocks += [
+            Paragraph("If this is meant, accept it in the settings. Times have some room for noise:"),
+            Code("\n\n".join(entries)),
+        ]
     return [*blocks, *_provenance(check), Paragraph(f"Verdict: {check.verdict}")]
 
 
@@ -72,6 +76,23 @@ def answer(check: ServiceCheck) -> str:
             sentences.append(f"{subject[0].upper()}{subject[1:]} {words}.")
     but = ", beyond what the settings accept" if any(part.accepted for part in check.parts) else ""
     return " ".join(sentences) or f"Nothing got worse{but}."
+
+
+def blind_spot_text(check: ServiceCheck) -> str | None:
+    """Why an N+1 query would not have been counted. Without this, missing instrumentation looks like health."""
+    counts = [(part.baseline.db_queries, part.current.db_queries) for part in check.routes if part.baseline]
+    if not counts or check.verdict == "ERROR":
+        return None
+    base_sent, own_sent = (any(count is not None for count in side) for side in zip(*counts, strict=True))
+    if not own_sent:
+        return "Queries were not counted, as the server sent no OpenTelemetry spans."
+    if not base_sent:
+        return "Queries are judged once the base sends spans too. Merge the change that switches them on."
+    if not any(map(any, counts)):
+        return (
+            "The server's spans hold no query. If it has a database, check that its driver is instrumented."
+        )
+    return None
 
 
 def service_cases(check: ServiceCheck) -> list[Case]:

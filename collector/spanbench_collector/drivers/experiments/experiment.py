@@ -62,7 +62,10 @@ def run_in_turn(jobs: Sequence[Job], store: Store) -> list[Outcome]:
                     said.add(text)
                     remark(text)
             if outcome.problem or outcome.lost or not outcome.saw_tools:
-                remark(_report(outcome))
+                failure = f"{_place(job.run)}: {outcome.problem} {outcome.last_stderr}"
+                is_known = outcome.problem and failure in said
+                remark(f"{_place(job.run)}: failed again, in the same way." if is_known else _report(outcome))
+                said.add(failure)
             progress.advance(bar)
     return outcomes
 

@@ -14,7 +14,7 @@ from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
 from spanbench_core.errors import InputError, remark
 from .contract import Folder, ImportOptions
-from .records import millis, read_head, typed_file
+from .records import moment, read_head, typed_file
 from .transcript import Part, Transcript
 
 NAME = "OpenCode"
@@ -45,7 +45,7 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
             (mapping(m.get("info")), mappings(m.get("parts"))) for m in mappings(export.get("messages"))
         ]
         session = mapping(export.get("info"))
-        yield _transcript(session, text(session.get("parentID")), messages, options)
+        yield _transcript(path, session, text(session.get("parentID")), messages, options)
         return
     try:
         with contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
@@ -85,6 +85,7 @@ def _sessions(database: sqlite3.Connection, path: Path, options: ImportOptions) 
         )
         messages = [(mapping(parsed(data)), parts.get(message_id, [])) for message_id, data in own]
         yield _transcript(
+            path,
             {"id": session_id, "directory": directory, "time": {"created": created}},
             text(root),
             messages,
@@ -93,19 +94,19 @@ def _sessions(database: sqlite3.Connection, path: Path, options: ImportOptions) 
 
 
 def _transcript(
-    session: Json, parent_id: str, messages: list[_Message], options: ImportOptions
+    path: Path, session: Json, parent_id: str, messages: list[_Message], options: ImportOptions
 ) -> Transcript:
-    name, born_ns = str(session.get("id")), millis(dig(session, "time", "created")) or 0
+    name, born_ns = str(session.get("id")), moment(dig(session, "time", "created") or None, path) or 0
     part = Part(name, bool(parent_id), born_ns=born_ns, repo=text(session.get("directory")) or None)
     transcript = Transcript(options, NAME, "opencode", name, part, parent_id or None)
     for message, parts in messages:
-        time_ns = millis(dig(message, "time", "created"))
+        time_ns = moment(dig(message, "time", "created") or None, path)
         # A fork copies messages under new ids, but with their times.
         part.is_fork = part.is_fork or (time_ns or born_ns) < born_ns
         transcript.saw(time_ns)
         said = "".join(text(p.get("text")) for p in parts if p.get("type") == "text" and not p.get("ignored"))
         if message.get("role") == "assistant":
-            _add_reply(transcript, message, parts, said, time_ns)
+            _add_reply(path, transcript, message, parts, said, time_ns)
         elif message.get("role") != "user":
             transcript.unknown(message.get("role"), compact([message, parts]))
         elif said:
@@ -116,7 +117,7 @@ def _transcript(
 
 
 def _add_reply(
-    transcript: Transcript, message: Json, parts: list[Json], said: str, time_ns: int | None
+    path: Path, transcript: Transcript, message: Json, parts: list[Json], said: str, time_ns: int | None
 ) -> None:
     """A message may have several steps, each a reply of the model. Its own tokens are only the last one's."""
     model = text(message.get("modelID")) or None
@@ -132,7 +133,9 @@ def _add_reply(
             chars += len(text(part.get("text")))
         elif kind == "tool":
             chars += len(compact(dig(part, "state", "input")))
-            latest_ns = _add_tool(transcript, f"{family} {number} {part.get('callID')}", part) or latest_ns
+            latest_ns = (
+                _add_tool(path, transcript, f"{family} {number} {part.get('callID')}", part) or latest_ns
+            )
         elif kind == "step-finish":
             call = _counted(transcript, LlmCall(model, reply_chars=chars), mapping(part.get("tokens")))
             transcript.llm(f"{family} {steps} {call.input_tokens}", transcript.turn(call), began_ns, position)
@@ -141,17 +144,17 @@ def _add_reply(
             transcript.unknown(kind, compact(part))
     if chars and not steps:
         transcript.caveat("tokens are too low: a reply was broken off, or has not ended")
-    transcript.saw(millis(dig(message, "time", "completed")))
+    transcript.saw(moment(dig(message, "time", "completed") or None, path))
     if message.get("summary") is True:
         transcript.compacted(len(said))
     else:
         transcript.answer = said or transcript.answer
 
 
-def _add_tool(transcript: Transcript, key: str, part: Json) -> int | None:
+def _add_tool(path: Path, transcript: Transcript, key: str, part: Json) -> int | None:
     """When it ended."""
     state = mapping(part.get("state"))
-    start_ns, end_ns = (millis(dig(state, "time", name)) for name in ("start", "end"))
+    start_ns, end_ns = (moment(dig(state, "time", name) or None, path) for name in ("start", "end"))
     call = ToolCall(text(part.get("tool")) or "unknown", state.get("input"), call_id=text(part.get("callID")))
     call.cwd, call.is_error = (
         transcript.part.repo,

@@ -114,8 +114,3 @@ def text_of(content: Any) -> str:
 @functools.cache
 def _decoder(kind: type) -> "msgspec.json.Decoder[Any]":
     return msgspec.json.Decoder(kind, strict=False)
-
-
-def millis(value: object) -> int | None:
-    """The same, from milliseconds since 1970."""
-    return round(value * 1e3) * 1000 if isinstance(value, int | float) and 0 < value < 4e12 else None
