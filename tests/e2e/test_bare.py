@@ -27,12 +27,22 @@ for _ in range(50):
 print(seen)
 """
 ALARM = """
-import signal
+import os, signal
 from opentelemetry import trace
 def ring(*_): raise TimeoutError
 signal.signal(signal.SIGALRM, ring)
 tracer, caught = trace.get_tracer("app"), 0
 tracer.start_span("first").end()
+fstat = os.fstat
+def interrupted(number):
+    os.fstat = fstat
+    signal.raise_signal(signal.SIGALRM)
+os.fstat = interrupted
+try:  # An alarm in the middle of a system call of the hook's. Bare, it comes from the second line.
+    tracer.start_span("work").end()
+    if "SPANBENCH_HOOK" not in os.environ: os.fstat(1)
+except TimeoutError:
+    caught += 1
 for _ in range(20):
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.003)
@@ -58,7 +68,7 @@ CASES = {
     "kill -INT on a terminal": ([RUN, PROXY], "echo $$ > top; exec @ PYTHON signals.py one SIGINT", "[2]\n"),
     "Ctrl-C in a loop": ([RUN, PROXY], f"for n in 1 2; do echo $n; @ PYTHON -c '{INTERRUPTED}'; done", "1\n"),
     "exit 130 in a loop": ([RUN], "for n in 1 2; do @ sh -c 'exit 130'; echo $?; done", "130\n130\n"),
-    "an alarm's exception": ([RUN], "@ PYTHON alarm.py", "20\n"),
+    "an alarm's exception": ([RUN], "@ PYTHON alarm.py", "21\n"),
     "a daemon": (
         [ANSWERED],
         "@ sh -c '(until [ -e go ]; do sleep 0.05; done; echo late) & echo early'; touch go",

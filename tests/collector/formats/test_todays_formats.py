@@ -341,7 +341,7 @@ def test_one_gap_gives_lower_bounds_and_no_verdict():
         None,
         1100,
     )
-    text = spanbench("analyze", "summarize").stdout
+    text = spanbench("analyze", "summarize", "--verbose").stdout
     assert "≥ 4,400" in text and "≥ 1,100" in text and "(1 tool call)" in text and "(1 model call)" in text
     assert (
         "≥ 400"

@@ -16,10 +16,10 @@ import sys
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
-from .interruptions import is_from_signal_handler
+from .interruptions import ignoring, is_from_signal_handler
 
 # Read once: the agent may clear its environment later.
 SETTINGS: dict[str, Any] = json.loads(os.environ.get("SPANBENCH_HOOK") or "{}")
@@ -98,7 +98,7 @@ class _Writer:
     def leave(self, number: int) -> None:
         if number > self._left and SETTINGS:
             earlier, self._left = self._left, number
-            with suppress(OSError):
+            with ignoring(OSError):
                 os.makedirs(os.path.join(SETTINGS["losses"], f"{self.name}-{number}"))
                 os.rmdir(os.path.join(SETTINGS["losses"], f"{self.name}-{earlier}"))
 
@@ -123,7 +123,7 @@ class _Writer:
                     raise
                 if isinstance(error, (ConnectionRefusedError, _socket.timeout)):
                     if not self._paused_until:
-                        with suppress(Exception):
+                        with ignoring(Exception):
                             sys.stderr.write(
                                 f"spanbench: process {os.getpid()} is no longer recorded: {error}\n"
                             )
@@ -159,7 +159,7 @@ class _Writer:
             connection, inode = self._idle.pop()
         except IndexError:
             return None
-        with suppress(OSError):
+        with ignoring(OSError):
             if os.name != "posix" or os.fstat(connection.fileno()).st_ino == inode:
                 return connection
         connection.detach()  # The agent closed it, as a daemon does, and its number may be another file's by now.

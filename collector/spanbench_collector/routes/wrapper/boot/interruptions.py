@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 def is_from_signal_handler(error: BaseException) -> bool:
     """A handler is the one kind of function that is handed the frame that it interrupted."""
@@ -12,3 +15,13 @@ def is_from_signal_handler(error: BaseException) -> bool:
             if value is interrupted or (type(value) is tuple and any(item is interrupted for item in value)):
                 return True
     return False
+
+
+@contextmanager
+def ignoring(kind: type[Exception]) -> Iterator[None]:
+    """Like `suppress`, which would also swallow an alarm's TimeoutError, since that is an OSError."""
+    try:
+        yield
+    except kind as error:
+        if is_from_signal_handler(error):
+            raise
