@@ -27,7 +27,7 @@ for _ in range(50):
 print(seen)
 """
 ALARM = """
-import os, signal
+import os, signal, time
 from opentelemetry import trace
 def ring(*_): raise TimeoutError
 signal.signal(signal.SIGALRM, ring)
@@ -48,7 +48,7 @@ for _ in range(20):
         signal.setitimer(signal.ITIMER_REAL, 0.003)
         while signal.getitimer(signal.ITIMER_REAL)[0]:
             tracer.start_span("work").end()
-        signal.pthread_sigmask(signal.SIG_BLOCK, [])
+        time.sleep(1)  # The signal may come a little after the timer reads 0.
     except TimeoutError:
         caught += 1
 print(caught)

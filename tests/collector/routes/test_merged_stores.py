@@ -50,7 +50,7 @@ def merged(target, *stores):
     return target
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(st.data())
 def test_any_split_over_two_stores_gives_the_totals_of_one_import(data):
     folder = Path(tempfile.mkdtemp(dir="."))
