@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from spanbench_analyzer.findings.runs.context import Context
-from .figures import UNKNOWN, at_least, counted, number, percent, shortened
+from .figures import at_least, counted, number, percent, shortened
 from .formats.document import Block, Bullets, Table
+from .lists import known_columns
 
 _MAX_TOOLS = 10
 
@@ -32,8 +33,7 @@ def totals_table(contexts: list[Context]) -> Table:
         ]
         for c in contexts
     ]
-    known = [i for i in range(len(columns)) if i < 6 or any(row[i] != UNKNOWN for row in rows)]
-    return Table([columns[i] for i in known], [[row[i] for i in known] for row in rows])
+    return known_columns(Table(columns, rows), always=6)
 
 
 def context_blocks(context: Context) -> list[Block]:

@@ -1,8 +1,8 @@
-"""Cuts long lists and tables short, and says by how much."""
+"""Makes long lists and wide tables smaller."""
 
 from collections.abc import Sequence
 
-from .figures import counted
+from .figures import UNKNOWN, counted
 from .formats.document import Block, Paragraph, Table
 
 
@@ -13,3 +13,17 @@ def capped(items: Sequence[str], limit: int) -> list[str]:
 def capped_table(table: Table, limit: int, where: str = "in summary.json") -> list[Block]:
     shown, left = Table(table.columns, table.rows[:limit], table.align), len(table.rows) - limit
     return [shown, Paragraph(f"{counted(left, 'more row')} {where}.")] if left > 0 else [shown]
+
+
+def known_columns(table: Table, always: int = 0) -> Table:
+    """Without the columns in which every row is unknown. The first `always` stay in any case."""
+    kept = [
+        place
+        for place in range(len(table.columns))
+        if place < always or not table.rows or any(row[place] != UNKNOWN for row in table.rows)
+    ]
+    return Table(
+        [table.columns[place] for place in kept],
+        [[row[place] for place in kept] for row in table.rows],
+        "".join("r" if table.is_right(place) else "l" for place in kept),
+    )

@@ -8,6 +8,7 @@ from spanbench_analyzer.metrics import RUN_METRICS
 from .context import context_blocks
 from .figures import UNKNOWN, at_least, dollars, duration, number, short_revision, shortened
 from .formats.document import Block, Bullets, Code, Heading, Paragraph, Table
+from .lists import known_columns
 
 _LISTED = {
     "tool calls": "tool_calls",
@@ -40,13 +41,7 @@ def runs_table(runs: list[Row]) -> Table:
         for run in runs
     ]
     columns = ["run", "started (UTC)", "scenario", "mode", "revision", "status", *_LISTED, "quality"]
-    columns += ["cost", "project"] * has_costs
-    kept = [place for place in range(len(columns)) if not rows or any(row[place] != UNKNOWN for row in rows)]
-    return Table(
-        [columns[place] for place in kept],
-        [[row[place] for place in kept] for row in rows],
-        "".join("llllllrrrrlrl"[place] for place in kept),
-    )
+    return known_columns(Table(columns + ["cost", "project"] * has_costs, rows, "llllllrrrrlrl"))
 
 
 def run_blocks(run: Row, events: list[Row], calls: list[Row], context: Context) -> list[Block]:

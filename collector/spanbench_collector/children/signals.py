@@ -28,9 +28,9 @@ _received: set[int] = set()
 @contextlib.contextmanager
 def passing_signals(child: Child) -> Iterator[None]:
     """While the block lasts, signals sent to us are the child's to handle."""
-    on_main = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in _PASSED_ON if on_main and hasattr(signal, name)]
-    numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # As under nohup.
+    numbers = [
+        n for n in _handleable(*_PASSED_ON) if signal.getsignal(n) != signal.SIG_IGN
+    ]  # As under nohup.
     waiting: deque[int] = deque()
 
     def pass_on(number: int, _: object) -> None:
@@ -58,6 +58,12 @@ def passing_signals(child: Child) -> Iterator[None]:
         if witness:
             with witness:
                 witness.kill()
+
+
+def _handleable(*names: str) -> list[signal.Signals]:
+    """Those that this system has. Only the main thread may set a handler."""
+    on_main = threading.current_thread() is threading.main_thread()
+    return [getattr(signal, name) for name in names if on_main and hasattr(signal, name)]
 
 
 def _has_had(number: int, child: Child, witness: Child | None) -> bool:
@@ -97,9 +103,7 @@ def until_stopped() -> Iterator[None]:
 @contextlib.contextmanager
 def ending_politely() -> Iterator[None]:
     """Turn SIGTERM and SIGHUP into an exception, so that our children end with us."""
-    on_main = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if on_main and hasattr(signal, name)]
-    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    numbers = [n for n in _handleable("SIGTERM", "SIGHUP") if signal.getsignal(n) == signal.SIG_DFL]
     for number in numbers:
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
@@ -112,10 +116,7 @@ def ending_politely() -> Iterator[None]:
 @contextlib.contextmanager
 def undisturbed() -> Iterator[None]:
     """For cleaning up, which a second Ctrl-C must not cut short."""
-    on_main = threading.current_thread() is threading.main_thread()
-    numbers = [
-        getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if on_main and hasattr(signal, name)
-    ]
+    numbers = _handleable("SIGINT", "SIGTERM", "SIGHUP")
     previous = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
     try:
         yield

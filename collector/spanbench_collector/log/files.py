@@ -136,6 +136,10 @@ def _new_path(store: Store, time_ns: int, subject: str, suffix: str) -> Path:
     return store.log / time.strftime("%Y-%m-%d", time.gmtime(time_ns // 10**9)) / f"{subject}-{suffix}.jsonl"
 
 
+def files_of_run(store: Store, run_id: str) -> Iterator[Path]:
+    return store.log.glob(f"*/{run_id}-*.jsonl*")
+
+
 def opening_files(store: Store, run_id: str) -> list[Path]:
     """The file with the start of a live run from the last week, found without listing the log."""
     days = (time.time_ns() - day * 86_400 * 10**9 for day in range(7))

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterable
 
-from spanbench_collector.log.files import LogWriter, files_by_subject, opening_files, read_spans
+from spanbench_collector.log.files import LogWriter, files_by_subject, files_of_run, opening_files, read_spans
 from spanbench_collector.log.spans import Attributes, Span, random_id
 from spanbench_collector.measure.tools import ToolRules
 from spanbench_collector.routes.wrapper.boot.interruptions import is_from_signal_handler
@@ -70,7 +70,7 @@ class Recording:
                 max([sent.get(writer, 0), *numbers]) - len(numbers),
             )
         try:
-            files = self.store.log.glob(f"*/{self.run.run_id}-*.jsonl*")
+            files = files_of_run(self.store, self.run.run_id)
             attributes[v.LOGGED] = logged_count(read_spans(files, v.KIND), end_ns)
         except OSError as error:
             self.report(error)

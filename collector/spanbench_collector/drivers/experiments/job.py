@@ -15,7 +15,7 @@ from spanbench_collector.children import processes
 from spanbench_collector.children.pump import Pump
 from spanbench_collector.children.signals import passing_signals
 from spanbench_collector.drivers.checkouts import Checkout
-from spanbench_collector.log.files import read_spans
+from spanbench_collector.log.files import files_of_run, read_spans
 from spanbench_collector.privacy.masking import mask_command
 from spanbench_collector.routes.wrapper.capture import capture
 from spanbench_collector.runs.identity import Run
@@ -195,7 +195,7 @@ def _captured(store: Store, run_id: str) -> dict[str, Counter[str]]:
     """How many calls each route's busiest observer saw. The analyzer merges them."""
     seen: Counter[tuple[str, str, str]] = Counter()
     with contextlib.suppress(OSError):
-        for span in read_spans(store.log.glob(f"*/{run_id}-*.jsonl*"), v.ROUTE):
+        for span in read_spans(files_of_run(store, run_id), v.ROUTE):
             given = span.attributes
             if given.get(v.KIND) == "tool" or (given.get(v.KIND) == "llm" and not span.is_error):
                 seen[given.get(v.ROUTE, ""), given[v.KIND], given.get(v.OBSERVER, "")] += 1
