@@ -17,6 +17,7 @@ from spanbench_core.settings import Settings, ToolRule
 from .paths import repo_path
 from .results import files_named, is_empty
 from .shell import command_text, is_file_name, read_command
+from .targets import target_attributes
 
 _WORDS_OF_KIND = {
     "search": {"search", "seek", "grep", "rg", "glob", "find"},
@@ -64,7 +65,6 @@ _INNER_KEYS = ("args", "arguments", "params", "parameters", "input")
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.M)
 _SHELL_COMPLAINT = re.compile(r"^\S+: line \d+: .*", re.M)
 _NUMBERED_HIT = re.compile(r"\d+[:-]")
-_MAX_TARGET_CHARS = 500
 
 
 class ToolCall(Struct):
@@ -121,7 +121,7 @@ def tool_attributes(call: ToolCall, rules: ToolRules, repo: str | None, facts: S
     if target is None:
         target = _ruled_target(given, arguments, rule.target) if rule.target else _target(arguments, kind)
     cwd, opened, searched = call.cwd, [], []
-    if kind == "shell":
+    if is_shell := kind == "shell":
         target = None if target is None else command_text(target)
         use = read_command(target or "")
         kind, opened, searched = use.kind, use.opened, use.searched
@@ -155,7 +155,7 @@ def tool_attributes(call: ToolCall, rules: ToolRules, repo: str | None, facts: S
         v.CALL_ID: call.call_id,
         v.TOOL_KIND: kind,
         v.ACTION: None if name == call.name else mask(name),
-        v.TARGET: None if target is None else _label(target, rules.keep_content),
+        **target_attributes(target, is_shell, rules.keep_content),
         v.PAYLOAD_CHARS: measured if call.payload_chars is None else call.payload_chars,
         v.OPENED_FILES: [repo_path(name, repo, cwd) for name in opened if name] or None,
         v.SURFACED_FILES: [repo_path(name, repo, result_cwd) for name in surfaced if name] or None,
@@ -265,16 +265,3 @@ def _may_be_file(name: str, is_named_so: bool) -> bool:
     if "://" in name and not name.startswith("file://"):
         return False
     return is_named_so or " " not in name.strip() or re.search(r"\w\.[A-Za-z]\w{0,9}$", name) is not None
-
-
-_mask_label = functools.lru_cache(maxsize=1024)(mask)
-
-
-def _label(target: Any, keep_content: bool) -> str:
-    text = ", ".join(map(as_text, target)) if isinstance(target, list) else str(target)
-    if keep_content:
-        return mask(text)
-    # Later lines of a command are usually a file's content, in a here-document or a patch.
-    first_line, _, rest = text.strip().partition("\n")
-    label = _mask_label(first_line[: 4 * _MAX_TARGET_CHARS])
-    return label[:_MAX_TARGET_CHARS] + (" …" if rest or len(label) > _MAX_TARGET_CHARS else "")

@@ -91,6 +91,8 @@ TOOL_KIND = "spanbench.tool.kind"
 ACTION = "spanbench.tool.action"  # What a dispatcher was asked to do.
 TARGET = "spanbench.tool.target"
 PAYLOAD_CHARS = "spanbench.tool.payload_chars"
+# The size of its structuredContent, which some clients hand the model in place of the text.
+STRUCTURED_CHARS = "spanbench.tool.structured_chars"
 OPENED_FILES = "spanbench.tool.opened_files"
 SURFACED_FILES = "spanbench.tool.surfaced_files"
 FILES_UNKNOWN = "spanbench.tool.files_unknown"  # Missing file lists then mean unknown, not empty.

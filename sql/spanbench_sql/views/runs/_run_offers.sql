@@ -23,5 +23,5 @@ WITH sources AS (
     FROM tool_events SEMI JOIN offers USING (run_id)
     WHERE is_counted
 )
-SELECT offers.*, coalesce(resent_chars, 0) AS resent_chars
+SELECT offers.*, coalesce(resent_chars, 0) AS resent_chars, NULL::BIGINT AS structured_proxy
 FROM offers LEFT JOIN (SELECT run_id, sum(chars) AS resent_chars FROM results GROUP BY run_id) USING (run_id);

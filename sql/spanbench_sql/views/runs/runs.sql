@@ -64,5 +64,6 @@ SELECT
     agent,                                                           -- The program that wrote its transcript.
     if(is_all_priced AND lost IS NULL, known_cost, NULL) AS cost_usd,  -- What its model calls cost at list prices.
     known_cost AS known_cost_usd,                                    -- The sum of the parts that are known and priced.
-    missed_evidence                                                  -- The expected files and facts that it did not surface.
+    missed_evidence,                                                 -- The expected files and facts that it did not surface.
+    structured_proxy                                                 -- The token proxy for a client that hands the model structuredContent in place of the text.
 FROM _run_facts JOIN (SELECT run_id, project, agent FROM _run_labels) USING (run_id);
