@@ -11,7 +11,8 @@ from spanbench_collector.drivers.probe.fetch import Fetcher
 from spanbench_collector.drivers.probe.loopback import is_loopback
 from spanbench_collector.drivers.probe.request import Prepared, Request
 from spanbench_collector.drivers.probe.urls import parse_url, shown_url
-from spanbench_collector.formats.openapi import MAX_CHARS, Operation, read_operations
+from spanbench_collector.formats.openapi import Operation, read_operations
+from spanbench_collector.formats.openapi.documents import MAX_CHARS
 from spanbench_collector.log.spans import random_id
 from spanbench_core.errors import InputError, printable
 from spanbench_core.reading import append_lines, decode, read_text
@@ -25,6 +26,7 @@ _SERVICE = """
 # For `spanbench check --base main`, give `start`, and no `url`.
 # start = ["uvicorn", "app:app", "--port", "{{port}}"]
 {url}"""
+_LOGIN = "# It needs a login: give the service `login` or `headers`."
 
 
 class Written(NamedTuple):
@@ -37,9 +39,10 @@ class Written(NamedTuple):
 def write_routes(source: str, folder: Path) -> Written:
     """Adds to the settings that exist, and leaves out the routes that they have, also as comments."""
     is_url = re.match(r"https?://|localhost[:/]|[\d.]+:\d", source, re.I) is not None
-    operations = read_operations(
-        _download(source) if is_url else read_text(Path(source)), shown_url(source) if is_url else source
-    )
+    if is_url:
+        operations = read_operations(_download(source), shown_url(source))
+    else:
+        operations = read_operations(read_text(Path(source)), source, Path(source))
     found = settings_file(folder.resolve())
     file = folder / (found.name if found and found.parent == folder.resolve() else FILE_NAME)
     before, service = (read_text(file), read_settings(file).service) if file.exists() else ("", None)
@@ -64,9 +67,8 @@ def write_routes(source: str, folder: Path) -> Written:
         doubt = operation.doubt or (
             f"a service has at most {MAX_ROUTES} routes" if len(routes) + active >= MAX_ROUTES else None
         )
-        lines.append(
-            f"\n# Left out, as {printable(doubt)}.\n{comment.rstrip()}" if doubt else "\n".join(["", *entry])
-        )
+        lines += ["", _LOGIN] if operation.needs_login else [""]
+        lines += [f"# Left out, as {printable(doubt)}.", comment.rstrip()] if doubt else entry
         active, commented = active + (not doubt), commented + bool(doubt)
     try:
         tomllib.loads("\n".join([before, *lines]))

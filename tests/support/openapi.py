@@ -38,3 +38,29 @@ SHOP = {
         },
     },
 }
+
+_LIST = {
+    "in": "query",
+    "name": "t",
+    "required": True,
+    "style": "form",
+    "explode": False,
+    "example": ["a", 1.5],
+}
+_BOTH = {
+    "allOf": [{"required": ["a"], "properties": {"a": {"type": ["string", "null"]}}}, {"$ref": "#/both"}]
+}
+# It refers to a copy of itself, in parts.json.
+AWKWARD = {
+    "security": [{"key": []}],
+    "both": _BOTH,
+    "paths": {
+        "/split": {"$ref": "parts.json#/paths/~1own"},
+        "/own": {
+            "servers": [{"url": "/v2"}],
+            "get": {"parameters": [_LIST], "responses": {"200": {"content": {"text/event-stream": {}}}}},
+            "put": {"requestBody": {"content": {"application/json": {"schema": _BOTH}}}},
+        },
+        "/list": {"get": {"parameters": [{"$ref": "parts.json#/paths/~1own/get/parameters/0"}]}},
+    },
+}
