@@ -28,6 +28,7 @@ def project(tmp_path, monkeypatch):
                 "GEMINI_",
                 "COPILOT_",
                 "PI_",
+                "OPENCODE_",
             )
         ):
             monkeypatch.delenv(name)

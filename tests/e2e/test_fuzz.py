@@ -53,7 +53,7 @@ from spanbench_core.store import Store
 from spanbench_scenarios.scenario import Scenario, load_scenario
 from support import otlp as otlp_support
 from support import transcripts as t
-from support.openapi import SHOP
+from support.openapi import AWKWARD, SHOP
 from support.product import ROOT, T0, LogBuilder, log_text, spanbench
 
 SECONDS = float(os.environ.get("FUZZ_SECONDS", 0))
@@ -297,6 +297,7 @@ CODEX.line(
     input="tools.exec_command({cmd: 'ls'})",
 )
 CODEX.line("event_msg", type="item_completed", item={"type": "UserMessage", "content": [{"text": "x"}]})
+CODEX.line("event_msg", type="thread_settings_applied", thread_settings={"service_tier": "flex"}).tokens()
 RECORD = {"scenario_id": "s", "mode": "m", "started_at": t.at(0), "events": EVENTS, "tags": ["a"], "x": [1]}
 IMPORTED = {
     "run_record": {**RECORD, "wall_ms": 9, "input_tokens": 5, "status": "ok", "repo_path": "/repo"},
@@ -304,9 +305,10 @@ IMPORTED = {
     "codex": CODEX.lines,
     "gemini": [t.gemini_header(), t.gemini_prompt("p", 1), t.gemini_reply("r", 2, reads=["a.py"])],
     "atif": t.atif(t.atif_step(100, timestamp=t.at(1)), t.atif_step(200, "b.py")),
-    "pi": t.pi(),
+    "pi": [*t.pi(), {"type": "usage", "id": "u", "model": "m", "usage": {"cacheRead": 9}}],
     "copilot": t.copilot(100, 300),
     "opencode": t.opencode(),
+    "opencode_2": t.opencode_2(tokens={"input": 900}),
     "jaeger": t.jaeger(),
     "swe_agent": t.swe_agent("open a.py", "search_dir y", "cat b.py", execution_time=0.5),
     "otlp_file": [otlp_support.message(otlp_support.tool()), otlp_support.message(otlp_support.root())],
@@ -545,10 +547,14 @@ def test_a_services_settings():
 def test_openapi():
     def attempt(random):
         Path("spanbench.toml").unlink(missing_ok=True)
+        described = random.choice([SHOP, AWKWARD])
+        Path("parts.json").write_bytes(
+            bad_json(random, AWKWARD) if random.random() < 0.3 else json.dumps(AWKWARD).encode()
+        )
         data = (
-            bad_json(random, SHOP)
+            bad_json(random, described)
             if random.random() < 0.7
-            else damaged(random, yaml.safe_dump(SHOP).encode())
+            else damaged(random, yaml.safe_dump(described).encode())
         )
         written = write_routes(str(saved(data)), Path())
         try:

@@ -1,5 +1,6 @@
 """Builders for transcripts in each agent's own format, with fixed times."""
 
+import contextlib
 import json
 import sqlite3
 from datetime import UTC, datetime, timedelta
@@ -310,3 +311,57 @@ def jaeger():
     }
     spans = [span(1, 0, {}), span(2, 1, reply), span(3, 1, tool | {"error": True})]
     return {"data": [{"traceID": "abc", "spans": spans, "processes": {"p1": {"serviceName": "agent"}}}]}
+
+
+def opencode_2(session="ses_1", second=0, born=None, **info):
+    """The same turn as `opencode` gives, as version 2 exports it."""
+    ms = int(START.timestamp() + second) * 1000
+    tokens = {"input": 100, "output": 10, "reasoning": 5, "cache": {"read": 50, "write": 5}}
+    state = {
+        "status": "completed",
+        "input": {"path": "/repo/a.py"},
+        "content": [{"type": "text", "text": "x" * 40}],
+    }
+    time = {"created": ms + 1050, "ran": ms + 1100, "completed": ms + 1200}
+    content = [{"type": "tool", "id": "t", "name": "read", "state": state, "time": time}]
+    reply = {"model": {"id": "m", "providerID": "p"}, "content": content, "tokens": tokens}
+    created = ms if born is None else ms + born * 1000
+    return {
+        "info": {"id": session, "location": {"directory": "/repo"}, "time": {"created": created}, **info},
+        "messages": [
+            {"id": f"msg_{session}_{ms}a", "type": "user", "text": "Why?", "time": {"created": ms}},
+            {"id": f"msg_{session}_{ms}b", "type": "assistant", "time": {"created": ms + 1000}, **reply},
+        ],
+    }
+
+
+def save_opencode_2(path, *exports, table="session_v2"):
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.executescript(f"""
+            CREATE TABLE IF NOT EXISTS {table} (id, parent_id, directory, time_created, fork_session_id,
+                tokens_input, tokens_output, tokens_reasoning, tokens_cache_read, tokens_cache_write);
+            CREATE TABLE IF NOT EXISTS session_message (id, session_id, type, seq, time_created, data);
+        """)
+        for export in exports:
+            own, none = (
+                export["info"],
+                {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}},
+            )
+            *counts, cache = own.get("tokens", none).values()
+            fork = own.get("fork", {}).get("sessionID")
+            row = (
+                own["id"],
+                own.get("parentID"),
+                "/repo",
+                own["time"]["created"],
+                fork,
+                *counts,
+                *cache.values(),
+            )
+            if table == "session_v2":
+                database.execute("INSERT INTO session_v2 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            for seq, message in enumerate(export["messages"]):
+                data = json.dumps({key: value for key, value in message.items() if key not in ("id", "type")})
+                row = message["id"], own["id"], message["type"], seq, message["time"]["created"], data
+                database.execute("INSERT INTO session_message VALUES (?, ?, ?, ?, ?, ?)", row)
+    return path

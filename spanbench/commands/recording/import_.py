@@ -63,7 +63,7 @@ def command(
     if len(given) == 1 and report.skipped.get(given[0]) == "empty":
         raise InputError(f"{given[0]}: the file is empty, so there is nothing to import. Name another.")
     for name, own in places.items():
-        where = os.path.commonpath(own) if own else ""
+        where = os.path.commonpath(own) if len(own) > 2 else " and ".join(map(str, own))
         print(
             printable(
                 f"{name}: {report.formats[name]:,} file(s) with runs in {where}"

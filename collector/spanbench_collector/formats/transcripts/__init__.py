@@ -1,5 +1,10 @@
-"""Imports files into the log. A format is one module that follows `contract.Format`, listed here."""
+"""Imports files into the log. A format is one module that follows `Format`, listed here."""
 
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+from spanbench_collector.log.spans import Span
 from . import (
     atif,
     claude_code,
@@ -13,7 +18,28 @@ from . import (
     run_record,
     swe_agent,
 )
-from .contract import Format
+from .contract import ImportOptions
+from .transcript import Transcript
+
+
+class Format(Protocol):
+    """A format whose runs lie in several files also has `members(path) -> list[Path]`.
+
+    That names the other files which `read(path)` takes in, and they are not imported on their own. A format that
+    an agent keeps in a usual place also has `FOLDERS`.
+    """
+
+    NAME: str
+
+    def detect(self, head: str) -> bool:
+        """Whether a file that starts with this text is ours. The text may end anywhere."""
+
+    def read(self, path: Path, options: ImportOptions) -> Iterator[list[Span] | Transcript]:
+        """Each transcript in the file, or all the spans of each run, the same each time.
+
+        Raises InputError.
+        """
+
 
 # The first that recognises a file reads it. Those with the surest signs come first.
 FORMATS: list[Format] = [

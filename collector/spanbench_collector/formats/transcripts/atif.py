@@ -207,7 +207,7 @@ class _Reader:
             return None
         self._visited.add(path)
         if not path.is_file():
-            self._transcript.caveat(f"a {role} file is absent, so its calls and tokens are left out")
+            self._transcript.lacks(f"a {role} file is absent, so its calls and tokens are left out")
             return None
         return typed_file(path, _Trajectory), path
 

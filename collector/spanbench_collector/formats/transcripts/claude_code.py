@@ -236,7 +236,7 @@ class _Reader:
             self._user_lines += 1
             if line.is_compact_summary and text:
                 transcript.compacted(len(text), thread)
-                transcript.caveat(HIDDEN_COMPACTION)
+                transcript.lacks(HIDDEN_COMPACTION)
             elif text:
                 transcript.heard(len(text), thread)
                 if in_own_thread and _is_prompt(line, text):
@@ -260,7 +260,7 @@ class _Reader:
         """A line that is no message, but changes what the model is sent."""
         if line.subtype == "compact_boundary":
             self.transcript.compacted(0, self._thread_of(line))
-            self.transcript.caveat(HIDDEN_COMPACTION)
+            self.transcript.lacks(HIDDEN_COMPACTION)
         elif line.attachment and str(dig(line.attachment, "type")) not in _UNSENT_ATTACHMENTS:
             self.transcript.heard(compact_size(line.attachment), self._thread_of(line))
 
@@ -281,7 +281,7 @@ class _Reader:
                 _mark_if_common(span, "" if used.response_id in self._reused else reply_id)
             # No tokenizer packs 20 characters of prose into a token.
             if used.output_tokens is not None and len(reply.text) > 20 * used.output_tokens + 200:
-                transcript.caveat(
+                transcript.lacks(
                     "output tokens are too low: the transcript has placeholders for some replies"
                 )
         transcript.answer = self._last_reply.text if self._last_reply else None

@@ -1,12 +1,11 @@
-"""What a format's module provides, and what it is given."""
+"""What a format's module is given, and how it says where an agent keeps its files."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from spanbench_collector.log.spans import Attributes, Span
+from spanbench_collector.log.spans import Attributes
 from spanbench_collector.measure.tools import ToolRules
 from spanbench_collector.runs.identity import Run
 from spanbench_collector.runs.logged import LoggedRun
@@ -14,9 +13,6 @@ from spanbench_core import vocabulary as v
 from spanbench_core.fields import mode_name
 from spanbench_core.vocabulary.imports import GIVEN
 from spanbench_scenarios.scenario import Expect, Scenario
-
-if TYPE_CHECKING:
-    from .transcript import Transcript
 
 
 class Ledger(Protocol):
@@ -90,23 +86,19 @@ class Folder(NamedTuple):
     pattern: str
 
     def found(self) -> list[Path]:
-        return sorted(Path(os.environ.get(self.variable) or self.home).expanduser().glob(self.pattern))
+        return sorted(
+            Path(os.path.expanduser(os.environ.get(self.variable) or self.home)).absolute().glob(self.pattern)
+        )
 
 
-class Format(Protocol):
-    """A format whose runs lie in several files also has `members(path) -> list[Path]`.
+class Named(NamedTuple):
+    """A further file or folder of transcripts, which is there only if a variable names it."""
 
-    That names the other files which `read(path)` takes in, and they are not imported on their own. A format that
-    an agent keeps in a usual place also has `FOLDERS`.
-    """
+    variable: str
+    relative_to: Folder | None = None  # By default, the working folder.
 
-    NAME: str
-
-    def detect(self, head: str) -> bool:
-        """Whether a file that starts with this text is ours. The text may end anywhere."""
-
-    def read(self, path: Path, options: ImportOptions) -> Iterator["list[Span] | Transcript"]:
-        """Each transcript in the file, or all the spans of each run, the same each time.
-
-        Raises InputError.
-        """
+    def found(self) -> list[Path]:
+        given = os.environ.get(self.variable)
+        bases = self.relative_to.found() if self.relative_to else [Path.cwd()]
+        paths = [base / os.path.expanduser(given) for base in bases or [Path.cwd()]] if given else []
+        return list(filter(os.path.exists, paths))

@@ -25,6 +25,7 @@ _SIGN = re.compile(r'\s*\{[^\n]*"type"\s*:\s*"session\.start"')
 _READ = (
     *(
         "session.start",
+        "session.resume",
         "session.shutdown",
         "session.compaction_complete",
         "user.message",
@@ -37,6 +38,8 @@ _IGNORED = re.compile(
     r"(?:permission|subagent|hook|external_tool|user_input|elicitation|exit_plan_mode|skill|system)\..*"
     r"|tool\.(?:user_requested|execution_partial_result|execution_progress)|assistant\.(?:usage|\w+_delta)"
 )
+_INPUT, _OUTPUT, _REQUESTS = 0, 2, 4  # Places in a total.
+_NONE = [0] * 5
 
 
 class _Usage(Struct, rename="camel", gc=False):
@@ -120,6 +123,7 @@ class _Reader:
         self.transcript = transcript
         self._events: set[str] = set()
         self._uncovered: dict[str, tuple[LlmCall, int | None, int]] = {}  # The replies since the last total.
+        self._before_resume: set[str] = set()  # Those of them from a sitting that stated no total.
         self._totals: dict[str, list[int]] = {}  # By model: its usage, then its count of requests.
 
     def add(self, event: _Event, time_ns: int | None) -> None:
@@ -131,6 +135,9 @@ class _Reader:
         if key in self._events:
             return
         self._events.add(key)
+        if event.type == "session.resume":
+            self._before_resume = set(self._uncovered)
+            return
         if event.type == "session.shutdown":
             transcript.passed(time_ns)
             self._shutdown(key, data.model_metrics or {}, time_ns)
@@ -182,29 +189,52 @@ class _Reader:
         transcript.answer = said if said and not thread else transcript.answer
 
     def _shutdown(self, key: str, metrics: dict[str, _Metrics], time_ns: int | None) -> None:
-        """Totals go on through a resumed session, so each counts for what it adds."""
+        """Each total counts for what it adds to the one before, unless the totals have started again."""
         transcript, replies = self.transcript, self._uncovered
-        for model, stated in metrics.items():
-            total, before = [*stated.usage.counts, stated.requests.count], self._totals.get(model, [0] * 5)
-            added = (
-                [new - old for new, old in zip(total, before, strict=True)]
-                if total[0] >= before[0]
-                else total
-            )
+        totals = {model: [*stated.usage.counts, stated.requests.count] for model, stated in metrics.items()}
+        if self._have_restarted(totals):
+            self._totals.clear()
+        for model, total in totals.items():
+            added = [new - old for new, old in zip(total, self._totals.get(model, _NONE), strict=True)]
             self._totals[model] = total
-            if added[0] <= 0:
+            if added[_INPUT] <= 0:
                 continue
             own = {name: reply for name, reply in replies.items() if reply[0].model in (model, None)}
+            if added[_REQUESTS] < len(own):  # What a sitting had spent when it was killed is in no total.
+                own = {name: reply for name, reply in own.items() if name not in self._before_resume}
             for name, (call, reply_ns, position) in own.items():
                 del replies[name]
                 transcript.llm(name, call, reply_ns, position).attributes[v.CALL_COUNT] = 0
             call = _counted(model, [max(0, n) for n in added], f"total {model}")
-            call.call_count = max(added[4], len(own), 1)
+            call.call_count = max(added[_REQUESTS], len(own), 1)
             transcript.llm(
                 f"{key} {model}",
                 call,
                 max(filter(None, (reply[1] for reply in own.values())), default=time_ns),
             )
+
+    def _have_restarted(self, totals: dict[str, list[int]]) -> bool:
+        """Early versions state one sitting's totals, and later ones the session's. The replies show which these are."""
+        pairs = [(total, self._totals.get(model, _NONE)) for model, total in totals.items()]
+        if not any(old[_INPUT] for _, old in pairs):
+            return False
+        if any(new[at] < old[at] for new, old in pairs for at in (_INPUT, _REQUESTS)):
+            return True
+        sitting = [reply[0] for name, reply in self._uncovered.items() if name not in self._before_resume]
+        falls_short = True
+        for at, seen in (
+            (_OUTPUT, sum(call.output_tokens or 0 for call in sitting)),
+            (_REQUESTS, len(sitting)),
+        ):
+            stated, added = sum(new[at] for new, _ in pairs), sum(new[at] - old[at] for new, old in pairs)
+            if seen in (added, stated):
+                return seen != added
+            falls_short = falls_short and added < seen
+        if not falls_short:
+            self.transcript.lacks(
+                "tokens may be too low: a later total may or may not include the one before it"
+            )
+        return falls_short
 
 
 def _counted(model: str | None, counts: list[int], thread: str) -> LlmCall:

@@ -168,7 +168,7 @@ def _add(transcript: Transcript, message: _Record, is_copy: bool, path: Path) ->
     key, is_user = f"{transcript.session} {message.id}", message.type == "user"
     if is_user and "<state_snapshot>" in text:
         transcript.compacted(len(text))
-        transcript.caveat(HIDDEN_COMPACTION)
+        transcript.lacks(HIDDEN_COMPACTION)
         is_copy = True
     elif is_user and not is_copy:
         transcript.heard(len(text))
@@ -189,14 +189,14 @@ def _add(transcript: Transcript, message: _Record, is_copy: bool, path: Path) ->
         reply.cached_tokens = tokens.cached
         transcript.llm(key, transcript.turn(reply), time_ns)
         if reply.input_tokens == 0:
-            transcript.caveat("tokens are too low: the transcript has zeros for a reply")
+            transcript.lacks("tokens are too low: the transcript has zeros for a reply")
         elif (tokens.total or 0) > (reply.input_tokens or 0) + (reply.output_tokens or 0):
             transcript.caveat(UNEVEN)
     elif text:
         transcript.llm(key, transcript.turn(reply), time_ns)
         transcript.caveat("a reply has no token counts")
     elif message.tool_calls:
-        transcript.caveat("tokens may be too low: some tool calls come with no token counts")
+        transcript.lacks("tokens may be too low: some tool calls come with no token counts")
     for number, given in enumerate(message.tool_calls or ()):
         # This is when the record was written, after the call. How long the call took is not there.
         written_ns = moment(given.timestamp, path) or time_ns

@@ -14,15 +14,15 @@ from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Count
-from .contract import Folder, ImportOptions
+from .contract import Folder, ImportOptions, Named
 from .records import Lines, moment, text_of
 from .transcript import HIDDEN_COMPACTION, Part, Transcript
 
 NAME = "pi"
-FOLDERS = (Folder("PI_CODING_AGENT_DIR", "~/.pi/agent", "sessions"),)
+FOLDERS = (Folder("PI_CODING_AGENT_DIR", "~/.pi/agent", "sessions"), Named("PI_CODING_AGENT_SESSION_DIR"))
 
 _SIGN = re.compile(r'\s*\{(?=[^\n]*"type"\s*:\s*"session")(?=[^\n]*"cwd")(?=[^\n]*"id")')
-_READ = ("session", "message", "compaction", "branch_summary", "custom_message")
+_READ = ("session", "message", "compaction", "branch_summary", "custom_message", "usage")
 
 
 class _Usage(Struct, rename="camel", gc=False):
@@ -38,6 +38,7 @@ class _Message(Struct, rename="camel", gc=False):
     role: str = ""
     content: Any = None
     model: str | None = None
+    response_model: str | None = None  # What a router chose.
     response_id: str | None = None
     usage: _Usage | None = None
     tool_call_id: str | None = None
@@ -55,6 +56,7 @@ class _Entry(Struct, rename="camel", gc=False):
     message: _Message | None = None
     summary: str | None = None
     content: Any = None
+    model: str | None = None
     usage: _Usage | None = None
 
 
@@ -105,7 +107,10 @@ class _Reader:
             )
         elif entry.type == "compaction":
             transcript.compacted(len(entry.summary or ""))
-            transcript.caveat(None if entry.usage else HIDDEN_COMPACTION)
+            if not entry.usage:
+                transcript.lacks(HIDDEN_COMPACTION)
+        elif entry.type == "usage":  # Such as keeping the cache warm while the user is away.
+            transcript.passed(time_ns)
         elif message.role in ("bashExecution", "custom") or entry.type in (
             "branch_summary",
             "custom_message",
@@ -114,16 +119,17 @@ class _Reader:
             transcript.heard(0 if message.exclude_from_context else len(said))
         else:
             return False
-        if usage := entry.usage or message.usage:  # A summary, or a tool, asked a model by itself.
-            model = None if message.role else self._model
+        if usage := entry.usage or message.usage:  # A summary, a tool or pi asked a model by itself.
+            model = None if message.role else entry.model or self._model
             transcript.llm(
                 f"{key} beside", self._counted(LlmCall(model, thread=f"beside {entry.id}"), usage), time_ns
             )
         return True
 
     def _reply(self, key: str, message: _Message, time_ns: int | None) -> None:
-        transcript, blocks, self._model = self.transcript, mappings(message.content), message.model
-        call = self._counted(LlmCall(message.model, message.response_id), message.usage or _Usage())
+        transcript, blocks = self.transcript, mappings(message.content)
+        self._model = message.response_model or message.model
+        call = self._counted(LlmCall(self._model, message.response_id), message.usage or _Usage())
         if call.input_tokens is None and not blocks:
             return  # A request that failed.
         said = "".join(text(block.get("text")) for block in blocks)

@@ -27,6 +27,7 @@ _WORK = re.compile(
     re.I,
 )
 _MAX_NAMED_KINDS = 5
+_GAP = "(not in the file)"
 
 
 class Part(Struct, omit_defaults=True):
@@ -42,7 +43,9 @@ class Part(Struct, omit_defaults=True):
     records: int = 0  # With last_ns, tells an older copy from a newer one.
     last_ns: int | None = None  # Of any record, also one that is no part of the conversation.
     lost: int = 0  # Lines that could not be read.
-    unread: list[str] = []  # The unknown kinds of record that hold usage or calls.
+    unread: list[
+        str
+    ] = []  # What holds usage or calls that are not counted: unknown kinds of record, and gaps.
     start_ns: int | None = None
     end_ns: int | None = None
     status: v.Status = "ok"
@@ -175,6 +178,12 @@ class Transcript:
     def caveat(self, text: str | None) -> None:
         if text and text not in self.part.caveats:
             self.part.caveats.append(text)
+
+    def lacks(self, caveat: str) -> None:
+        """Tokens were spent that the file does not state, so its totals are lower bounds."""
+        self.caveat(caveat)
+        if _GAP not in self.part.unread:
+            self.part.unread.append(_GAP)
 
     def unknown(self, kind: object, raw: str | bytes) -> None:
         """A record that its reader neither reads nor ignores on purpose. It may be the format's next change."""

@@ -123,10 +123,10 @@ def _leave_other_run(ledger: Ledger, transcript: Transcript) -> bool:
     return ledger.write(other, [], list(other.spans.values()))
 
 
-def _gaps(parts: list[Part]) -> Attributes:
+def _gaps(parts: list[Part], lacks_subagents: bool = False) -> Attributes:
     return {
         v.LOST: sum(part.lost for part in parts) or None,
-        v.UNREAD: any(part.unread for part in parts) or None,
+        v.UNREAD: lacks_subagents or any(part.unread for part in parts) or None,
     }
 
 
@@ -263,7 +263,7 @@ def _run_span(transcript: Transcript, parts: dict[str, Part], more: Attributes) 
         v.TIMING: v.timing(bool(starts), bool(starts)),
         v.SAW_ALL_TOOLS: True,
         v.CAVEATS: list(dict.fromkeys(caveats)) or None,
-        **_gaps(ordered),
+        **_gaps(ordered, bool(absent)),
         **more,
     }
     status = "incomplete" if main.is_subagent or main.is_excerpt else main.status

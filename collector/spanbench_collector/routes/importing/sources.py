@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from spanbench_collector.formats.transcripts import FORMATS
-from spanbench_collector.formats.transcripts.contract import Format
+from spanbench_collector.formats.transcripts import FORMATS, Format
 from spanbench_collector.formats.transcripts.records import Lines, read_head, typed_file
 from spanbench_core.errors import InputError
 from spanbench_core.reading import is_json_lines
@@ -78,7 +77,7 @@ def find_sources(paths: Iterable[Path], store: Store, heads: Heads, report: Pass
 def usual_places() -> dict[str, list[Path]]:
     """By each agent's name, those of its usual folders that exist."""
     return {
-        known.NAME: [path for folder in known.FOLDERS for path in folder.found()]
+        known.NAME: list(dict.fromkeys(path for folder in known.FOLDERS for path in folder.found()))
         for known in FORMATS
         if hasattr(known, "FOLDERS")
     }

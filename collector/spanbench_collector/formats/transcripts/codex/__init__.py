@@ -11,6 +11,7 @@ from spanbench_collector.formats.loose import dig, mappings
 from spanbench_collector.formats.transcripts.contract import Folder, ImportOptions
 from spanbench_collector.formats.transcripts.records import Lines, moment, text_of, typed
 from spanbench_collector.formats.transcripts.transcript import HIDDEN_COMPACTION, NO_CALL, Part, Transcript
+from spanbench_collector.formats.usage import tier_of
 from spanbench_collector.log.spans import as_text, compact
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
@@ -78,6 +79,7 @@ class _Payload(Struct, gc=False):
     response_id: Any = None
     compaction_response_id: Any = None
     replacement_history: Any = None
+    thread_settings: Any = None
 
 
 class _Line(Struct, gc=False):
@@ -155,6 +157,7 @@ class _Reader:
             )
         self._born_ns = born_ns
         self._model: str | None = None
+        self._tier: str | None = None
         self._tally = Tally()
         self._replied = self._has_counts = False
         self._failed: set[str] = set()
@@ -184,6 +187,9 @@ class _Reader:
         is_replay = self._may_replay and time_ns is not None and time_ns < self._born_ns
         if kind == "turn_context":
             self._model, self._cwd = _dig(payload.model) or self._model, _dig(payload.cwd) or self._cwd
+        elif what == "thread_settings_applied":  # All the settings, so one that is absent was cleared.
+            tier = tier_of(dig(payload.thread_settings, "service_tier"))
+            self._tier = "priority" if tier == "fast" else tier  # Codex's name for OpenAI's tier.
         elif what == "token_count":
             counts = typed(payload.info or {}, Counts, place)
             used = self._tally.counted(counts, self._is_continued or transcript.part.is_fork)
@@ -283,7 +289,7 @@ class _Reader:
         kept = sum(len(text_of(item.get("content"))) for item in mappings(payload.replacement_history))
         self.transcript.compacted(kept or len(text_of(payload.message)))
         if not (payload.message or payload.compaction_response_id):
-            self.transcript.caveat(HIDDEN_COMPACTION)
+            self.transcript.lacks(HIDDEN_COMPACTION)
 
     def _reply(self, key: str, used: Usage, time_ns: int | None) -> None:
         transcript, self._has_counts = self.transcript, True
@@ -291,7 +297,7 @@ class _Reader:
         if self._counts_lead is None:
             self._counts_lead = self._began is None
         call = LlmCall(self._model, None, used.input_tokens, used.cached_input_tokens, used.output_tokens)
-        call.cache_write_tokens = used.cache_write_input_tokens
+        call.cache_write_tokens, call.tier = used.cache_write_input_tokens, self._tier
         position = None
         if self._began and not self._counts_lead:
             (time_ns, position), call.reply_chars = self._began, self._reply_chars

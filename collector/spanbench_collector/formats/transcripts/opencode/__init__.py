@@ -1,32 +1,29 @@
 """OpenCode's SQLite database, which holds all its sessions, and the JSON that `opencode export` prints for one."""
 
-import contextlib
 import re
-import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from spanbench_collector.formats.loose import Json, count, dig, mapping, mappings, parsed, text
+from spanbench_collector.formats.loose import Json, count, dig, mapping, text
+from spanbench_collector.formats.transcripts.contract import Folder, ImportOptions, Named
+from spanbench_collector.formats.transcripts.records import read_head, typed_file
+from spanbench_collector.formats.transcripts.transcript import HIDDEN_COMPACTION, Part, Transcript
 from spanbench_collector.formats.usage import settle
 from spanbench_collector.log.spans import compact
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
-from spanbench_core.errors import InputError, remark
-from .contract import Folder, ImportOptions
-from .records import moment, read_head, typed_file
-from .transcript import Part, Transcript
+from .sessions import Session, from_database, from_export, numbers, time_of
 
 NAME = "OpenCode"
-FOLDERS = (Folder("XDG_DATA_HOME", "~/.local/share", "opencode/opencode*.db"),)
+_DATA = Folder("XDG_DATA_HOME", "~/.local/share", "opencode")
+FOLDERS = (_DATA._replace(pattern="opencode/opencode*.db"), Named("OPENCODE_DB", _DATA))
 
 _SQLITE = "SQLite format 3"
 _EXPORT = re.compile(
     r'\s*\{\s*"info"\s*:\s*\{[\s\S]*"ses_\w+"|\s*\{\s*"messages"[\s\S]*"(?:modelID|sessionID)"'
 )
 _IGNORED = {"step-start", "reasoning", "snapshot", "patch", "agent", "retry", "compaction", "file", "subtask"}
-
-_Message = tuple[Json, list[Json]]  # Its own fields, and its parts.
 
 
 def detect(head: str) -> bool:
@@ -39,68 +36,19 @@ def members(path: Path) -> list[Path]:
 
 
 def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
-    if not read_head(path).startswith(_SQLITE):
-        export = typed_file(path, dict[str, Any])
-        messages = [
-            (mapping(m.get("info")), mappings(m.get("parts"))) for m in mappings(export.get("messages"))
-        ]
-        session = mapping(export.get("info"))
-        yield _transcript(path, session, text(session.get("parentID")), messages, options)
-        return
-    try:
-        with contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
-            yield from _sessions(database, path, options)
-    except sqlite3.Error as error:
-        raise InputError(
-            f"{path}: cannot read the database ({error}). Import what `opencode export` prints."
-        ) from None
+    is_database = read_head(path).startswith(_SQLITE)
+    for session in (
+        from_database(path) if is_database else [from_export(typed_file(path, dict[str, Any]), path)]
+    ):
+        yield _transcript(path, session, options)
 
 
-def _sessions(database: sqlite3.Connection, path: Path, options: ImportOptions) -> Iterator[Transcript]:
-    database.execute("BEGIN")
-    tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
-    if not tables >= {"session", "message", "part"}:
-        return
-    rows = database.execute(
-        "SELECT id, parent_id, directory, time_created FROM session ORDER BY time_created, id"
-    ).fetchall()
-    parents = {row[0]: row[1] for row in rows}
-    newer = "SELECT session_id FROM session_message WHERE type = 'assistant' EXCEPT SELECT session_id FROM message"
-    if "session_message" in tables and (unread := database.execute(newer).fetchall()):
-        remark(
-            f'{path}: left out {len(unread)} session(s) kept only in "session_message", which is not read.'
-        )
-    for session_id, root, directory, created in rows:
-        for _ in parents:  # Up to the session that the user started.
-            if not parents.get(root):
-                break
-            root = parents[root]
-        parts: dict[str, list[Json]] = {}
-        for message_id, data in database.execute(
-            "SELECT message_id, data FROM part WHERE session_id = ? ORDER BY id", [session_id]
-        ):
-            parts.setdefault(message_id, []).append(mapping(parsed(data)))
-        own = database.execute(
-            "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_created, id", [session_id]
-        )
-        messages = [(mapping(parsed(data)), parts.get(message_id, [])) for message_id, data in own]
-        yield _transcript(
-            path,
-            {"id": session_id, "directory": directory, "time": {"created": created}},
-            text(root),
-            messages,
-            options,
-        )
-
-
-def _transcript(
-    path: Path, session: Json, parent_id: str, messages: list[_Message], options: ImportOptions
-) -> Transcript:
-    name, born_ns = str(session.get("id")), moment(dig(session, "time", "created") or None, path) or 0
-    part = Part(name, bool(parent_id), born_ns=born_ns, repo=text(session.get("directory")) or None)
-    transcript = Transcript(options, NAME, "opencode", name, part, parent_id or None)
-    for message, parts in messages:
-        time_ns = moment(dig(message, "time", "created") or None, path)
+def _transcript(path: Path, session: Session, options: ImportOptions) -> Transcript:
+    born_ns = session.born_ns
+    part = Part(session.id, bool(session.root_id), born_ns=born_ns, repo=session.directory or None)
+    transcript = Transcript(options, NAME, "opencode", session.id, part, session.root_id or None)
+    for message, parts in session.messages:
+        time_ns = time_of(message, "created", path)
         # A fork copies messages under new ids, but with their times.
         part.is_fork = part.is_fork or (time_ns or born_ns) < born_ns
         transcript.saw(time_ns)
@@ -113,6 +61,11 @@ def _transcript(
             transcript.heard(len(said))
             if any(p.get("type") == "text" and not p.get("synthetic") for p in parts):
                 transcript.prompt(said, time_ns)
+    if (rest := _counted(transcript, LlmCall(thread="beside"), session.rest)).input_tokens:
+        transcript.llm(f"opencode {session.id} rest", rest, part.start_ns)
+        transcript.caveat(
+            "tokens that only the session's total holds, such as its title's, have no known model"
+        )
     return transcript.finish()
 
 
@@ -123,7 +76,8 @@ def _add_reply(
     model = text(message.get("modelID")) or None
     family = f"opencode {time_ns or transcript.session} {model} {transcript.part.is_subagent and transcript.part.name}"
     began_ns, position, chars, steps = time_ns, transcript.part.records, 0, 0
-    if dig(message, "tokens", "input") and not any(p.get("type") == "step-finish" for p in parts):
+    kinds = [part.get("type") for part in parts]
+    if any(numbers(message.get("tokens"))) and "step-finish" not in kinds:
         parts = [*parts, {"type": "step-finish", "tokens": message["tokens"]}]
     latest_ns = time_ns
     for number, part in enumerate(parts):
@@ -142,9 +96,11 @@ def _add_reply(
             began_ns, position, chars, steps = latest_ns, transcript.part.records, 0, steps + 1
         elif kind not in _IGNORED:
             transcript.unknown(kind, compact(part))
-    if chars and not steps:
-        transcript.caveat("tokens are too low: a reply was broken off, or has not ended")
-    transcript.saw(moment(dig(message, "time", "completed") or None, path))
+    if message.get("summary") is True and not steps:
+        transcript.lacks(HIDDEN_COMPACTION)
+    elif kinds.count("step-start") > steps or (said and not steps):
+        transcript.lacks("tokens are too low: a reply was broken off, or has not ended")
+    transcript.saw(time_of(message, "completed", path))
     if message.get("summary") is True:
         transcript.compacted(len(said))
     else:
@@ -154,7 +110,7 @@ def _add_reply(
 def _add_tool(path: Path, transcript: Transcript, key: str, part: Json) -> int | None:
     """When it ended."""
     state = mapping(part.get("state"))
-    start_ns, end_ns = (moment(dig(state, "time", name) or None, path) for name in ("start", "end"))
+    start_ns, end_ns = (time_of(state, name, path) for name in ("start", "end"))
     call = ToolCall(text(part.get("tool")) or "unknown", state.get("input"), call_id=text(part.get("callID")))
     call.cwd, call.is_error = (
         transcript.part.repo,
@@ -162,7 +118,8 @@ def _add_tool(path: Path, transcript: Transcript, key: str, part: Json) -> int |
     )
     if state.get("status") in ("completed", "error"):
         call.result = text(state.get("output") or state.get("error"))
-    if call.name == "task" and (child := text(dig(state, "metadata", "sessionId"))):
+    child = text(dig(state, "metadata", "sessionId") or dig(state, "metadata", "sessionID"))
+    if call.name in ("task", "subagent") and child:
         transcript.part.subagents.append(child)
     transcript.saw(end_ns or start_ns)
     transcript.tool(key, call, start_ns, end_ns - start_ns if start_ns and end_ns else None)
