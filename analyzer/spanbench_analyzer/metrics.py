@@ -37,6 +37,8 @@ _TOKENS, _TIME, _BUSY = "token_increase_pct", "time_increase_pct", "total(round(
 # fmt: off
 RUN_METRICS = _table(
     Metric("token_proxy", "token proxy", "tokens", _TOKENS, per_tool="total(chars) / 4"),
+    Metric("structured_proxy", "structured proxy", "tokens", _TOKENS, has_saving=False, has_outliers=False,
+           per_tool="total(structured_chars) / 4"),
     Metric("context_proxy", "context proxy", "tokens", _TOKENS, has_outliers=False),
     Metric("input_tokens", "real input tokens", "tokens", _TOKENS, has_outliers=False),
     Metric("time_to_first_good_answer_ms", "first good answer", "ms", _TIME, is_milestone=True, per_tool=_BUSY),

@@ -51,6 +51,15 @@ def closest(word: str, known: Iterable[str]) -> str | None:
     return next(iter(difflib.get_close_matches(word.lower(), list(known), 1, 0.72)), None)
 
 
+def is_slip(key: str, known: str) -> bool:
+    """Whether a key is a letter off a known one, or two in a long word. question_id adds a word, and is no slip."""
+    words = re.split(r"[\s_-]+", key.lower()), known.split("_")
+    given, meant = ("".join(word for word in own if word not in other) for own, other in (words, words[::-1]))
+    shared = sum(block.size for block in difflib.SequenceMatcher(None, given, meant).get_matching_blocks())
+    longer = max(len(given), len(meant))
+    return bool(meant) and longer - shared <= (2 if longer > 5 else 1)
+
+
 def mode_name(mode: str) -> str:
     """Modes ignore letter case, so that "Manual" and "manual" are never counted apart."""
     if not mode.strip():

@@ -1,5 +1,6 @@
 """A scenario: one question, its answer key, and the modes that try it."""
 
+import functools
 import importlib.util
 import os
 import re
@@ -10,12 +11,18 @@ from typing import Any
 from msgspec import Struct, field
 
 from spanbench_core.errors import InputError, warn_once
-from spanbench_core.fields import Name, convert, mode_name
+from spanbench_core.fields import Name, convert, fold, is_slip, mode_name
 from spanbench_core.reading import read_table
 from spanbench_core.settings.modes import Mode
 
 SUFFIXES = (".toml", ".json")
 _NOT_SCENARIOS = ("spanbench.toml", "pyproject.toml", "package.json")
+# The keys that switch a check on, and where each belongs. In TOML, a line that is too low lands in another table.
+_CHECKS = {
+    **dict.fromkeys(("files", "facts", "answer"), "under [expect]"),
+    "expect": "in a call, or as the scenario's table [expect]",
+    "internal": "at the top, above every table",
+}
 
 
 class Expect(Struct):
@@ -49,13 +56,7 @@ class Scenario(Struct):
 
 
 def load_scenario(path: Path) -> Scenario:
-    def check_spelling(key: str, likely: str | None) -> None:
-        if re.fullmatch(r"modes\..+\.calls\.[^.]+", key):  # A misspelt expect would check nothing.
-            raise InputError(f'{path}: unknown key "{key}". A call has tool, arguments and expect.')
-        if likely:
-            warn_once(f'{path}: kept the unknown key "{key}". Did you mean "{likely}"?')
-
-    scenario = convert(read_table(path), Scenario, str(path), check_spelling)
+    scenario = convert(read_table(path), Scenario, str(path), functools.partial(_check_key, path))
     for name in (scenario.repo_path or "", *scenario.expect.files):
         # In double quotes, the \t of "src\tests.py" is a tab, and the file would never be found.
         if re.search(r"[\x00-\x1f]", name):
@@ -68,6 +69,21 @@ def load_scenario(path: Path) -> Scenario:
     scenario.modes = modes
     scenario.scenario_id = scenario.scenario_id.strip()
     return scenario
+
+
+def _check_key(file: Path, key: str, likely: str | None) -> None:
+    """Refuse an unknown key that was meant as a known one, since what it says would silently not hold."""
+    place, _, own = key.rpartition(".")
+    hint = f' Did you mean "{likely}"?' if likely else ""
+    if re.fullmatch(r"modes\..+\.calls", place):
+        raise InputError(f'{file}: unknown key "{key}".{hint} A call has tool, arguments and expect.')
+    if likely and is_slip(own, likely):
+        raise InputError(f'{file}: unknown key "{key}".{hint} If it is your own, give it another name.')
+    for check, home in _CHECKS.items():
+        if re.fullmatch(rf"(?:expect(?:ed)?)?{check.removesuffix('s')}(?:s|ed|ations?)?", fold(own)):
+            raise InputError(f'{file}: unknown key "{key}". Did you mean "{check}" {home}?')
+    if likely:
+        warn_once(f'{file}: kept the unknown key "{key}".{hint}')
 
 
 def resolve_scenario(given: str | os.PathLike[str]) -> Scenario:

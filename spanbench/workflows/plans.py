@@ -9,6 +9,7 @@ from spanbench_analyzer.engine.database import literal
 from spanbench_analyzer.engine.replay import Replay, Row
 from spanbench_analyzer.outputs.records import find_run
 from spanbench_collector.formats.loose import parsed
+from spanbench_collector.measure.evidence import echoes
 from spanbench_collector.privacy.masking import MASK
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError, printable
@@ -152,8 +153,9 @@ def _expected(call: Row) -> list[str]:
     words = [word for word in re.findall(r"\b[^\W\d][\w]{3,60}\b", result[:2000]) if MASK not in word]
     # A word with digits in it may be an id, which differs next time.
     steady = [word for word in words if not re.search(r"\d", word)]
-    fresh = [word for word in steady if word not in (call["arguments"] or "")] or steady
-    return list(call["facts_found"] or named[:_MAX_EXPECTED] or sorted(fresh, key=len, reverse=True)[:1])
+    idle = set(echoes([*named, *steady], parsed(call["arguments"] or "")))
+    named, steady = ([text for text in texts if text not in idle] for texts in (named, steady))
+    return list(call["facts_found"] or named[:_MAX_EXPECTED] or sorted(steady, key=len, reverse=True)[:1])
 
 
 def _portable(value: Any, repo: str | None) -> Any:

@@ -162,11 +162,10 @@ def test_a_slip_in_a_scenario_is_named(text, said):
 
 def test_a_scenario_keeps_unknown_keys_and_warns_of_likely_typos(capsys, monkeypatch):
     monkeypatch.setattr(errors, "_warned", set())
-    text = 'scenario_id = "s"\nowner = "search"\nqestion = "Why?"\nexpect.fils = ["a.py"]'
-    assert load_scenario(write("s.toml", text)).extra == {"owner": "search", "qestion": "Why?"}
+    text = 'scenario_id = "s"\nowner = "search"\nscenario_type = "x"'
+    assert load_scenario(write("s.toml", text)).extra == {"owner": "search", "scenario_type": "x"}
     assert capsys.readouterr().err.splitlines() == [
-        'spanbench: s.toml: kept the unknown key "qestion". Did you mean "question"?',
-        'spanbench: s.toml: kept the unknown key "expect.fils". Did you mean "files"?',
+        'spanbench: s.toml: kept the unknown key "scenario_type". Did you mean "scenario_name"?'
     ]
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import spanbench as api
 from spanbench_core import vocabulary
-from spanbench_core.vocabulary import http, imports
+from spanbench_core.vocabulary import http, imports, tools
 from spanbench_sql import LOG, queries, views
 from support.product import ROOT, log_text, rows, spanbench
 from support.transcripts import Claude, save
@@ -55,7 +55,7 @@ def test_a_view_has_a_unique_key_and_every_column_is_documented(old_store, view)
 def test_the_views_use_only_the_vocabularys_names():
     known = {
         value
-        for module in (vocabulary, http, imports)
+        for module in (vocabulary, http, imports, tools)
         for value in vars(module).values()
         if isinstance(value, str)
     }

@@ -7,7 +7,7 @@ from spanbench_analyzer.metrics import EDITION
 from spanbench_analyzer.notes import Note
 from spanbench_core.settings.modes import is_warm
 from .headline import Pair, total_of
-from .runs.cells import Cell, quality_drops
+from .runs.cells import Cell, mixes_schema_bases, quality_drops
 from .savings import Comparison
 
 MIN_RUNS = 5
@@ -127,5 +127,9 @@ def _about_scenarios(
             Note("usage_went_up" if real < 0 else "usage_went_down", pct=abs(real)),
             [Note("agreeing_usage")],
         )
+    if other := comparison.dissent.get("structured"):
+        yield Note("structured_reverses", pct=other.savings_pct), [Note("agreeing_structured")]
+    if comparison.headline == "context_proxy" and mixes_schema_bases(cell for pair in pairs for cell in pair):
+        yield Note("schemas_unlike"), [Note("fresh_runs")]
     if pairs and is_warm(mode) and comparison.setup_ms is None:
         yield Note("unknown_setup", mode=mode), [Note("record_setup", mode=mode)]

@@ -75,6 +75,9 @@ class Comparison(_with_metrics(Saving)):  # type: ignore[misc]
     scenario_count: int
     headline: str  # The metric that the claim rests on.
     cached: Figures | None  # The headline, with what a provider's cache would hold at a tenth of its weight.
+    structured: (
+        Figures | None
+    )  # The headline for clients that hand on structuredContent; null where that is the same.
     break_even_calls: int | None  # Null when the mode has no larger schemas, or never pays for them.
     never_breaks_even: bool
     best: list[Ranked]  # By token_proxy.
@@ -103,7 +106,8 @@ class Comparison(_with_metrics(Saving)):  # type: ignore[misc]
     def dissent(self) -> dict[str, Figures]:
         """The readings by which the other mode is the cheaper one."""
         others = {name: getattr(self, name) for name in HEADLINES if name != self.headline} | {
-            "cached": self.cached
+            "cached": self.cached,
+            "structured": self.structured,
         }
         own = self.saving.savings_pct or 0
         return {name: other for name, other in others.items() if other and own * (other.savings_pct or 0) < 0}
@@ -139,7 +143,7 @@ def compare_modes(
     saved_ms = saved.get("time_to_full_proof_ms", saved.get("wall_ms", 0)) if is_warm(mode) else 0
     priced = next((name for name in HEADLINES if name in saved), "token_proxy")
     headline = headline_of([cell for pair in pairs for cell in pair]) if edition > 1 else "token_proxy"
-    before, after = (total_of([pair[side] for pair in pairs], f"cached_{headline}") for side in (0, 1))
+    has_structured = any(cell.has_structured for pair in pairs for cell in pair)
     money = (
         saved[priced] * price_per_million / 1000
         if priced in saved and price_per_million is not None
@@ -154,9 +158,8 @@ def compare_modes(
         mode=mode,
         scenario_count=len(pairs),
         headline=headline,
-        cached=None
-        if before is None or after is None
-        else Figures(round(before), round(after), _saved_pct(before, after)),
+        cached=_reading(pairs, f"cached_{headline}"),
+        structured=_reading(pairs, f"structured_{headline}") if has_structured else None,
         break_even_calls=None if calls is None or math.isinf(calls) else int(calls),
         never_breaks_even=calls == math.inf,
         best=_ranking(medians, "token_proxy", best_first=True),
@@ -182,6 +185,13 @@ def compare_modes(
         caveats=_caveats(pairs, totals),
         **savings,
     )
+
+
+def _reading(pairs: list[Pair], name: str) -> Figures | None:
+    before, after = (total_of([pair[side] for pair in pairs], name) for side in (0, 1))
+    if before is None or after is None:
+        return None
+    return Figures(round(before), round(after), _saved_pct(before, after))
 
 
 def _paired_medians(runs: "DataFrame", baseline_mode: str, mode: str) -> "DataFrame":

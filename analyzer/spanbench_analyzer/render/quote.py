@@ -13,6 +13,7 @@ _READINGS = {
     "context_proxy": "by the context proxy",
     "token_proxy": "by tool results alone",
     "cached": "with cached resends at a tenth of the price",
+    "structured": "where a client hands the model structuredContent in place of the text",
 }
 
 
@@ -42,6 +43,8 @@ def quote(
         f"{scope} with at least {fewest_runs} runs per mode, {used} {doubt}, and {_setup(comparison, is_warm)}.",
         dissent_text(comparison),
     ]
+    if comparison.structured:
+        sentences.append(f"It used {_amount(comparison.structured)} {_READINGS['structured']}.")
     if comparison.headline != "input_tokens" and (real := comparison.input_tokens).savings_pct is not None:
         sentences.append(
             f"Real input tokens, known in {counted(real.scenario_count, 'scenario')}, were {_amount(real)}."

@@ -6,7 +6,7 @@ from typing import Any
 
 from spanbench_analyzer.metrics import METRICS
 from spanbench_analyzer.notes import Note
-from .figures import counted, interval, number, percent
+from .figures import counted, interval, number, percent, saved
 from .quote import quote
 
 _MAX_NAMED = 3
@@ -33,6 +33,7 @@ _SENTENCES = {
     "does_less": "no gain, since it does less",
     "expects_less": "no gain, since the answer key no longer asks for {names:few}",
     "unchecked": "no gain until an `expect` shows that {names:few} still gives the answer",
+    "no_evidence": "no gain until a run reaches some of the expected evidence",
     "not_interleaved": "no gain by time alone, since the sides did not take turns; use run --base",
     "moved_tool_schema_chars": "tool schemas {before:number} → {after:number} characters",
     "moved_instruction_chars": "server instructions {before:number} → {after:number} characters",
@@ -40,6 +41,7 @@ _SENTENCES = {
     "moved_chars_surfaced": "results {before:number} → {after:number} characters",
     "plan_differs": "the patch changes the plan or answer key of {names:few}, so check that it asks for no less",
     "plan_unchecked": "the plan of {names:few} expects nothing, so a wrong result of the right size would pass",
+    "schemas_unlike": "some runs are from a spanbench that counted schema fields no model is sent: record them again",
     "worse_worst": "the worst answer is worse",
     "missing": "missing from {side}: run it there, or choose modes with --mode",
     # The bill.
@@ -92,6 +94,7 @@ _SENTENCES = {
     "includes_zero": "the difference could be chance: its 95% interval is {bounds:interval}",
     "usage_went_up": "real input tokens went up {pct:percent}, against the proxy",
     "usage_went_down": "real input tokens went down {pct:percent}, against the proxy",
+    "structured_reverses": "it is the other way, {pct:saved}, where a client hands the model structuredContent",
     "unknown_setup": "the setup cost of {mode} is unknown",
     # What a claim needs.
     "answer_key": "an [expect] answer key in the scenario file, or marks",
@@ -107,6 +110,8 @@ _SENTENCES = {
     "like_drivers": "plans in both modes, or in neither",
     "more_evidence": "more scenarios or runs, if the saving is real",
     "agreeing_usage": "real usage in every run, which then takes the place of the proxy",
+    "agreeing_structured": "results whose text and structuredContent are of like size",
+    "fresh_runs": "a new revision's runs in both modes",
     "record_setup": "runs of {mode} that record their setup: a `setup` command or a setup() block",
     # A history's caveats.
     "failed_measurements": "left out {count:#failed measurement}{is_newest:newest}",
@@ -150,6 +155,7 @@ _FORMS: dict[str, Callable[[Any], str]] = {
     "label": lambda name: METRICS[name].label,
     "number": number,
     "percent": percent,
+    "saved": saved,
     "interval": interval,
     "newest": lambda is_newest: ", the newest among them" * is_newest,
 }

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from spanbench_collector.log.spans import as_text, compact
+from spanbench_collector.log.spans import as_text, compact_size
 
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 _OTHER_BLOCKS = (
@@ -53,6 +53,23 @@ class _Blocks(str):
     parts: list[str]
 
 
+class _McpText(_Blocks):
+    """The text of a whole MCP result. Some clients hand the model its structuredContent instead."""
+
+    structured: Any  # None if it has none.
+
+
+def structured_of(text: str | None) -> Any:
+    return text.structured if isinstance(text, _McpText) else None
+
+
+def structured_chars(text: str | None) -> int | None:
+    """0 for an MCP result that has no structuredContent, and None for a text that was seen without its envelope."""
+    if not isinstance(text, _McpText):
+        return None
+    return 0 if text.structured is None else compact_size(text.structured)
+
+
 def is_empty(text: str) -> bool:
     return len(text) < 100 and _NOTHING.fullmatch(text) is not None
 
@@ -72,11 +89,15 @@ def result_text(result: Any) -> str | None:
 def enveloped_text(result: Any) -> str | None:
     """The text inside an MCP result or content blocks; None when the value is neither."""
     if isinstance(result, dict) and _is_mcp_result(result):
-        # A server repeats its text in structuredContent; the model is handed one of the two.
         structured = result.get("structuredContent", result.get("structured_content"))
-        if not result["content"]:
-            return "" if structured is None else as_text(structured)
-        result = result["content"]
+        text = (
+            enveloped_text(result["content"])
+            if result["content"] or structured is None
+            else as_text(structured)
+        )
+        whole = _McpText(text or "")
+        whole.parts, whole.structured = text.parts if isinstance(text, _Blocks) else [text or ""], structured
+        return whole
     blocks = result if isinstance(result, list | tuple) else [result]
     texts = [_block_text(block) for block in blocks]
     if None in texts and _are_blocks(blocks):
@@ -93,19 +114,11 @@ def enveloped_text(result: Any) -> str | None:
     return joined
 
 
-def mcp_text(result: dict[str, Any]) -> tuple[str | None, str | None]:
-    """The text of a result straight from a server, and a caveat if clients would differ on its size."""
+def mcp_text(result: dict[str, Any]) -> str | None:
+    """The text of a result straight from a server."""
     # A result may have any other field, and none of those is for the model.
     handed = {key: result[key] for key in ("content", "structuredContent") if key in result}
-    text = result_text({"content": [], **handed} if handed else result)
-    structured = len(compact(handed.get("structuredContent") or ""))  # As a client writes it.
-    if text is None or structured <= 2 * len(text) + 200:
-        return text, None
-    return (
-        text,
-        f"a result's text has {len(text):,} characters, "
-        f"and some clients hand over the {structured:,} of its structuredContent",
-    )
+    return result_text({"content": [], **handed} if handed else result)
 
 
 def is_mcp_error(result: Any) -> bool:

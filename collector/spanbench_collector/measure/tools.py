@@ -14,8 +14,9 @@ from spanbench_collector.log.spans import Attributes, as_text
 from spanbench_collector.privacy.masking import mask
 from spanbench_core import vocabulary as v
 from spanbench_core.settings import Settings, ToolRule
+from .evidence import evidence_attributes
 from .paths import repo_path
-from .results import files_named, is_empty
+from .results import files_named, is_empty, structured_chars
 from .shell import command_text, is_file_name, read_command
 from .targets import target_attributes
 
@@ -147,6 +148,7 @@ def tool_attributes(call: ToolCall, rules: ToolRules, repo: str | None, facts: S
         surfaced = files_named(text, kind == "search")
         if not surfaced and len(searched) == 1 and _NUMBERED_HIT.match(text):
             surfaced, result_cwd = searched, cwd
+    named = [(name, repo_path(name, repo, result_cwd)) for name in surfaced if name]
     measured = None if call.result is None else len(call.result)
     attributes: Attributes = {
         v.KIND: "tool",
@@ -157,14 +159,19 @@ def tool_attributes(call: ToolCall, rules: ToolRules, repo: str | None, facts: S
         v.ACTION: None if name == call.name else mask(name),
         **target_attributes(target, is_shell, rules.keep_content),
         v.PAYLOAD_CHARS: measured if call.payload_chars is None else call.payload_chars,
+        v.STRUCTURED_CHARS: structured_chars(call.result),
         v.OPENED_FILES: [repo_path(name, repo, cwd) for name in opened if name] or None,
-        v.SURFACED_FILES: [repo_path(name, repo, result_cwd) for name in surfaced if name] or None,
+        v.SURFACED_FILES: [path for _, path in named] or None,
         v.FILES_UNKNOWN: files_unknown or None,
         v.IS_EMPTY: True if call.result and is_empty(call.result) else None,
         v.IS_SETUP: True if rules.is_setup(call.name) else call.is_setup,
     }
-    if facts and call.result:
-        attributes[v.FACTS_FOUND] = [fact for fact in facts if fact in call.result] or None
+    if call.result and (facts or named):
+        # Files that the source lists, or that a search showed lines of, were not read off the result's words.
+        is_read_off = call.surfaced is None and surfaced is not searched
+        asked = call.arguments if given is None else given
+        asked = asked if call.target is None else [asked, call.target]
+        attributes |= evidence_attributes(call.result, asked, facts, named if is_read_off else ())
     if rules.keep_content:
         attributes[v.ARGUMENTS] = None if given is None else mask(as_text(given))
         attributes[v.RESULT] = None if call.result is None else mask(call.result)

@@ -211,7 +211,7 @@ def test_the_real_cases_of_listing_linking_and_summarising(project, shared_data)
     made = {run["scenario_id"]: run for run in runs()}
     assert made["list-order"]["tool_schema_chars"] == 325
     assert made["resource-links"]["files_surfaced"] == 3 and made["resource-links"]["chars_surfaced"] > 0
-    assert "3,100" in " ".join(made["structured-summary"]["caveats"])
+    assert made["structured-summary"]["structured_proxy"] == 3100 / 4
 
 
 @pytest.mark.parametrize(

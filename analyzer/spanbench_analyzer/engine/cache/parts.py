@@ -36,6 +36,7 @@ _STAGES = (
         "_schema_sources",
         "file_reads",
         "_largest_results",
+        "_run_offers",
         "runs",
         "_run_notes",
     ),

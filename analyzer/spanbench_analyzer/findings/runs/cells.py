@@ -1,5 +1,6 @@
 """A cell is one scenario in one mode: its runs, gathered for comparing."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean, median
 from typing import TYPE_CHECKING, get_args
@@ -17,6 +18,7 @@ CACHED_PRICE = (
 )
 
 _FIRST_SENT = "(tool_schema_chars + instruction_chars + chars_surfaced) / 4"
+_STRUCTURED_EXTRA = "coalesce(structured_extra_chars, 0) / 4"
 # What else is read of each ok run.
 READINGS = {
     name: name
@@ -25,11 +27,20 @@ READINGS = {
     "fixed_chars": "tool_schema_chars + coalesce(instruction_chars, 0)",
     "cached_context_proxy": f"{_FIRST_SENT} + (context_proxy - {_FIRST_SENT}) * {CACHED_PRICE}",
     "cached_input_tokens": f"input_tokens - cached_tokens * {1 - CACHED_PRICE}",
+    # For a client that hands the model structuredContent in place of the text.
+    "structured_token_proxy": "coalesce(structured_proxy, token_proxy)",
+    "structured_context_proxy": f"context_proxy + {_STRUCTURED_EXTRA}",
+    "structured_input_tokens": f"input_tokens + {_STRUCTURED_EXTRA}",
+    # Beside newer runs of its cell, a run that counted all that a server listed would show a fall that is none.
+    "context_proxy": """if(
+        schema_basis = 'listed' AND bool_or(schema_basis = 'sent') OVER (PARTITION BY scenario_id, mode),
+        NULL, context_proxy
+    )""",
 }
 OWN_RUNS = (
     "(FROM runs WHERE NOT is_base)"  # A base is an older revision that ran today, so it is in no history.
 )
-LABELS = ("driver", "plan_digest", "problem")
+LABELS = ("driver", "plan_digest", "problem", "schema_basis")
 LISTS = ("servers", "models")
 
 
@@ -53,6 +64,11 @@ class Cell:
     @property
     def is_plan(self) -> bool:
         return self.labels["driver"] == ["plan"]
+
+    @property
+    def has_structured(self) -> bool:
+        """Whether some run's results have another size as structuredContent."""
+        return self.readings["structured_token_proxy"] != self.readings["token_proxy"]
 
     def known(self, name: str) -> list[float]:
         return [value for value in self.readings[name] if value is not None]
@@ -89,6 +105,7 @@ def run_table(replay: Replay, view: str = "runs") -> "DataFrame":
             SELECT run_id, list({{'text': text, 'code': code}}) AS reasons
             FROM _run_notes WHERE is_reason AND code <> 'internal' GROUP BY run_id
         ) USING (run_id)
+        LEFT JOIN (SELECT run_id, schema_basis, structured_extra_chars FROM _run_offers) USING (run_id)
         ORDER BY started_at NULLS FIRST, run_id
     """
     return pl.DataFrame(replay.prepared(query).sql(query))
@@ -120,6 +137,11 @@ def cells_of(runs: "DataFrame") -> Cells:
         )
         cells[row["scenario_id"], row["mode"]] = Cell(**row, readings=readings, labels=labels)
     return cells
+
+
+def mixes_schema_bases(cells: Iterable[Cell]) -> bool:
+    """Whether some runs counted all that a server listed, and others only what a model is sent."""
+    return len({basis for cell in cells for basis in cell.labels["schema_basis"]}) > 1
 
 
 def quality_drops(before: Cell, after: Cell) -> bool:

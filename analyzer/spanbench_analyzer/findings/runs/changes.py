@@ -8,7 +8,7 @@ from spanbench_analyzer.metrics import RUN_METRICS
 from spanbench_analyzer.notes import Note, joined
 from spanbench_analyzer.stats.judge import Limit, Verdict, change_pct, judge
 from spanbench_core.settings import CompareSettings
-from .cells import QUALITIES, Cell, tidy
+from .cells import QUALITIES, Cell, mixes_schema_bases, tidy
 
 
 class Change(Struct):
@@ -34,6 +34,11 @@ def changes_between(
     if not (base.ok_run_ids and head.ok_run_ids):
         return
     for name in metrics:
+        if name == "structured_proxy" and not (base.has_structured or head.has_structured):
+            continue  # It would repeat the token proxy.
+        if name == "context_proxy" and mixes_schema_bases([base, head]):
+            yield Change(head.scenario_id, head.mode, name, None, None, None, "ERROR", Note("schemas_unlike"))
+            continue
         metric, readings = RUN_METRICS[name], (base.readings[name], head.readings[name])
         verdict, was, became, notes = judge(metric, *readings, Limit.of(metric, limits))
         if was is not None or became is not None:

@@ -15,6 +15,7 @@ from .tools import Usage
 FAULTS = {"failed_calls": "error_count", "empty_results": "empty_count", "missed_expect": "missed_count"}
 
 _CHANCE = 0.005
+_RIGHT = ("high", "very_high")
 _VANISHED = 0.1  # Of a result's size.
 
 
@@ -84,6 +85,8 @@ def withhold_credit(changes: list[Change], base: Usage, head: Usage) -> None:
         doubt = Note("expects_less", names=dropped)
     elif head.cell.is_plan and (unchecked := _unchecked(base, head)):
         doubt = Note("unchecked", names=unchecked)
+    elif set(head.cell.known("evidence_pct")) == {0} and head.cell.quality not in _RIGHT:
+        doubt = Note("no_evidence")
     elif all(RUN_METRICS[c.metric].unit == "ms" for c in gains) and not _are_interleaved(
         base.cell, head.cell
     ):
@@ -96,12 +99,18 @@ def withhold_credit(changes: list[Change], base: Usage, head: Usage) -> None:
 
 def _unchecked(base: Usage, head: Usage) -> list[str]:
     """Tools whose results shrank, with no `expect` to say that they still hold the answer."""
-    share = _VANISHED if head.cell.qualities else 1
+    # An answer key that no run satisfies shows nothing.
+    is_right = head.cell.quality in _RIGHT
+    share = _VANISHED if is_right else 1
     return [
         tool
         for tool in base.tools
-        if not any(head.counts(tool, "checked_count")) and (tool in head.tools or not head.cell.qualities)
-        if fmean(head.counts(tool, "chars")) < share * fmean(base.counts(tool, "chars"))
+        if head.counts(tool, "checked_count") == head.counts(tool, "missed_count")
+        if tool in head.tools or not is_right
+        if any(
+            fmean(head.counts(tool, size)) < share * fmean(base.counts(tool, size))
+            for size in ("chars", "structured_chars")
+        )
     ]
 
 

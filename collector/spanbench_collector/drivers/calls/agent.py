@@ -28,9 +28,6 @@ _PASSING_FAULTS = (408, 429, 500, 502, 503, 504, 529)
 
 def converse(mode: Mode, question: str, toolbox: Toolbox) -> str:
     """The model's answer. Raises RunFailed."""
-    # The API allows a tool's name fewer characters than MCP does.
-    names = {re.sub(r"[^\w-]", "_", name, flags=re.A)[:64]: name for name in toolbox.offered}
-    tools = [function_of(toolbox.offered[name] | {"name": alias}) for alias, name in names.items()]
     messages = opening(question, toolbox.instructions)
     turns, budget, spent = (
         mode.max_turns or MAX_TURNS,
@@ -43,6 +40,10 @@ def converse(mode: Mode, question: str, toolbox: Toolbox) -> str:
                 raise RunFailed(
                     f"the model used {spent:,} tokens without an answer, and token_budget is {budget:,}"
                 )
+            toolbox.refresh()
+            # The API allows a tool's name fewer characters than MCP does.
+            names = {re.sub(r"[^\w-]", "_", name, flags=re.A)[:64]: name for name in toolbox.offered}
+            tools = [function_of(toolbox.offered[name] | {"name": alias}) for alias, name in names.items()]
             request = {"model": mode.model, "messages": messages, "tools": tools}
             start_ns, body = _post(client, request, toolbox.deadline)
             reply, recording = openai_chat.FORMAT.read_reply(body), toolbox.recording

@@ -4,9 +4,9 @@ import contextlib
 import logging
 import tempfile
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Self, cast
+from typing import IO, Any, NamedTuple, Self, TypeVar, cast
 
 import anyio
 import httpx2
@@ -15,14 +15,16 @@ from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
-from mcp_types import Implementation
+from mcp_types import Implementation, ToolListChangedNotification
 
 from spanbench_collector.children.processes import last_line
 from spanbench_collector.children.signals import undisturbed
 from spanbench_collector.drivers.probe.loopback import is_loopback
 from spanbench_collector.measure.results import mcp_text
 
-_MAX_TOOLS = 10_000
+T = TypeVar("T")
+
+_MAX_PAGES = 1_000
 
 
 class RunFailed(Exception):
@@ -34,7 +36,6 @@ class Answer(NamedTuple):
     is_error: bool
     start_ns: int
     end_ns: int
-    caveat: str | None = None
 
 
 class Address(NamedTuple):
@@ -48,7 +49,9 @@ class Server:
     """Started by entering it. The SDK runs on a thread of its own, so one server can outlast a run."""
 
     def __init__(self, address: Address, start_timeout_s: float) -> None:
-        self.tools: list[dict[str, Any]] = []
+        self.tools: dict[str, dict[str, Any]] = {}  # By name.
+        self.has_new_tools = False  # It said so, and has not been asked for them.
+        self.fault: str | None = None  # One that a client can work around.
         self.about: dict[str, Any] = {}
         self.instructions: str | None = None
         self.is_broken = False
@@ -92,27 +95,62 @@ class Server:
             except MCPError as error:
                 return Answer(error.message, True, start_ns, time.time_ns())
             end_ns = time.time_ns()
-            text, caveat = mcp_text(_plain(result))
-            return Answer(text, bool(result.is_error), start_ns, end_ns, caveat)
+            return Answer(mcp_text(_plain(result)), bool(result.is_error), start_ns, end_ns)
 
+        return self._ask(call, f"in {name}", timeout_s)
+
+    def list_again(self, timeout_s: float) -> None:
+        async def listing() -> None:
+            with anyio.fail_after(timeout_s):
+                await self._list(self._client)
+
+        self._ask(listing, "as it listed its tools again", timeout_s)
+
+    def _ask(self, work: Callable[[], Awaitable[T]], when: str, timeout_s: float) -> T:
         try:
-            return self._portal.call(call)
+            return self._portal.call(work)
         except Exception as error:
             self.is_broken = True
-            raise self._explain(error, f"in {name}", timeout_s, "call_timeout_s") from None
+            raise self._explain(error, when, timeout_s, "call_timeout_s") from None
+
+    async def _list(self, client: Client) -> None:
+        self.has_new_tools, cursor = False, None
+        tools: dict[str, dict[str, Any]] = {}
+        cursors: set[str] = set()
+        for _ in range(_MAX_PAGES):
+            page = await client.list_tools(cursor=cursor)
+            tools |= {tool.name: _plain(tool) for tool in page.tools}
+            if (cursor := page.next_cursor) in cursors:
+                self.fault = (
+                    "the server's tool list gave the same nextCursor twice, so it may lack some tools"
+                )
+            if cursor is None or cursor in cursors:
+                self.tools = tools
+                return
+            cursors.add(cursor)
+        raise ValueError(f"its tool list had no end after {_MAX_PAGES:,} pages")
+
+    async def _note(self, message: object) -> None:
+        self.has_new_tools |= isinstance(message, ToolListChangedNotification)
+
+    async def _listen(self, client: Client) -> None:
+        """Since the revision of 2026-07-28, a server tells of new tools only on request."""
+        with contextlib.suppress(Exception):  # It is older, or will not. Its calls work all the same.
+            async with client.listen(tools_list_changed=True) as changes:
+                async for _ in changes:
+                    self.has_new_tools = True
 
     async def _serve(self, *, task_status: Any) -> None:
         with anyio.fail_after(self._start_timeout_s) as starting:
-            async with self._connected() as client:
-                cursor = None
-                while (page := await client.list_tools(cursor=cursor)).tools:
-                    self.tools += map(_plain, page.tools)
-                    if (cursor := page.next_cursor) is None or len(self.tools) > _MAX_TOOLS:
-                        break
+            async with self._connected() as client, anyio.create_task_group() as aside:
+                if (offer := client.server_capabilities.tools) and offer.list_changed:
+                    aside.start_soon(self._listen, client)
+                await self._list(client)
                 self.about, self.instructions = _plain(client.server_info), client.instructions
                 starting.deadline = float("inf")
                 task_status.started(client)
                 await self._stop.wait()
+                aside.cancel_scope.cancel()
 
     @contextlib.asynccontextmanager
     async def _connected(self) -> AsyncIterator[Client]:
@@ -131,7 +169,13 @@ class Server:
             # Checking a result against its schema would be our time, and a cached reply no time of the server's.
             about = Implementation(name="spanbench", version="1")
             yield await stack.enter_async_context(
-                Client(transport, client_info=about, validate_tool_results=False, cache=None)
+                Client(
+                    transport,
+                    client_info=about,
+                    message_handler=self._note,
+                    validate_tool_results=False,
+                    cache=None,
+                )
             )
 
     def _explain(self, error: BaseException, when: str, timeout_s: float, setting: str) -> BaseException:

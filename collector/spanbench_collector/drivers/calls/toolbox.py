@@ -1,10 +1,13 @@
 """All the tools that one run is offered, and the spans of its calls to them."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
-from spanbench_collector.log.spans import Span
+from spanbench_collector.log.spans import Attributes, Span
+from spanbench_collector.measure.evidence import echoes, text_only
+from spanbench_collector.measure.schemas import as_sent
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import server_attributes
 from spanbench_collector.runs.recording import Recording
@@ -22,49 +25,59 @@ class Toolbox:
         self.recording, self._mode, self._own, self._server = recording, mode, own, server
         self.deadline = float("inf")
         self.instructions = server.instructions if server else None
-        self._served = {tool["name"]: tool for tool in (server.tools if server else ())}
-        self._builtin = {tool["name"]: tool for tool in files.schemas()}
         self._made: list[tuple[str, Any, Answer, Sequence[str]]] = []
-        if unknown := [name for name in mode.tools or () if name not in self._served]:
-            raise RunFailed(f"`tools` names {self.no_such_tool(unknown[0])}")
-        if mode.tools is not None:
-            self._served = {name: self._served[name] for name in mode.tools}
-        self._builtin = {name: tool for name, tool in self._builtin.items() if name not in self._served}
+        self._lists: list[
+            tuple[int, list[dict[str, Any]]]
+        ] = []  # The server's, each with its time, until logged.
+        if server and server.has_new_tools:
+            server.list_again(self._seconds_left())
+        self._take_tools()
+        if unknown := [name for name in mode.tools or () if not (server and name in server.tools)]:
+            known = [*(server.tools if server else ()), *self._builtin]
+            raise RunFailed(f"`tools` names {no_such_tool(unknown[0], known)}")
 
-    @property
-    def offered(self) -> dict[str, dict[str, Any]]:
-        return self._builtin | self._served
+    def _take_tools(self) -> None:
+        listed, wanted = self._server.tools if self._server else {}, self._mode.tools
+        self._served = listed if wanted is None else {name: listed[name] for name in wanted if name in listed}
+        self._builtin = {tool["name"]: tool for tool in files.schemas() if tool["name"] not in self._served}
+        self.offered = self._builtin | self._served
+        self._lists.append((time.time_ns(), list(self._served.values())))
 
-    def no_such_tool(self, name: str) -> str:
-        likely = closest(name, self.offered)
-        remedy = f'Did you mean "{likely}"?' if likely else f"There are: {', '.join(self.offered)[:500]}"
-        return f'an unknown tool, "{name}". {remedy}'
+    def refresh(self, wanted: str | None = None) -> None:
+        """List the server's tools again if it said that they changed, or may yet say so of one that is wanted."""
+        if self._server and (self._server.has_new_tools or (wanted and wanted not in self.offered)):
+            self._server.list_again(self._seconds_left())
+            self._take_tools()
 
     def schema_spans(self) -> list[Span]:
-        run, now_ns, route = self.recording.run, time.time_ns(), {v.ROUTE: self._route}
-        spans = (
-            [run.schemas_span(v.BUILTIN, list(self._builtin.values()), now_ns, route)]
-            if self._builtin
-            else []
-        )
-        if self._server:
-            about = server_attributes(self._server.about, self.instructions)
-            spans.append(run.schemas_span("server", list(self._served.values()), now_ns, route | about))
-        return spans
+        run, route = self.recording.run, {v.ROUTE: self._route}
+        sent, unsent = as_sent(list(self._builtin.values()))
+        own = [run.schemas_span(v.BUILTIN, sent, time.time_ns(), route | unsent)] if sent else []
+        return own + list(self._list_spans())
 
-    def call(self, name: str, arguments: Any, expect: Sequence[str] = ()) -> Answer:
-        start_ns, answer = time.time_ns(), None
+    def _list_spans(self) -> Iterator[Span]:
+        lists, self._lists = self._lists, []
+        if self._server:
+            about = server_attributes(self._server.about, self.instructions) | {v.ROUTE: self._route}
+            for time_ns, tools in lists:
+                sent, unsent = as_sent(tools)
+                yield self.recording.run.schemas_span("server", sent, time_ns, about | unsent)
+
+    def _seconds_left(self) -> float:
         if (left_s := self.deadline - time.monotonic()) <= 0:
             raise RunFailed("the run took longer than --timeout")
+        return min(self._mode.call_timeout_s or _CALL_SECONDS, left_s)
+
+    def call(self, name: str, arguments: Any, expect: Sequence[str] = ()) -> Answer:
+        self.refresh(name)
+        start_ns, answer, left_s = time.time_ns(), None, self._seconds_left()
         try:
             if name not in self.offered:
-                text, is_error = f"Error: {self.no_such_tool(name)}", True
+                text, is_error = f"Error: {no_such_tool(name, self.offered)}", True
             elif not isinstance(arguments, dict):
                 text, is_error = "Error: the arguments are not a JSON object.", True
             elif self._server and name in self._served:
-                answer = self._server.call(
-                    name, arguments, min(self._mode.call_timeout_s or _CALL_SECONDS, left_s)
-                )
+                answer = self._server.call(name, arguments, left_s)
                 return answer
             else:
                 text, is_error = self._own.call(name, arguments)
@@ -78,18 +91,19 @@ class Toolbox:
     def flush(self) -> None:
         """Calls are measured and logged apart from making them, as that would be our time in the run's."""
         made, self._made = self._made, []
-        self.recording.add(self._span(*call) for call in made)
+        self.recording.add(chain(self._list_spans(), (self._span(*call) for call in made)))
 
     @property
     def _route(self) -> str:
         return "agent" if self._mode.model else "plan"
 
     def _span(self, name: str, arguments: Any, answer: Answer, expect: Sequence[str]) -> Span:
-        attributes = {
+        # An echo that is there checks nothing. One that is missing is still a fault.
+        lacking, idle = missed(answer, expect), echoes(expect, arguments)
+        attributes: Attributes = {
             v.ROUTE: self._route,
-            v.CAVEATS: answer.caveat and [answer.caveat],
-            v.EXPECTED: len(expect) or None,
-            v.MISSED: missed(answer, expect) or None,
+            v.EXPECTED: sum(text in lacking or text not in idle for text in expect) or None,
+            v.MISSED: lacking or None,
         }
         attributes |= {v.FACTS_FOUND: None} if answer.is_error else {}  # An error may only echo the query.
         call = ToolCall(name, arguments, answer.text, answer.is_error)
@@ -97,4 +111,13 @@ class Toolbox:
 
 
 def missed(answer: Answer, expect: Sequence[str]) -> list[str]:
-    return [text for text in expect if answer.is_error or text not in (answer.text or "")]
+    if answer.is_error or not answer.text:
+        return list(expect)
+    unstructured = text_only(expect, answer.text)
+    return [text for text in expect if text not in answer.text or text in unstructured]
+
+
+def no_such_tool(name: str, known: Collection[str]) -> str:
+    likely = closest(name, known)
+    remedy = f'Did you mean "{likely}"?' if likely else f"There are: {', '.join(known)[:500]}"
+    return f'an unknown tool, "{name}". {remedy}'

@@ -11,9 +11,10 @@ from typing import Any
 
 from spanbench_collector.drivers.calls import agent
 from spanbench_collector.drivers.calls.files import FileTools
-from spanbench_collector.drivers.calls.server import Address, RunFailed, Server
-from spanbench_collector.drivers.calls.toolbox import Toolbox, missed
+from spanbench_collector.drivers.calls.server import Address, Answer, RunFailed, Server
+from spanbench_collector.drivers.calls.toolbox import Toolbox, missed, no_such_tool
 from spanbench_collector.log.spans import Attributes, derived_id
+from spanbench_collector.measure.evidence import echoes
 from spanbench_collector.privacy.masking import MASK, mask, mask_command
 from spanbench_collector.runs.recording import Recording
 from spanbench_core import vocabulary as v
@@ -22,6 +23,7 @@ from spanbench_core.settings.variables import variables_in, with_variables
 from spanbench_core.store import Store
 from .job import Job, Outcome, Runner
 from .placeholders import fill
+from .remarks import ECHO, TEXT_ALONE, about_key
 
 _START_SECONDS = 120
 _MAX_PROBLEM_CHARS = 700
@@ -56,7 +58,8 @@ class Driver(contextlib.ExitStack):
             v.NOTES: job.notes,
         }
         recording.start(facts)
-        answer, end_ns = None, 0
+        answer, end_ns, fault = None, 0, None
+        made: list[tuple[Call, Answer]] = []
         try:
             with self._ready(job, outcome) as (ready, is_reused):
                 own = FileTools(Path(job.run.repo or "."), [*job.hidden, self._store.root])
@@ -74,20 +77,25 @@ class Driver(contextlib.ExitStack):
                     if mode.model:
                         answer = agent.converse(mode, job.run.scenario.question or "", toolbox)
                     else:
-                        _follow(mode.calls or [], toolbox, job.values(ready.scratch), outcome)
+                        _follow(mode.calls or [], toolbox, job.values(ready.scratch), made)
                 finally:
-                    end_ns = time.time_ns()
+                    end_ns, fault = time.time_ns(), ready.server and ready.server.fault
                     toolbox.flush()
         except RunFailed as error:
             outcome.problem, outcome.exit_code = _masked(str(error), job), outcome.exit_code or 1
         except BaseException:
             recording.close()  # With no end in the log, it shows as incomplete.
             raise
-        outcome.remarks = [_masked(text, job) for text in outcome.remarks]
-        ending = {v.PROBLEM: outcome.problem, v.CAVEATS: outcome.problem and [outcome.problem]}
+        ending = {v.PROBLEM: outcome.problem, v.CAVEATS: [*filter(None, [outcome.problem, fault])] or None}
         recording.finish(
             "failed" if outcome.problem else "ok", facts | ending | job.run.answer_attributes(answer), end_ns
         )
+        remarks = [
+            *filter(None, [fault]),
+            *_about_calls(made),
+            *about_key(self._store, job.run, mode.calls or ()),
+        ]
+        outcome.remarks = [_masked(text, job) for text in remarks]
         return outcome
 
     @contextlib.contextmanager
@@ -145,7 +153,9 @@ def _prepare(job: Job, outcome: Outcome) -> _Ready:
         return _Ready(stack.pop_all(), scratch, server, round((time.perf_counter() - began) * 1000, 3))
 
 
-def _follow(calls: list[Call], toolbox: Toolbox, values: dict[str, str], outcome: Outcome) -> None:
+def _follow(
+    calls: list[Call], toolbox: Toolbox, values: dict[str, str], made: list[tuple[Call, Answer]]
+) -> None:
     def filled(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: filled(item) for key, item in value.items()}
@@ -154,18 +164,27 @@ def _follow(calls: list[Call], toolbox: Toolbox, values: dict[str, str], outcome
         return fill(value, known) if isinstance(value, str) else value
 
     known = {name: values[name] for name in _IN_ARGUMENTS}
-    for number, call in enumerate(calls, 1):
-        answer = toolbox.call(call.tool, filled(call.arguments), call.expect)
+    for number, planned in enumerate(calls, 1):
+        call = Call(planned.tool, filled(planned.arguments), planned.expect)
+        answer = toolbox.call(call.tool, call.arguments, call.expect)
         if call.tool not in toolbox.offered:
-            raise RunFailed(f"call {number} names {toolbox.no_such_tool(call.tool)}")
-        began = " ".join((answer.text or "")[:200].split())
+            raise RunFailed(f"call {number} names {no_such_tool(call.tool, toolbox.offered)}")
+        made.append((call, answer))
+
+
+def _about_calls(made: list[tuple[Call, Answer]]) -> Iterator[str]:
+    for number, (call, answer) in enumerate(made, 1):
+        place, text = f"call {number}, to {call.tool},", answer.text or ""
+        began = " ".join(text[:200].split())
         if answer.is_error:
-            outcome.remarks.append(f"call {number}, to {call.tool}, failed: {began}")
-        elif lacking := missed(answer, call.expect):
+            yield f"{place} failed: {began}"
+        elif (lacking := missed(answer, call.expect)) and lacking[0] in text:
+            yield f'{place} expects "{lacking[0]}", which {TEXT_ALONE}'
+        elif lacking:
             result = f"It began: {began}" if began else "It was empty."
-            outcome.remarks.append(
-                f'the result of call {number}, to {call.tool}, lacks "{lacking[0]}". {result}'
-            )
+            yield f'the result of {place} lacks "{lacking[0]}". {result}'
+        elif idle := echoes(call.expect, call.arguments):
+            yield f'{place} expects "{idle[0]}", which {ECHO}'
 
 
 def _masked(text: str, job: Job) -> str:

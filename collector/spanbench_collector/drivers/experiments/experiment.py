@@ -17,7 +17,8 @@ def run_in_foreground(job: Job, store: Store) -> Outcome:
     if sys.stderr.isatty():  # So that another terminal can mark it.
         remark(f"spanbench: recording run {job.run.run_id}")
     outcome = run_job(job, store, foreground=True)
-    remark(f"spanbench: {_report(outcome)}")
+    for text in [*outcome.remarks, _report(outcome)]:
+        remark(f"spanbench: {text}")
     return outcome
 
 

@@ -16,7 +16,7 @@ from spanbench_collector.children.pump import Pump
 from spanbench_collector.children.signals import passing_signals
 from spanbench_collector.drivers.checkouts import Checkout
 from spanbench_collector.log.files import files_of_run, read_spans
-from spanbench_collector.privacy.masking import mask_command
+from spanbench_collector.privacy.masking import mask, mask_command
 from spanbench_collector.routes.wrapper.capture import capture
 from spanbench_collector.runs.identity import Run
 from spanbench_collector.runs.recording import RUN_VARIABLE, Recording
@@ -25,6 +25,7 @@ from spanbench_core.settings.modes import Mode
 from spanbench_core.settings.variables import with_variables
 from spanbench_core.store import Store
 from .placeholders import fill, fill_command
+from .remarks import about_key
 
 _MAX_ANSWER_BYTES = 2**24
 
@@ -121,6 +122,7 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
     }
     recording.finish("failed" if outcome.problem else "ok", attributes, end_ns)
     outcome.captured, outcome.lost = _captured(store, job.run.run_id), recording.lost
+    outcome.remarks += map(mask, about_key(store, job.run))
     return outcome
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from spanbench_collector.formats.loose import Json, mapping, mappings
 from spanbench_collector.log.spans import Attributes, Span
 from spanbench_collector.measure.results import mcp_text
+from spanbench_collector.measure.schemas import as_sent
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import Run, server_attributes
 from spanbench_core import vocabulary as v
@@ -64,7 +65,7 @@ class Observer:
             result, error = mapping(message.get("result")), message.get("error")
             if request.method == "tools/list":
                 if isinstance(result.get("tools"), list):
-                    yield self._schemas_span(now_ns, mappings(result["tools"]), {})
+                    yield self._schemas_span(now_ns, *as_sent(mappings(result["tools"])))
             elif request.method in _GREETINGS:
                 about = result.get("serverInfo") or mapping(result.get("_meta")).get(_SERVER_INFO)
                 if result:
@@ -119,8 +120,7 @@ class Observer:
             call.stopped = now_ns, "an MCP call asked for input that it was never sent"
             self._needing_input.append(call)
         else:
-            text, caveat = mcp_text(result)
-            yield self._call_span(call, now_ns, text, result.get("isError") is True, caveat)
+            yield self._call_span(call, now_ns, mcp_text(result), result.get("isError") is True)
 
     def _task_state(self, task_id: object, now_ns: int, state: dict[str, Any]) -> Iterator[Span]:
         """Since the revision of 2026-07-28 a task's state holds its result; before, that is asked for."""

@@ -6,6 +6,7 @@ SELECT
     coalesce(attribute(keys, texts, 'spanbench.schemas.source'), '') AS source,
     attribute(keys, texts, 'spanbench.schemas.server') AS server,
     whole_count(attribute(keys, texts, 'spanbench.schemas.chars')) AS chars,
+    whole_count(attribute(keys, texts, 'spanbench.schemas.unsent_chars')) AS unsent_chars,
     whole_count(attribute(keys, texts, 'spanbench.schemas.instruction_chars')) AS instruction_chars,
     try(from_json(attribute(keys, texts, 'spanbench.schemas.tools'), '"MAP(VARCHAR, VARCHAR)"')) AS tools
 FROM _spans

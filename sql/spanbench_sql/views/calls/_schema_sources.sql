@@ -13,6 +13,7 @@ SELECT
     max(server) AS server,
     any_value(tool_count) AS tool_count,
     coalesce(any_value(listed_chars), max(chars)) AS schema_chars,
+    count(unsent_chars) > 0 AS is_as_sent,
     -- A log that does not name the tools is from before instructions were measured.
     coalesce(max(instruction_chars), if(count(tools) > 0, 0, NULL)) AS instruction_chars
 FROM _schema_lists LEFT JOIN listed USING (run_id, source)

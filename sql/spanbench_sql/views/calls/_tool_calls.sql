@@ -86,6 +86,10 @@ SELECT
     arg_min_null(opened_files, by_files) AS opened_files,
     arg_min_null(surfaced_files, by_files) AS surfaced_files,
     arg_min(facts_found, by_size) AS facts_found,
+    -- A layer that has the arguments, or the whole MCP result, knows better than one that lacks them.
+    arg_min(echoed, by_size) AS echoed,
+    arg_min(text_only, by_size) AS text_only,
+    max(structured_chars) AS structured_chars,
     arg_min(is_empty, by_size) AS is_empty,
     any_value(missed) AS missed,
     arg_min_null(position, by_clock) AS position,

@@ -18,10 +18,13 @@ SELECT
     attribute(keys, texts, 'spanbench.tool.action') AS action,
     attribute(keys, texts, 'spanbench.tool.target') AS target,
     whole_count(attribute(keys, texts, 'spanbench.tool.payload_chars')) AS payload_chars,
+    whole_count(attribute(keys, texts, 'spanbench.tool.structured_chars')) AS structured_chars,
     attribute(keys, texts, 'spanbench.tool.files_unknown') IS DISTINCT FROM 'true' AS files_are_known,
     attribute(keys, texts, 'spanbench.tool.opened_files') AS opened_files,
     attribute(keys, texts, 'spanbench.tool.surfaced_files') AS surfaced_files,
     attribute(keys, texts, 'spanbench.tool.facts_found') AS facts_found,
+    attribute(keys, texts, 'spanbench.tool.echoed') AS echoed,
+    attribute(keys, texts, 'spanbench.tool.text_only') AS text_only,
     payload_chars = 0 OR attribute(keys, texts, 'spanbench.tool.is_empty') IS NOT NULL AS is_empty,
     CASE WHEN attribute(keys, texts, 'spanbench.tool.expected') IS NOT NULL
         THEN coalesce(attribute(keys, texts, 'spanbench.tool.missed'), '[]')

@@ -7,6 +7,7 @@ WITH placed AS (
         coalesce(is_warm, false) AS is_warm,
         coalesce(is_setup, is_within(blocks, calls.start_ns, calls.end_ns)) AS in_setup,
         has_positions,
+        text_list(echoed) || text_list(text_only) AS no_evidence,
         coalesce(ruled_kind(action), ruled_kind(tool_name), kind) AS mended_kind,
         CASE
             WHEN mended_kind = kind THEN if(files_are_known, text_list(opened_files), NULL)
@@ -40,12 +41,15 @@ SELECT
     ) AS missed,                                     -- What its plan expected and its result lacked; null if it expected nothing.
     in_setup AS is_setup,                            -- Whether it is setup.
     NOT (in_setup AND is_warm) AS is_counted,        -- False for setup in a warm mode.
-    text_list(facts_found) AS facts_found,           -- The scenario's expected facts that its result held.
+    list_filter(text_list(facts_found), lambda fact: NOT list_contains(no_evidence, fact)
+    ) AS facts_found,                                -- The scenario's expected facts that its result proved.
     route,                                           -- How it was seen: api, framework, proxy, wire, and so on.
     sightings,                                       -- How many layers saw it.
     span_id,                                         -- The span that its times come from.
     start_ns,                                        -- As in spans.
     end_ns,                                          -- As in spans.
     coalesce(thread, 'main') AS thread,              -- main, or a subagent's conversation.
-    position                                         -- Its place among its transcript's records.
+    position,                                        -- Its place among its transcript's records.
+    structured_chars,                                -- The size of its structuredContent: 0 if it had none, null if no layer saw a whole MCP result.
+    no_evidence                                      -- Facts and files in its result that its own arguments held, or its structuredContent lacked.
 FROM placed;

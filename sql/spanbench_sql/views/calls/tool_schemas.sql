@@ -5,6 +5,6 @@ SELECT
     run_id,                            -- The run.
     source,                            -- builtin for spanbench's own tools, wire for a model's requests, else an MCP server's id.
     key AS tool_name,                  -- As that source names it.
-    max(whole_count(value)) AS chars   -- Its name, description and schemas, as compact JSON.
+    max(whole_count(value)) AS chars   -- Its name, description and input schema, as compact JSON.
 FROM (SELECT run_id, source, unnest(map_entries(tools), recursive := true) FROM _schema_lists)
 GROUP BY run_id, source, key;

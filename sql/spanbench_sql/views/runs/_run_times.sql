@@ -18,26 +18,36 @@ WITH setup_pieces AS (
     SELECT run_id, bool_and(is_timed) AS is_timed, list({'start_ns': from_ns, 'end_ns': end_ns}) AS stretches
     FROM setup_stretches
     GROUP BY run_id
+), wanted AS (
+    SELECT run_id, unnest(pieces) AS piece, generate_subscripts(pieces, 1) AS place
+    FROM (
+        SELECT run_id, list_transform(expected_files, lambda file: 'file ' || file)
+            || list_transform(expected_facts, lambda fact: 'fact ' || fact) AS pieces
+        FROM _run_headers
+    )
+), events AS (
+    SELECT *, timestamp IS NOT NULL AND (elapsed_ms IS NOT NULL OR route = 'wire') AS end_is_known
+    FROM tool_events SEMI JOIN wanted USING (run_id)
+    WHERE is_counted
+), files AS (
+    SELECT run_id, end_ns, end_is_known, string_split(unnest(list_concat(
+        opened_files, list_filter(surfaced_files, lambda file: NOT list_contains(no_evidence, file))
+    )), '/') AS parts
+    FROM events
+    WHERE NOT is_error
 ), shown AS (
-    SELECT
-        run_id, events.end_ns,
-        timestamp IS NOT NULL AND (elapsed_ms IS NOT NULL OR route = 'wire') AS end_is_known,
-        unnest(list_concat(
-            list_transform(list_intersect(expected_facts, facts_found), lambda fact: 'fact ' || fact),
-            list_transform(
-                list_filter(expected_files, lambda wanted: NOT is_error AND len(list_filter(
-                    list_concat(opened_files, surfaced_files), lambda file: ends_with('/' || file, '/' || wanted)
-                )) > 0),
-                lambda file: 'file ' || file
-            )
-        )) AS evidence
-    FROM tool_events AS events JOIN _run_headers USING (run_id)
-    WHERE is_counted AND len(expected_files) + len(expected_facts) > 0
+    SELECT run_id, end_ns, end_is_known, 'fact ' || unnest(facts_found) AS piece FROM events
+    UNION ALL
+    -- A path's ending is enough.
+    SELECT run_id, end_ns, end_is_known, 'file ' || unnest(list_transform(parts, lambda part, i: array_to_string(parts[i:], '/')))
+    FROM files
 ), first_shown AS (
-    SELECT run_id, evidence AS piece, min(end_ns) AS at_ns, bool_and(end_is_known) AS is_known FROM shown GROUP BY run_id, evidence
+    SELECT run_id, piece, min(end_ns) AS at_ns, bool_and(end_is_known) AS is_known FROM shown GROUP BY run_id, piece
 ), evidence AS (
-    SELECT run_id, count(*) AS found, bool_and(is_known) AS is_known, min(at_ns) AS first_ns, max(at_ns) AS last_ns, list(piece) AS pieces
-    FROM first_shown
+    SELECT
+        run_id, count(DISTINCT piece) FILTER (is_known IS NOT NULL) AS found, bool_and(is_known) AS all_known,
+        min(at_ns) AS first_ns, max(at_ns) AS last_ns, list(piece ORDER BY place) FILTER (is_known IS NULL) AS lacking
+    FROM wanted LEFT JOIN first_shown USING (run_id, piece)
     GROUP BY run_id
 ), marked AS (
     SELECT
@@ -60,12 +70,9 @@ WITH setup_pieces AS (
         if(end_is_known, end_ns, NULL) AS finish_ns,
         len(list_distinct(expected_files)) + len(list_distinct(expected_facts)) AS expected,
         coalesce(found, 0) AS evidence_found,
-        list_filter(
-            list_transform(expected_files, lambda file: 'file ' || file) || list_transform(expected_facts, lambda fact: 'fact ' || fact),
-            lambda piece: NOT list_contains(coalesce(pieces, []), piece)
-        ) AS missed_evidence,
-        coalesce(answer_ns, if(is_known, first_ns, NULL)) AS good_answer_ns,
-        coalesce(proof_ns, if(is_known AND found = expected, last_ns, NULL)) AS full_proof_ns
+        coalesce(lacking, []) AS missed_evidence,
+        coalesce(answer_ns, if(all_known, first_ns, NULL)) AS good_answer_ns,
+        coalesce(proof_ns, if(all_known AND found = expected, last_ns, NULL)) AS full_proof_ns
     FROM _run_headers
     LEFT JOIN setups USING (run_id)
     LEFT JOIN evidence USING (run_id)
