@@ -12,6 +12,8 @@ SELECT
     list_has_any(keys, ['spanbench.caveats', 'spanbench.lost', 'spanbench.unread']) AS has_doubts,
     CASE WHEN kind = 'llm' THEN attribute(keys, texts, 'gen_ai.request.model') END AS model_name,
     CASE WHEN kind = 'llm' THEN attribute(keys, texts, 'spanbench.llm.tier') END AS model_tier,
+    CASE WHEN kind = 'llm' THEN attribute(keys, texts, 'spanbench.llm.provider') END AS model_provider,
+    CASE WHEN kind = 'llm' THEN attribute(keys, texts, 'spanbench.llm.region') END AS model_region,
     CASE
         WHEN digest IS NULL THEN 'is cut short or is not JSON'
         WHEN has_more_spans THEN 'holds several spans; add such a file with `spanbench import`'

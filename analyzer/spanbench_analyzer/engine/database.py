@@ -19,7 +19,8 @@ SELECT NULL::VARCHAR AS run_id, NULL::VARCHAR AS kind, NULL::VARCHAR AS trace_id
     NULL::BIGINT AS end_ns, NULL::BOOLEAN AS is_error, NULL::VARCHAR[] AS keys, NULL::VARCHAR[] AS texts,
     NULL::VARCHAR AS resource, NULL::UBIGINT AS digest, NULL::BIGINT AS sequence,
     NULL::BOOLEAN AS is_retracted, NULL::UBIGINT AS call_key, NULL::BOOLEAN AS has_doubts,
-    NULL::VARCHAR AS model_name, NULL::VARCHAR AS model_tier
+    NULL::VARCHAR AS model_name, NULL::VARCHAR AS model_tier,
+    NULL::VARCHAR AS model_provider, NULL::VARCHAR AS model_region
 WHERE false
 """
 

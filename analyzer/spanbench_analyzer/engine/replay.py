@@ -19,7 +19,7 @@ from .cache.refresh import Rules, Scope, refresh, with_parts_from
 from .cache.segments import MAX_LOCATED
 from .cache.tables import Cache, Mapper, on_threads
 from .database import copies_macro, kinds_macro, literal, log_spans, open_database, text_rows
-from .prices import Rate, rates_macro
+from .prices import Rate, rates_macro, warn_of_unused
 
 Row = dict[str, Any]
 Parameters = Sequence[object] | Mapping[str, object] | None
@@ -70,8 +70,11 @@ class Replay:
 
     @property
     def damaged_runs(self) -> set[str]:
-        """Those with a line that could not be read, in the log or in their source."""
-        gaps = self.sql("SELECT run_id FROM runs WHERE lost_records > 0 OR has_unread")
+        """Those with a line that could not be read, in the log or in their source, or with a reply that was cut."""
+        gaps = self.sql("""
+            SELECT run_id FROM runs WHERE lost_records > 0 OR has_unread
+            UNION SELECT run_id FROM billed_calls WHERE is_cut
+        """)
         # A run's log files are named after it.
         return {subject_of(line.file) for line in self.first_skipped} | {row["run_id"] for row in gaps}
 
@@ -211,6 +214,8 @@ def replay(
         baseline_mode,
         spans,
     )
+    if rules:
+        warn_of_unused(rules.prices, {use for segment in cache.manifest.segments for use in segment.uses})
     for line in opened.first_skipped[:MAX_LOCATED]:
         remark(f"{store.log / line.file}:{line.line}: line {line.problem}; skipped it and read the rest.")
     if opened.skipped_lines > MAX_LOCATED:

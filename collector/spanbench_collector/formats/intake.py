@@ -20,6 +20,7 @@ from spanbench_collector.runs.identity import LlmCall, Run
 from spanbench_core import vocabulary as v
 from .dialects import DIALECTS
 from .dialects.contract import CUT, Sighting, is_cut_json
+from .model_apis.addresses import is_model_url, shown_url
 
 _PREFIXES = tuple(prefix for dialect in DIALECTS for prefix in dialect.PREFIXES)
 _LIMIT_VARIABLES = ("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")
@@ -34,6 +35,7 @@ _ALWAYS_JSON = (
     "gcp.vertex.agent.llm_request",
 )
 _MAYBE_CUT = "a tool result has the round length of an attribute length limit, and may have been cut"
+_URLS = ("url.full", "url.path", "http.url", "http.target")
 _RUN_NAMES = (v.RUN_ID, v.SCENARIO_ID, v.MODE, v.REVISION)
 
 
@@ -52,6 +54,9 @@ def normalise(span: Span, run: Run | None, length_limit: int | None = None) -> S
     is_framework = _is_framework(span.scope, tuple(given))
     keep: Keep = "all" if run and run.rules.keep_content else "listed" if is_framework else "short"
     attributes = clean_attributes(given, keep)
+    for name in _URLS:
+        if isinstance(url := attributes.get(name), str) and is_model_url(url):
+            attributes[name] = shown_url(url)
     cleaned = replace(span, attributes=attributes)
     cleaned.name = clean_name(span.name)
     cleaned.resource = _clean_resource(span.resource)

@@ -33,6 +33,10 @@ class LlmCall(Struct):
     reply_chars: int | None = None
     summary_chars: int | None = None
     call_count: int | None = None
+    provider: str | None = None
+    region: str | None = None
+    units: dict[str, int] | None = None
+    is_cut: bool = False
 
     def attributes(self) -> Attributes:
         return {
@@ -50,6 +54,10 @@ class LlmCall(Struct):
             v.REPLY_CHARS: self.reply_chars,
             v.SUMMARY_CHARS: self.summary_chars,
             v.CALL_COUNT: self.call_count,
+            v.PROVIDER: self.provider and mask(self.provider[:100]),
+            v.REGION: self.region,
+            v.UNITS: None if self.units is None else compact(self.units),
+            v.IS_CUT: self.is_cut or None,
         }
 
 

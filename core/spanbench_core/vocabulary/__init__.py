@@ -113,6 +113,18 @@ OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
 CACHE_WRITE_TOKENS = "gen_ai.usage.cache_creation.input_tokens"
 HOUR_WRITE_TOKENS = "spanbench.llm.hour_write_tokens"  # The cache writes that last an hour, and cost more.
 TIER = "spanbench.llm.tier"  # A speed or service tier that has other prices, such as "fast".
+UNBILLED = "unbilled"  # The tier of a refusal that costs nothing.
+PROVIDER = (
+    "spanbench.llm.provider"  # Who served it: the name that its source gives, or the host that it went to.
+)
+REGION = "spanbench.llm.region"  # Where it had to run, if that has other prices, such as "us".
+# As JSON: the counts of what may have a price of its own. Those are the tokens input_M, cached_M and output_M for M of
+# MEDIA, which lie within the totals, and web_searches and file_searches. Absent if its source tells none apart.
+UNITS = "spanbench.llm.units"
+MEDIA = ("audio", "image", "video")
+IS_CUT = (
+    "spanbench.llm.is_cut"  # It was sent, and its final usage never came. Its counts are those stated so far.
+)
 PROMPT_CHARS = "spanbench.llm.prompt_chars"  # New in its input, from the user or the agent's program.
 REPLY_CHARS = "spanbench.llm.reply_chars"  # Its text and its tool calls' arguments.
 # The context was compacted just before it. This is the size of the summary, or 0 if that cannot be seen.

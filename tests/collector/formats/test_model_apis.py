@@ -120,7 +120,8 @@ def test_connection_that_breaks_after_the_usage_loses_nothing(wire):
     events = wire.reply()[1]
     wire.receive(wire.send(wire.request()), events[:1], error="ReadError")
     wire.receive(wire.send(wire.request()), events, error="ReadError")
-    assert wire.usage == [(100, 40, 7)]
+    assert wire.usage[1:] == [(100, 40, 7)]
+    assert [span.attributes[v.IS_CUT] for span in of_kind(wire.spans, "llm")] == [True, None]
 
 
 def test_trimmed_history_and_edited_arguments_still_pair(wire):
@@ -190,10 +191,11 @@ def test_stream_with_a_bom_comments_crlf_and_split_data_lines(wire):
         ("messages", {"type": "error", "error": {"type": "overloaded_error"}}),
     ],
 )
-def test_error_in_a_stream_is_an_http_span_and_no_model_call(api, event):
+def test_error_in_a_stream_leaves_a_model_call_that_is_cut(api, event):
     wire = Wire(api)
     wire.receive(wire.send(wire.request()), [*wire.reply()[1][:2], event])
-    assert [(span.name, span.is_error) for span in wire.spans] == [("POST", True)]
+    http, call = wire.spans
+    assert (http.is_error, call.attributes[v.IS_CUT], call.attributes[v.OUTPUT_TOKENS]) == (True, True, None)
     assert "ended in an error" in wire.caveats
 
 

@@ -184,10 +184,10 @@ def test_a_redirect_stays_in_the_gateway_or_is_a_loss(store, model, is_inside, s
 
 def test_tokens_in_a_format_that_is_not_read_forbid_a_claim(store, model):
     with serve() as site:
-        site.pages["/completions"] = Page(b'{"usage": {"total_tokens": 9000}}')
+        site.pages["/api/chat"] = Page(b'{"usage": {"total_tokens": 9000}}')
         with gateway(store, OPENAI_BASE_URL=site.url) as client:
-            client.post("completions", json={"prompt": "Why?"})
-    assert only_run()["has_unread"] and "/completions are not read" in str(only_run()["caveats"])
+            client.post("api/chat", json={"prompt": "Why?"})
+    assert only_run()["has_unread"] and "/api/chat are not read" in str(only_run()["caveats"])
 
 
 def test_vercels_path_to_anthropics_own_address_gains_its_version():

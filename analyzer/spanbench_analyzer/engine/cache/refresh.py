@@ -101,11 +101,7 @@ def _rates(current: Manifest, old: Manifest) -> list[Rate]:
     )
     rates = []
     for use in sorted({use for segment in current.segments for use in segment.uses}):
-        rates += (
-            [r for r in old.rates if (r.model, r.tier) == use]
-            if use in known
-            else rates_of(use, current.prices)
-        )
+        rates += [r for r in old.rates if r.use == use] if use in known else rates_of(use, current.prices)
     return rates
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 import duckdb
 
 from spanbench_analyzer.engine.database import PARQUET, exact_path, literal, parquet, task_database
+from spanbench_analyzer.engine.prices import Use
 from spanbench_core.vocabulary import FORMAT, MAX_LINE_BYTES
 from spanbench_sql import script
 from .manifest import CacheFile, Piece, Segment, SkippedLine, checksum
@@ -95,10 +96,12 @@ def parse_segment(pieces: list[Piece], log: Path, folder: Path, only_http: bool)
         segment.skipped_count = sum(row[2] for row in counts)
         segment.has_http = any(row[3] for row in counts)
         segment.has_sessions = any(row[4] for row in counts)
-        segment.uses = database.execute(f"""
-            SELECT DISTINCT model_name, coalesce(model_tier, '')
+        uses = database.execute(f"""
+            SELECT DISTINCT
+                model_name, coalesce(model_tier, ''), coalesce(model_provider, ''), coalesce(model_region, '')
             FROM {parquet([target])} WHERE model_name IS NOT NULL ORDER BY ALL
         """).fetchall()
+        segment.uses = [Use(*row) for row in uses]
         if segment.skipped_count:
             database.execute(f"""
                 CREATE TEMP TABLE problems AS

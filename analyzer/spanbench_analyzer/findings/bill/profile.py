@@ -216,5 +216,9 @@ def _caveats(replay: Replay, total: Spent, whole: Row) -> list[Note]:
 def gaps_in(total: Spent) -> list[Note]:
     """Why a total is only a lower bound."""
     notes = [Note("unpriced", names=total.unpriced_models)] * bool(total.unpriced_models)
+    if total.unread_runs:
+        notes.append(
+            Note("bill_logged", runs=total.unread_runs, text="some calls are in a form that is not read")
+        )
     counts = {"bill_unmetered": total.unmetered_calls, "bill_lost": total.lost_records}
     return notes + [Note(code, count=count) for code, count in counts.items() if count]

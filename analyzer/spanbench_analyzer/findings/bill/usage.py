@@ -30,14 +30,15 @@ class Spent(Struct):
     unmetered_calls: int  # Those without usage.
     unpriced_models: list[str]
     lost_records: int
+    unread_runs: int  # Runs with calls in a form that is not read.
 
     @property
     def has_all_tokens(self) -> bool:
-        return not (self.unmetered_calls or self.lost_records)
+        return not (self.unmetered_calls or self.lost_records or self.unread_runs)
 
     @property
     def has_whole_cost(self) -> bool:
-        return not (self.unknown_calls or self.lost_records)
+        return not (self.unknown_calls or self.lost_records or self.unread_runs)
 
 
 def spent_by(
@@ -53,15 +54,19 @@ def spent_by(
             {chosen} known(call_count) AS calls,
             known(calls.input_tokens) AS input_tokens, known(calls.cached_tokens) AS cached_tokens,
             known(calls.cache_write_tokens) AS cache_write_tokens, known(calls.output_tokens) AS output_tokens,
-            usd(coalesce(calls.cost_usd, input_usd, output_usd)) AS cost_usd,
+            usd(known_usd) AS cost_usd,
             known(if(calls.cost_usd IS NULL, call_count, 0)) AS unknown_calls,
-            known(if(calls.input_tokens + calls.output_tokens IS NULL, call_count, 0)) AS unmetered_calls,
-            list_sort(list_distinct(list(DISTINCT CASE WHEN cache_read_rate IS NULL THEN
-                coalesce(model, 'an unnamed model') || coalesce(' (' || tier || ')', '')
+            known(if(is_cut OR calls.input_tokens + calls.output_tokens IS NULL, call_count, 0)) AS unmetered_calls,
+            list_sort(list_distinct(list(DISTINCT CASE
+                WHEN call_count = 0 THEN NULL
+                WHEN cache_read_rate IS NULL THEN
+                    coalesce(model, 'an unnamed model') || coalesce(' (' || tier || ')', '')
+                WHEN output_usd IS NULL AND calls.output_tokens IS NOT NULL THEN 'the output of ' || model
             END))) AS unpriced_models,
             coalesce(list_sum(list_transform(
                 list(DISTINCT (run_id, lost_records)) FILTER (lost_records > 0), lambda pair: pair[2]
-            )), 0)::BIGINT AS lost_records
+            )), 0)::BIGINT AS lost_records,
+            count(DISTINCT run_id) FILTER (has_unread) AS unread_runs
         FROM billed_calls AS calls JOIN _run_labels USING (run_id) {dates}
         WHERE in_period(timestamp) GROUP BY ALL HAVING count(*) > 0
         ORDER BY {"".join(f"_{key}, " for key in dated)} cost_usd DESC NULLS LAST, input_tokens DESC NULLS LAST

@@ -1,12 +1,13 @@
 """What a dialect's module provides, and the decoding that dialects share."""
 
+import re
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from spanbench_collector.formats import loose
 from spanbench_collector.formats.loose import parsed
-from spanbench_collector.formats.usage import settle
+from spanbench_collector.formats.usage import settle, take_units, tier_of
 from spanbench_collector.log.spans import Attributes, Span
 from spanbench_collector.measure.results import enveloped_text, is_mcp_error, result_text
 from spanbench_collector.measure.tools import ToolCall
@@ -16,6 +17,17 @@ from spanbench_core import vocabulary as v
 REDACTED = "the instrumentation redacted tool results, so its spans cannot give their sizes"
 CUT = "an attribute length limit cut tool results, so the spans cannot give their sizes"
 REWORDED = "a failed call's size is that of its error; the framework may hand the model more words"
+
+# As pydantic-ai and OpenInference name them.
+_AUDIO = {
+    "input_audio": ("gen_ai.usage.details.input_audio_tokens", "llm.token_count.prompt_details.audio"),
+    "cached_audio": ("gen_ai.usage.details.cache_audio_read_tokens",),
+    "output_audio": ("gen_ai.usage.details.output_audio_tokens", "llm.token_count.completion_details.audio"),
+}
+# Unlike a refusal, these leave the model at work.
+_BROKE_OFF = re.compile(
+    r"(?i)time(?:d )?out|cancel|abort|terminated|ReadError|RemoteProtocol|incomplete|reset"
+)
 
 
 class Sighting(Struct):
@@ -98,6 +110,12 @@ def model_sighting(span: Span, call: LlmCall, total: int | None, reasoning: int 
     """Some instrumentations write zeros for "not reported"."""
     if call.input_tokens == 0 and not (call.output_tokens or call.cached_tokens or call.cache_write_tokens):
         call = LlmCall(call.model, call.response_id)
+    given = span.attributes
+    call.provider = text(given, "gen_ai.provider.name", "llm.provider", "ai.model.provider", "gen_ai.system")
+    call.tier = tier_of(first(given, "openai.response.service_tier", "gen_ai.openai.response.service_tier"))
+    take_units(call, ((unit, first(given, *names)) for unit, names in _AUDIO.items()))
+    errors = [given.get("error.type"), *(event.attributes.get("exception.type") for event in span.events)]
+    call.is_cut = span.is_error and bool(_BROKE_OFF.search(f"{errors} {(error_text(span) or '')[:200]}"))
     return Sighting(call, model_layer(span), caveat=settle(call, total, reasoning))
 
 

@@ -1,9 +1,10 @@
 """Anthropic's Messages API, also as Vertex AI serves it."""
 
 from spanbench_collector.formats.loose import Json, count, dig, mapping, mappings, parsed, text
-from spanbench_collector.formats.usage import calls_beside, take_anthropic
+from spanbench_collector.formats.usage import calls_beside, is_refusal_billed, take_anthropic
 from spanbench_collector.log.spans import compact
 from spanbench_collector.measure.tools import ToolCall
+from spanbench_core.vocabulary import UNBILLED
 from .contract import Ask, Format, History, Reply, handed, named_call
 
 
@@ -38,7 +39,11 @@ def _read_reply(body: Json) -> Reply:
     reply = Reply(take_anthropic(named_call(body), usage), _asks(blocks, "tool_use"))
     if reply.call.input_tokens is not None:
         reply.call.cached_tokens = reply.call.cached_tokens or 0
-    reply.beside, reply.caveat = calls_beside(reply.call, usage.get("iterations"))
+    reply.beside, reply.caveat = calls_beside(reply.call, usage.get("iterations"), blocks)
+    if body.get("stop_reason") == "refusal" and not is_refusal_billed(
+        reply.call, dig(body, "stop_details", "category")
+    ):
+        reply.call.tier = UNBILLED
     reply.text_chars = sum(len(text(block.get("text"))) for block in blocks)
     reply.failed = body.get("type") == "error"
     results = {text(block.get("tool_use_id")): block for block in blocks}
@@ -73,13 +78,15 @@ def _assemble(events: list[Json]) -> Json:
     for event in events:
         kind, index = event.get("type"), count(event.get("index"))
         if kind == "error":
-            return event
+            message["type"] = kind
+            break
         if kind == "message_start":
             message = mapping(event.get("message"))
             # The output count here is only that of the first tokens.
             usage = {**mapping(message.get("usage")), "output_tokens": None}
         elif kind == "message_delta":  # Its counts are totals so far, not increments.
             has_delta = True
+            message.update(mapping(event.get("delta")))
             usage.update({key: n for key, n in mapping(event.get("usage")).items() if n is not None})
         elif kind == "message_stop" and not has_delta:  # The whole message came with its start.
             usage = mapping(message.get("usage"))

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from msgspec import Struct, field
 
 from spanbench_collector.formats.loose import Json, count, dig, mapping, parsed, text
-from spanbench_collector.formats.usage import settle, tier_of
+from spanbench_collector.formats.usage import settle, take_units, tier_of
 from spanbench_collector.measure.results import result_text
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
+from spanbench_core.vocabulary import MEDIA
 
 _BLOCK_KEYS = {"type", "text", "annotations", "meta", "_meta"}
 
@@ -98,5 +99,9 @@ def openai_reply(body: Json, given: str, made: str) -> Reply:
     )
     call.cache_write_tokens = count(dig(usage, f"{given}_details", "cache_write_tokens"))
     call.tier = tier_of(body.get("service_tier"))
+    for side, name in (("input", given), ("output", made)):
+        take_units(
+            call, ((f"{side}_{kind}", dig(usage, f"{name}_details", f"{kind}_tokens")) for kind in MEDIA)
+        )
     reasoning = count(dig(usage, f"{made}_details", "reasoning_tokens"))
     return Reply(call, caveat=settle(call, count(usage.get("total_tokens")), reasoning))

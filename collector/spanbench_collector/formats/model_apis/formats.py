@@ -5,11 +5,19 @@ from urllib.parse import unquote
 
 from spanbench_collector.formats.loose import mappings, parsed
 from spanbench_collector.formats.sse import event_data, is_stream
-from . import anthropic_messages, bedrock_converse, gemini, openai_chat, openai_responses
+from . import anthropic_messages, bedrock_converse, gemini, gemini_interactions, openai_chat, openai_responses
 from .contract import Format, Reply
 
 FORMATS = tuple(
-    api.FORMAT for api in (openai_chat, openai_responses, anthropic_messages, gemini, bedrock_converse)
+    api.FORMAT
+    for api in (
+        openai_chat,
+        openai_responses,
+        anthropic_messages,
+        gemini,
+        gemini_interactions,
+        bedrock_converse,
+    )
 )
 MODEL_PATHS = tuple(path for known in FORMATS for path in known.paths)
 

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from typing import Any
 
 from spanbench_collector.formats.loose import Json, count, dig, mapping, mappings, text
-from spanbench_collector.formats.usage import settle
+from spanbench_collector.formats.usage import settle, take_modalities, tier_of
 from spanbench_collector.log.spans import compact
 from spanbench_collector.runs.identity import LlmCall
 from .contract import Ask, Format, History, Reply, Result, handed
@@ -16,6 +16,8 @@ _WRAPPERS = {
     "content",
     "error",
 }  # A result must be an object, so clients put text in one.
+_DETAILS = (("input", "prompt"), ("input", "toolUsePrompt"), ("cached", "cache"), ("output", "candidates"))
+_UNFINISHED = "spanbench.unfinished"
 
 
 def _get(owner: Json, key: str) -> Any:
@@ -55,12 +57,12 @@ def _read_request(body: Json) -> History | None:
             asked = waiting[name, call_id] or waiting[name, ""]
             flag = True if response.get("error") else False if "output" in response else None
             history.results.append(
-                Result(call_id, _result_text(response), flag, asked.popleft() if asked else None)
+                Result(call_id, response_text(response), flag, asked.popleft() if asked else None)
             )
     return history
 
 
-def _result_text(response: Json) -> str | None:
+def response_text(response: Json) -> str | None:
     keys = response.keys() - {"name"}
     inner = response[next(iter(keys))] if len(keys) == 1 and keys <= _WRAPPERS else None
     return handed(inner) if isinstance(inner, str) else compact(response)
@@ -83,6 +85,9 @@ def _read_reply(body: Json) -> Reply:
             for name in ("toolUsePrompt", "cachedContent", "candidates", "thoughts")
         )
         call.input_tokens, call.cached_tokens, call.output_tokens = prompt + tools, cached, said + thought
+    for side, name in _DETAILS:
+        take_modalities(call, side, usage.get(f"{name}TokensDetails"))
+    call.tier, call.is_cut = tier_of(usage.get("serviceTier"), usage.get("trafficType")), _UNFINISHED in body
     parts = [
         part for one in mappings(body.get("candidates")) for part in mappings(dig(one, "content", "parts"))
     ]
@@ -99,7 +104,7 @@ def _assemble(events: list[Json]) -> Json:
     if not any(one.get("finishReason") for one in body["candidates"]) and not dig(
         body, "promptFeedback", "blockReason"
     ):
-        body.pop("usageMetadata", None)
+        body[_UNFINISHED] = True
     return body
 
 

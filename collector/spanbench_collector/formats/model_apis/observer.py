@@ -7,15 +7,19 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from spanbench_collector.formats.loose import mapping, mappings, parsed
+from spanbench_collector.formats.loose import mapping, mappings, parsed, text
+from spanbench_collector.formats.usage import tier_of
 from spanbench_collector.log.spans import Attributes, Span, as_text
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.privacy.masking import mask
-from spanbench_collector.runs.identity import Run
+from spanbench_collector.runs.identity import LlmCall, Run
 from spanbench_core import vocabulary as v
+from .addresses import is_model_url, origin_of, shown_url
 from .contract import Format, Reply
 from .formats import format_of, model_in, read_reply
+from .hops import Hop, Hops
 from .pairing import Origin, Pair, Pairing, conversation_of
 
 _ROUTE = {v.ROUTE: "wire"}
@@ -29,9 +33,18 @@ _FAILURE = re.compile(
     r"|.*Fix the errors and try again\.$",
     re.S,
 )
-_USAGE = re.compile(rb'"(?:total_(?:input_)?tokens|output_tokens|totalTokenCount)"')
+_USAGE = re.compile(rb'"(?:total_(?:input_)?tokens|output_tokens|totalTokenCount|eval_count)"')
 _USAGE_WITHIN = 2**16
-_FREE = re.compile(r"(?i)(?:count_?tokens|input_tokens|cancel)$")
+_FREE = re.compile(r"(?i)(?:count_?tokens|input_tokens|tokenize|moderations|cancel)$")
+_PROMPTS = {"messages", "message", "prompt", "input", "contents"}
+_WORK_PATH = re.compile(r"/model/.+/invoke[\w-]*$|/v1/(?:messages/)?batches$|/models/.+:\w+$")
+_TIER = re.compile(rb'"(?:service_?[Tt]ier|trafficType)":\s*"')
+# The errors of httpx, botocore and our relay that come before a request has left.
+_UNSENT = re.compile(
+    r"Connect(?:Error|Timeout)|PoolTimeout|Proxy|EndpointConnection|UnsupportedProtocol|LocalProtocol"
+    r"|Credential|ParamValidation"
+)
+_GAVE_UP = (504, 524)  # A proxy stopped waiting, while the model worked on.
 _MAX_FAILURE_CHARS = 2000  # Anything longer is more likely a log file that begins with an error.
 
 
@@ -49,23 +62,38 @@ class Exchange(Struct):
     error: str | None = None  # The type of the exception that ended it.
     session: str | None = None  # An MCP session's id.
 
+    @property
+    def may_be_billed(self) -> bool:
+        if self.status is None:
+            return not _UNSENT.search(self.error or "")
+        return self.status < 300 or self.status in _GAVE_UP
+
 
 class _Request(NamedTuple):
     api: Format
     conversation: int
     fingerprint: int
     prompt_chars: int
+    model: str | None
+    tier: str | None
 
 
 class WireObserver:
     """Follows all of a run's conversations. Calls to it must not overlap."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, bases: Collection[str] = ()) -> None:
+        """`bases` are the models' base URLs, as far as they are known."""
         self.model_calls = self._unreadable = 0
         self.failures: Counter[str] = Counter()
         self._run = run
         self._pairing = Pairing()
+        self._hops = Hops()
+        self._bases = tuple(base.rstrip("/") for base in bases if urlsplit(base).path.strip("/"))
         self._in_flight: dict[str, _Request] = {}
+        self._other_work: set[str] = (
+            set()
+        )  # Requests in flight that ask a model in a format that we do not read.
+        self._conversations: dict[str, int] = {}  # By the id of a reply, which a request may continue from.
         self._failed_requests: Counter[int] = Counter()
         self._unflagged: dict[str, bool] = {}  # By tool: whether a result was worded as a failure.
         self._agent_flags_errors = False
@@ -76,13 +104,24 @@ class WireObserver:
     def request(self, exchange: Exchange, body: bytes) -> list[Span]:
         """The tool calls whose results this request is the first to carry, and any new offer of tools."""
         api = format_of(exchange.url)
-        if api and not body:
+        if is_unseen := api and not body and exchange.method == "POST":
             self._caveats["a request that may have gone to a model was streamed, and was not read"] = None
-        history = api and api.read_request(given := mapping(parsed(body)))
+        given = mapping(parsed(body))
+        history, model = api and api.read_request(given), text(given.get("model")) or None
+        if not history and (
+            is_unseen or (model and given.keys() & _PROMPTS) or _WORK_PATH.search(exchange.url[-2000:])
+        ):
+            self._other_work.add(exchange.id)
         if not api or not history or exchange.id in self._in_flight:
             return []
+        earlier = text(given.get("previous_response_id") or given.get("previous_interaction_id"))
         request = _Request(
-            api, conversation_of(history), hash((exchange.process, body)), history.prompt_chars
+            api,
+            self._conversations.get(earlier) or conversation_of(history),
+            hash((exchange.process, body)),
+            history.prompt_chars,
+            model,
+            tier_of(given.get("service_tier"), given.get("serviceTier")),
         )
         self._threads.setdefault(request.conversation, str(len(self._threads) + 1) if self._threads else None)
         self._in_flight[exchange.id] = request
@@ -100,36 +139,30 @@ class WireObserver:
         return spans
 
     def response(self, exchange: Exchange, body: bytes) -> list[Span]:
-        """An HTTP span, and a model call if a model answered."""
+        """An HTTP span, and a model call if a model answered or may have."""
         request = self._in_flight.pop(exchange.id, None)
-        http = self._http_span(exchange)
         if request is None:
-            if (
-                _USAGE.search(body[-_USAGE_WITHIN:])
-                and exchange.method == "POST"
-                and not _FREE.search(exchange.url)
-            ):
-                # Embeddings cost little, and are no part of the conversation.
-                http.attributes[v.UNREAD] = "embed" not in exchange.url.lower() or None
-                self._caveats[f"the tokens of {mask(urlsplit(exchange.url).path)[-80:]} are not read"] = None
-            return [http]
-        reply = self._reply(request.api, exchange, body)
-        if reply is None:
+            return [self._other_span(exchange, body)]
+        http, reply = self._http_span(exchange, True), self._reply(request.api, exchange, body)
+        is_broken = reply is None or reply.failed or bool(exchange.error and reply.call.is_cut)
+        if is_broken:
             self._failed_requests[request.fingerprint] += 1
             http.is_error = http.is_error or (exchange.status or 0) < 300
+        if reply is None:
             return [http]
-        self.model_calls += 1
-        reply.call.model = reply.call.model or model_in(exchange.url)
+        self.model_calls += not is_broken
+        self._complete(reply, request, exchange, body)
         times = exchange.start_ns, exchange.end_ns
-        if reply.caveat:
-            self._caveats[reply.caveat] = None
-        reply.call.thread, reply.call.prompt_chars = self._threads[request.conversation], request.prompt_chars
-        reply.call.reply_chars = reply.text_chars + sum(
-            len(as_text(ask.arguments or "")) for ask in reply.asks
+        hops = self._hops.add(
+            Hop(exchange.id, exchange.url, exchange.process, request.conversation, *times, reply.call)
         )
-        beside = [self._run.llm_span(other, *times, _ROUTE) for other in reply.beside]
-        call = self._run.llm_span(reply.call, *times, _ROUTE, key=("llm", exchange.id))
+        call = self._call_span(hops)
         http.parent_id = call.span_id
+        if len(hops) > 1:
+            return [http, call]
+        beside = [self._run.llm_span(other, *times, _ROUTE) for other in reply.beside]
+        if is_broken:
+            return [http, call, *beside]
         asks = [ask for ask in reply.asks if ask.name and not _ANSWER_TOOL.match(ask.name)]
         late = self._pairing.asked(asks, Origin(exchange.process, request.conversation, exchange.end_ns))
         hosted = [
@@ -140,13 +173,13 @@ class WireObserver:
     @property
     def uncounted(self) -> int:
         """Requests that a model answered, or may have, and whose reply we lack."""
-        return len(self._in_flight) + self._unreadable
+        return len(self._in_flight) + len(self._other_work) + self._unreadable
 
     def caveats(self, seen_elsewhere: Collection[str]) -> list[str]:
         """What the wire left in doubt, apart from tools of the names that another route reported."""
         caveats = list(self._caveats)
-        if self._in_flight:
-            caveats.append(f"{len(self._in_flight)} model request(s) had not ended, and are not counted")
+        if unended := len(self._in_flight) + len(self._other_work):
+            caveats.append(f"{unended} model request(s) had not ended, and are not counted")
         if lost := [ask.name for ask in self._pairing.unanswered() if ask.name not in seen_elsewhere]:
             caveats.append(
                 f"the model asked for {len(lost)} tool call(s) whose results it was never sent, so the "
@@ -165,25 +198,67 @@ class WireObserver:
         return caveats
 
     def _reply(self, api: Format, exchange: Exchange, body: bytes) -> Reply | None:
+        """None if it was refused or never sent, or cannot be read."""
         if exchange.status is None or exchange.status >= 300:
             self.failures[f"HTTP {exchange.status}" if exchange.status else exchange.error or "no reply"] += 1
-            if exchange.status is None and not (exchange.error or "").startswith("Connect"):
-                self._caveats["a model request got no reply; any tokens it used are not counted"] = None
-            return None
-        reply = read_reply(api, body)
-        # The usage comes last, so a connection that breaks after it has lost nothing.
-        broke_off = exchange.error and not (reply and reply.call.output_tokens is not None)
-        if broke_off or (reply and reply.failed):
-            self.failures[exchange.error or "an error in the reply"] += 1
-            self._caveats["a model's reply ended in an error; any tokens it used are not counted"] = None
-            return None
+            if not exchange.may_be_billed:
+                return None
+            self._caveats["a model request got no reply, so its tokens are unknown"] = None
+            return Reply(LlmCall(is_cut=True), failed=True)
+        reply = read_reply(api, body) or (Reply() if exchange.error else None)
         if reply is None:
             self.failures["an unreadable reply"] += 1
             self._unreadable += 1
             self._caveats["a model's reply could not be read, so it and its tool calls are not counted"] = (
                 None
             )
+            return None
+        call = reply.call
+        # The usage comes last, so a connection that breaks after it has lost nothing.
+        if call.output_tokens is None and (exchange.error or reply.failed or call.input_tokens is not None):
+            call.is_cut = True
+        if reply.failed or (exchange.error and call.is_cut):
+            self.failures[exchange.error or "an error in the reply"] += 1
+            self._caveats["a model's reply ended in an error"] = None
         return reply
+
+    def _complete(self, reply: Reply, request: _Request, exchange: Exchange, body: bytes) -> None:
+        """Add what only the request or the connection says."""
+        call = reply.call
+        call.model = call.model or model_in(exchange.url) or request.model
+        if request.tier and not call.tier and not _TIER.search(body):
+            call.tier = request.tier
+        for own in (call, *reply.beside):
+            own.provider = own.provider or origin_of(exchange.url)
+        call.thread, call.prompt_chars = self._threads[request.conversation], request.prompt_chars
+        call.reply_chars = reply.text_chars + sum(len(as_text(ask.arguments or "")) for ask in reply.asks)
+        if call.response_id:
+            self._conversations[call.response_id] = request.conversation
+        if reply.caveat:
+            self._caveats[reply.caveat] = None
+
+    def _call_span(self, hops: list[Hop]) -> Span:
+        """The side nearest the provider knows the real model and its bill, and the agent's side the conversation."""
+        outer, *_, inner = sorted([*hops, hops[0]], key=lambda hop: hop.start_ns)
+        call = replace(inner.call, thread=outer.call.thread, prompt_chars=outer.call.prompt_chars)
+        attributes: Attributes = _ROUTE | {v.SEQUENCE: len(hops) - 1 or None}
+        return self._run.llm_span(call, outer.start_ns, outer.end_ns, attributes, key=("llm", hops[0].key))
+
+    def _other_span(self, exchange: Exchange, body: bytes) -> Span:
+        """A request in none of our formats. If a model worked on it, the run's totals are lower bounds."""
+        is_work = exchange.id in self._other_work or bool(_USAGE.search(body[-_USAGE_WITHIN:]))
+        self._other_work.discard(exchange.id)
+        http = self._http_span(exchange, is_work)
+        if (
+            is_work
+            and exchange.method == "POST"
+            and exchange.may_be_billed
+            and not _FREE.search(exchange.url)
+        ):
+            # Embeddings cost little, and are no part of the conversation.
+            http.attributes[v.UNREAD] = "embed" not in exchange.url.lower() or None
+            self._caveats[f"the tokens of {shown_url(urlsplit(exchange.url).path)[-80:]} are not read"] = None
+        return http
 
     def _tool_span(self, pair: Pair) -> Span:
         ask, result, is_error = pair.ask, pair.result.text, pair.result.is_error
@@ -196,13 +271,15 @@ class WireObserver:
         attributes = _TOOL | {v.THREAD: self._threads[pair.conversation]}
         return self._run.tool_span(call, pair.asked_ns, pair.answered_ns, attributes)
 
-    def _http_span(self, exchange: Exchange) -> Span:
+    def _http_span(self, exchange: Exchange, is_to_a_model: bool) -> Span:
+        url = exchange.url
+        is_to_a_model = is_to_a_model or is_model_url(url) or url.startswith(self._bases)
         refused = (exchange.status or 0) >= 400
         error = exchange.error or (str(exchange.status) if refused else None)
         attributes = {
             **_ROUTE,
             "http.request.method": exchange.method,
-            "url.full": mask(exchange.url),
+            "url.full": shown_url(url) if is_to_a_model else mask(url),
             "server.address": urlsplit(exchange.url).hostname,
             "http.response.status_code": exchange.status,
             "http.response.body.size": exchange.size_bytes if exchange.status else None,

@@ -1,14 +1,16 @@
-"""OpenAI's chat completions, which most other providers and local servers also speak."""
+"""OpenAI's chat and plain completions, which most other providers and local servers also speak."""
 
 from spanbench_collector.formats.loose import Json, mapping, mappings, text
 from .contract import Ask, Format, History, Reply, openai_reply
 
 
 def _read_request(body: Json) -> History | None:
-    if not isinstance(body.get("messages"), list):
-        return None
     history = History()
-    for message in mappings(body["messages"]):
+    if "prompt" in body:
+        history.user_spoke(body["prompt"])
+    elif not isinstance(body.get("messages"), list):
+        return None
+    for message in mappings(body.get("messages")):
         role = message.get("role")
         if role == "assistant":
             history.model_spoke(_asks(message))
@@ -37,10 +39,13 @@ def _calls(message: Json) -> list[Json]:
 
 def _read_reply(body: Json) -> Reply:
     reply = openai_reply(body, "prompt_tokens", "completion_tokens")
-    messages = [mapping(choice.get("message")) for choice in mappings(body.get("choices"))]
+    messages = [
+        mapping(one.get("message")) or {"content": one.get("text")} for one in mappings(body.get("choices"))
+    ]
     reply.asks = [ask for message in messages for ask in _asks(message)]
     reply.text_chars = sum(len(text(message.get("content"))) for message in messages)
     reply.failed = bool(body.get("error"))
+    reply.call.provider = "ollama" if body.get("system_fingerprint") == "fp_ollama" else None
     return reply
 
 
@@ -51,11 +56,9 @@ def _assemble(events: list[Json]) -> Json:
     said = []
     for event in events:
         # Azure opens with an empty id and model, and usage is null until the last chunk.
-        body.update(
-            {key: event[key] for key in ("id", "model", "usage", "error", "service_tier") if event.get(key)}
-        )
+        body.update({key: value for key, value in event.items() if value})
         for choice in mappings(event.get("choices")):
-            said.append(text(mapping(choice.get("delta")).get("content")))
+            said.append(text(mapping(choice.get("delta")).get("content", choice.get("text"))))
             for part in _calls(mapping(choice.get("delta"))):
                 place, call_id = f"{choice.get('index')} {part.get('index')}", part.get("id")
                 # Some servers give every call the same index, or none, so a new id starts a call too.
@@ -70,4 +73,4 @@ def _assemble(events: list[Json]) -> Json:
     return {**body, "choices": [{"message": {"content": "".join(said), "tool_calls": calls}}]}
 
 
-FORMAT = Format(("/chat/completions",), _read_request, _read_reply, _assemble)
+FORMAT = Format(("/completions",), _read_request, _read_reply, _assemble)

@@ -1,6 +1,7 @@
 """OpenAI's Responses API. With `previous_response_id` a request holds results but not their calls."""
 
 from spanbench_collector.formats.loose import Json, mapping, mappings, text
+from spanbench_collector.formats.usage import take_units
 from spanbench_collector.log.spans import compact
 from spanbench_collector.measure.tools import ToolCall
 from .contract import Ask, Format, History, Reply, handed, openai_reply
@@ -70,6 +71,12 @@ def _read_reply(body: Json) -> Reply:
         if not own and (ask.call_id or item["type"] == "function_call"):
             reply.asks.append(ask)
             continue
+        # Opening a page, or looking in one, has no fee.
+        if (
+            ask.name in ("web_search", "file_search")
+            and mapping(ask.arguments).get("type", "search") == "search"
+        ):
+            take_units(reply.call, [(f"{ask.name}es", 1)])
         output, failed = _outcome(own.pop(0) if own else item)
         is_error = bool(failed or item.get("error")) or item.get("status") == "failed"
         result = handed(item.get("error") or output)
@@ -82,7 +89,7 @@ def _assemble(events: list[Json]) -> Json:
     finished = []
     for event in events:
         if event.get("type") == "error" or event.get("error"):
-            return {"error": True}
+            body["error"] = True
         body = mapping(event.get("response")) or body
         if event.get("type") == "response.output_item.done":
             finished.append(event.get("item"))

@@ -1,11 +1,12 @@
 """Gives each provider's base URL a stand-in on one of our servers, which forwards there and nowhere else."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 
 from aiohttp import web
 from yarl import URL
 
-from spanbench_collector.routes.serving.relay import Observe, Relay, upstream_url
+from spanbench_collector.routes.serving.relay import Observe, Relay, base_of, upstream_url
 from spanbench_collector.routes.serving.server import Handler, Server, is_from_a_page, is_loopback, refusal
 from spanbench_core.errors import InputError
 
@@ -16,6 +17,15 @@ _VARIABLES = {
     "GOOGLE_GEMINI_BASE_URL": ("gemini", "https://generativelanguage.googleapis.com"),
     "OPENAI_API_BASE": ("openai-base", ""),  # LangChain and LiteLLM prefer it where it is set.
 }
+
+
+def base_urls(environ: Mapping[str, str]) -> list[str]:
+    """Those that are set, as requests to them begin."""
+    bases = []
+    for name in _VARIABLES:
+        with contextlib.suppress(InputError):
+            bases.append(base_of(upstream_url(environ.get(name, ""), name)))
+    return bases
 
 
 def upstreams(environ: Mapping[str, str]) -> dict[str, URL]:

@@ -1,5 +1,6 @@
 """The runs of a gateway that stands alone: each lasts until the calls pause."""
 
+import os
 import time
 from collections.abc import Callable
 
@@ -11,6 +12,7 @@ from spanbench_collector.runs.identity import Run
 from spanbench_collector.runs.recording import Recording
 from spanbench_core import vocabulary as v
 from spanbench_core.store import Store
+from .gateway import base_urls
 
 
 class StandingRuns:
@@ -37,7 +39,7 @@ class StandingRuns:
     def _run_at(self, start_ns: int, end_ns: int) -> tuple[Recording, WireObserver]:
         if self._open is None:
             run = structs.replace(self._pattern, run_id=random_id())
-            self._open = Recording(run, self._store), WireObserver(run)
+            self._open = Recording(run, self._store), WireObserver(run, base_urls(os.environ))
             self._open[0].start({v.SOURCE: "gateway"})
             self._on_run(run)
         self._open[0].start_ns, self._last_ns = (

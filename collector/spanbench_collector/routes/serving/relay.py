@@ -39,6 +39,10 @@ def upstream_url(text: str, source: str) -> URL:
     raise InputError(f"{source} is not a URL that starts with http:// or https://. Mend it.")
 
 
+def base_of(url: URL) -> str:
+    return str(url.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
+
+
 class _Copy:
     """A body as it passes."""
 
@@ -77,7 +81,7 @@ class Relay:
         self.via: str | None = None  # A Via header for replies.
         self.in_flight: set[asyncio.Task[Any]] = set()
         self._server, self._prefix, self._upstream = server, prefix, upstream
-        self._base = str(upstream.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
+        self._base = base_of(upstream)
         self._observe, self._lose = observe, lose
         host = upstream.host or ""
         is_direct = is_loopback(host) or urllib.request.proxy_bypass(host)

@@ -17,7 +17,7 @@ from spanbench_collector.formats.model_apis.observer import Exchange, WireObserv
 from spanbench_collector.log.otlp import decode_spans
 from spanbench_collector.log.spans import Span, random_id
 from spanbench_collector.privacy.masking import mask
-from spanbench_collector.routes.gateway.gateway import Gateway
+from spanbench_collector.routes.gateway.gateway import Gateway, base_urls
 from spanbench_collector.routes.mcp.exchanges import ExchangeObserver, via
 from spanbench_collector.routes.otlp.receiver import Handler, Receiver
 from spanbench_collector.routes.serving.server import past_any_proxy
@@ -39,7 +39,7 @@ class Session:
     def __init__(self, recording: Recording, environ: Mapping[str, str]) -> None:
         self.environment = {**environ, **recording.environment()}
         self._recording = recording
-        self._wire = WireObserver(recording.run)
+        self._wire = WireObserver(recording.run, base_urls(environ))
         self._lock = threading.Lock()
         self._notes: dict[str, list[str]] = {kind: [] for kind in (*_DOUBTS, "hint", "attached")}
         self._span_ids: set[str] = set()

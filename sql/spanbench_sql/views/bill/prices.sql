@@ -15,5 +15,8 @@ SELECT
     cache_write,               -- For cache writes.
     cache_write_1h,            -- For cache writes that last an hour.
     output,                    -- For output.
-    source                     -- settings, or the version of genai-prices and its name for the model.
+    source,                    -- settings, free, or the version of genai-prices and its name for the model.
+    nullif(provider, '') AS provider,  -- As in llm_calls.
+    nullif(region, '') AS region,      -- Likewise.
+    surcharges                 -- What a million of each of the units in llm_calls, or of calls, add to the above.
 FROM rate_rows();

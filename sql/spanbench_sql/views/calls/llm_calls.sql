@@ -17,6 +17,10 @@ WITH sightings AS (
         whole_count(attribute(keys, texts, 'gen_ai.usage.cache_creation.input_tokens')) AS cache_write_tokens,
         whole_count(attribute(keys, texts, 'spanbench.llm.hour_write_tokens')) AS hour_write_tokens,
         model_tier AS tier,
+        model_provider AS provider,
+        model_region AS region,
+        try(from_json(attribute(keys, texts, 'spanbench.llm.units'), '"MAP(VARCHAR, UINTEGER)"')) AS units,
+        list_contains(keys, 'spanbench.llm.is_cut') AS is_cut,
         coalesce(attribute(keys, texts, 'spanbench.thread'), 'main') AS thread,
         whole_count(attribute(keys, texts, 'spanbench.llm.prompt_chars')) AS prompt_chars,
         whole_count(attribute(keys, texts, 'spanbench.llm.reply_chars')) AS reply_chars,
@@ -24,7 +28,7 @@ WITH sightings AS (
         coalesce(whole_count(attribute(keys, texts, 'spanbench.llm.call_count')), 1) AS call_count
     FROM _spans
     WHERE kind = 'llm' AND run_id IS NOT NULL AND call_count > 0
-        AND NOT (is_error AND input_tokens IS NULL AND output_tokens IS NULL)
+        AND (is_cut OR NOT (is_error AND input_tokens IS NULL AND output_tokens IS NULL))
 ), layered_runs AS (
     SELECT run_id FROM sightings GROUP BY run_id HAVING min(observer) <> max(observer)
 ), gaps AS (
@@ -83,7 +87,11 @@ SELECT
     summary_chars,                                   -- Set if the context was compacted just before it: the summary's size, or 0.
     call_count,                                      -- 1, unless its source gives only a total for so many replies.
     position,                                        -- Its place among its transcript's records.
-    calls.start_ns                                   -- As in spans.
+    calls.start_ns,                                  -- As in spans.
+    provider,                                        -- Who served it: a name, or the address that it went to.
+    region,                                          -- Where it had to run, if that has prices of its own, such as us.
+    units,                                           -- Counts with prices of their own, such as output_image tokens or web_searches; null if its source tells none apart.
+    is_cut                                           -- Whether it ended before its final usage, so that its counts are lower bounds.
 FROM calls
 LEFT JOIN _run_headers USING (run_id)
 LEFT JOIN _setup_blocks USING (run_id);

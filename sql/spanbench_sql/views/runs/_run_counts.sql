@@ -34,7 +34,8 @@ WITH calls AS (
     SELECT
         run_id,
         sum(if(is_counted, call_count, 0))::BIGINT AS llm_calls,
-        count(*) FILTER (is_counted AND input_tokens + output_tokens IS NULL) AS unmetered,
+        count(*) FILTER (is_counted AND (is_cut OR input_tokens + output_tokens IS NULL)) AS unmetered,
+        bool_or(is_counted AND is_cut) AS has_cut,
         try_cast(sum(input_tokens) FILTER (is_counted) AS BIGINT) AS known_input,
         try_cast(sum(output_tokens) FILTER (is_counted) AS BIGINT) AS known_output,
         CASE WHEN count(cache_write_tokens) > 0
@@ -60,7 +61,7 @@ WITH calls AS (
 )
 SELECT
     run_id, unsized, unlisted, merged, has_unmatched, met_share, models, llm_calls, input_tokens, cached_tokens, output_tokens,
-    unmetered, known_input, known_output, cache_write_tokens,
+    unmetered, has_cut, known_input, known_output, cache_write_tokens,
     if(unsized > 0, chars, coalesce(chars, zero)) AS known_chars,
     coalesce(tool_calls, zero) AS tool_calls,
     coalesce(tool_errors, zero) AS tool_errors,

@@ -15,18 +15,18 @@ WITH marked AS (
     WHERE has_doubts
     GROUP BY run_id
 ), costs AS (
-    SELECT run_id, usd(coalesce(cost_usd, input_usd, output_usd)) AS known_cost, count(cost_usd) = count(*) AS is_all_priced
+    SELECT run_id, usd(known_usd) AS known_cost, count(cost_usd) = count(*) AS is_all_priced
     FROM billed_calls
     GROUP BY run_id
 ), figures AS (
     SELECT
         * REPLACE (
-            -- A lost record may have been a call, so what is left is only a lower bound.
+            -- A lost record may have been a call, so what is left is only a lower bound. So are the tokens beside an unread or cut call.
             if(lost > 0, NULL, chars_surfaced) AS chars_surfaced,
-            if(lost > 0, NULL, input_tokens) AS input_tokens,
-            if(lost > 0, NULL, cached_tokens) AS cached_tokens,
-            if(lost > 0, NULL, cache_write_tokens) AS cache_write_tokens,
-            if(lost > 0, NULL, output_tokens) AS output_tokens
+            if(lost > 0 OR has_unread OR has_cut, NULL, input_tokens) AS input_tokens,
+            if(lost > 0 OR has_unread OR has_cut, NULL, cached_tokens) AS cached_tokens,
+            if(lost > 0 OR has_unread OR has_cut, NULL, cache_write_tokens) AS cache_write_tokens,
+            if(lost > 0 OR has_unread OR has_cut, NULL, output_tokens) AS output_tokens
         ),
         if(has_ended AND missing IS NULL, coalesce(attributes['spanbench.run.status'], 'ok'), 'incomplete') AS status,
         coalesce(attributes['spanbench.run.origin'], 'live') AS origin,
@@ -63,6 +63,7 @@ SELECT
         note('unknown_times', origin <> 'declared' AND answer_ms + proof_ms IS NULL, 'the time to a good answer or to full proof is unknown'),
         note('unknown_sizes', chars_surfaced IS NULL, 'result sizes are unknown'),
         note('unread', has_unread, 'its source holds calls in a form that is not read'),
+        note('partial_usage', unmetered > 0 AND (has_cut OR known_input IS NOT NULL) AND attributes['spanbench.stated.input_tokens'] IS NULL, 'the usage of a model call is unknown, so its tokens are a lower bound'),
         note('unknown_quality', quality IS NULL, 'answer quality is unknown'),
         note('low_quality', quality NOT IN ('high', 'very_high'), 'answer quality is ' || quality),
         note('internal', internal IS NOT NULL, 'marked internal: ' || internal)

@@ -6,5 +6,6 @@ SELECT
     mode,
     regexp_replace(repo, '[/\\]\.claude[/\\]worktrees[/\\].*', '') AS project,
     nullif(split_part(attributes['spanbench.import.session'], ':', 1), '') AS agent,
-    coalesce(lost, 0) AS lost_records
+    coalesce(lost, 0) AS lost_records,
+    coalesce(has_unread, false) AS has_unread
 FROM _run_headers LEFT JOIN _run_gaps USING (run_id);

@@ -56,13 +56,13 @@ SELECT
     known_chars AS known_chars_surfaced,                             -- Likewise.
     (known_chars + 3) // 4 AS known_token_proxy,                     -- Likewise.
     coalesce(unsized, tool_calls) AS unsized_calls,                  -- Tool calls whose result has no known size.
-    unmetered AS unmetered_calls,                                      -- Model calls that lack their usage.
+    unmetered AS unmetered_calls,                                      -- Model calls that lack their usage, or a part of it.
     coalesce(lost, 0) AS lost_records,                               -- Records that were lost on the way, or could not be read.
     coalesce(has_unread, false) AS has_unread,                       -- Whether its source holds calls in a form that is not read.
     cache_write_tokens,                                              -- The part of the input that was written to the cache.
     project,                                                         -- The folder that it worked in; for an agent's worktree, the checkout that holds it.
     agent,                                                           -- The program that wrote its transcript.
-    if(is_all_priced AND lost IS NULL, known_cost, NULL) AS cost_usd,  -- What its model calls cost at list prices.
+    if(is_all_priced AND lost IS NULL AND has_unread IS NOT TRUE, known_cost, NULL) AS cost_usd,  -- What its model calls cost at list prices.
     known_cost AS known_cost_usd,                                    -- The sum of the parts that are known and priced.
     missed_evidence,                                                 -- The expected files and facts that it did not surface.
     structured_proxy                                                 -- The token proxy for a client that hands the model structuredContent in place of the text.

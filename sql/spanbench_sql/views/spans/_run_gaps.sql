@@ -6,9 +6,15 @@ WITH noted AS (
     SELECT
         run_id,
         sum(whole_count(attribute(keys, texts, 'spanbench.lost')))::BIGINT AS lost,
-        bool_or(list_contains(keys, 'spanbench.unread')) AS has_unread
-    FROM _spans
-    WHERE CASE WHEN has_doubts THEN list_has_any(keys, ['spanbench.lost', 'spanbench.unread']) END
+        bool_or(is_unread) AS has_unread
+    FROM (
+        -- Version 0.1.0 logged a reply that was cut only as this caveat.
+        SELECT *, list_contains(keys, 'spanbench.unread')
+            OR coalesce(contains(attribute(keys, texts, 'spanbench.caveats'), 'any tokens it used are not counted'), false) AS is_unread
+        FROM _spans
+        WHERE has_doubts
+    )
+    WHERE is_unread OR list_contains(keys, 'spanbench.lost')
     GROUP BY run_id
 ), ends AS (
     SELECT run_id, end_ns AS last_ns, whole_count(attributes['spanbench.run.logged']) AS logged FROM _run_headers WHERE logged > 0

@@ -8,6 +8,7 @@ from __future__ import annotations
 import atexit
 import functools
 import os
+import re
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
@@ -15,6 +16,8 @@ from typing import Any
 
 from .channel import SETTINGS, guarded, note, post
 
+_WORK_PATH = re.compile(r"/models?/|/batches$")
+_MAX_OTHER_BYTES = 2**25
 _unfinished: set[_Exchange] = set()
 
 
@@ -71,10 +74,18 @@ class _Exchange:
                 self._chunks = []
                 # Sent now, since it holds tool results that a kill during the reply would lose.
                 post("request", self._facts, self._request_body(request))
-            elif "text/event-stream" in request.headers.get("accept", ""):
+                return
+            if "text/event-stream" in request.headers.get("accept", ""):
                 body, session = self._request_body(request), request.headers.get("mcp-session-id")
                 if session or "mcp-protocol-version" in request.headers or b'"jsonrpc"' in body:
                     self._chunks, self._to_mcp, self._facts["session"] = [], body, session
+                    return
+            if request.method == "POST" and "embed" not in url.path.lower():
+                # It may ask a model in a format that we do not read, which the wrapper must know of.
+                body = self._request_body(request)
+                if len(body) < _MAX_OTHER_BYTES and (b'"model"' in body or _WORK_PATH.search(url.path)):
+                    self._chunks = []
+                    post("request", self._facts, body)
 
     def _request_body(self, request: Any) -> bytes:
         try:
