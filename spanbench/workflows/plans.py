@@ -59,7 +59,9 @@ def write_plan(replay: Replay, given: str, folder: Path) -> Written:
     ]
     needs_server = not server and any(step.is_served and not step.doubt for step in steps)
     if server:
-        lines.append(f"server = {inline(_portable(server, repo))}")
+        needs_server = any(MASK in word for word in server)
+        gap = f"  # Fill in each {MASK}, which the log does not hold." * needs_server
+        lines.append(f"server = {inline(_portable(server, repo))}{gap}")
     elif needs_server:
         lines.append('# server = ["my-server", "--stdio"]  # The run does not say how its one server starts.')
     lines.append("calls = [")

@@ -9,7 +9,8 @@ import re
 from typing import Any, Literal
 
 from spanbench_collector.log.spans import Attributes, Event
-from .masking import MASK, is_secret_name, mask, mask_command
+from .commands import looks_like_command
+from .masking import MASK, is_secret_name, mask, mask_command, mask_script, mask_words
 
 # Which text stays: "listed" for a framework's span, "short" for any other, "all" on request.
 Keep = Literal["listed", "short", "all"]
@@ -34,35 +35,36 @@ _CONTENT = re.compile(
     r"|request|response|arguments|args|stacktrace|traceback|statement|instructions?|question|answer)"
     r"(?:[._-](?:value|\d+))?$"
 )
+_COMMAND = re.compile(r"(?:^|[._-]|(?<=[a-z])(?=[A-Z]))(?i:(?:command|cmd)(?:s|_?line|_?args)?|argv|script)$")
 
 
 def clean_attributes(attributes: Attributes, keep: Keep) -> Attributes:
     cleaned = {}
     verdicts = _verdicts(tuple(attributes), keep)
-    for (name, value), (is_secret, keeps_text) in zip(attributes.items(), verdicts, strict=True):
+    for (name, value), (is_secret, keeps_text, is_command) in zip(attributes.items(), verdicts, strict=True):
         kind = type(value)
         if kind is bool or kind is float or (kind is int and not is_secret):
             cleaned[name] = value
         elif is_secret:
             cleaned[name] = MASK
         elif keep == "all":
-            cleaned[name] = _masked(value, 0)
+            cleaned[name] = _masked(value, 0, False, False)
         elif not keeps_text:
             continue
         elif kind is str:
             if len(value) <= MAX_TEXT_CHARS and "\n" not in value:
-                cleaned[name] = _mask_short(value)
+                cleaned[name] = mask_script(value) if is_command else _mask_short(value)
         elif _is_short(value):
-            cleaned[name] = _masked(value, 0)
+            cleaned[name] = _masked(value, 0, True, is_command)
     return cleaned
 
 
 def masked_values(attributes: Attributes) -> Attributes:
-    """All of them, without credentials. An agent's session has an id that is none."""
+    """All of them, without credentials and the values in commands. An agent's session has an id that is none."""
     return {
         name: MASK
         if value and isinstance(value, str) and _verdict(name, "all")[0] and "session" not in name.lower()
-        else _masked(value, 0)
+        else _masked(value, 0, True, _verdict(name, "all")[2])
         for name, value in attributes.items()
     }
 
@@ -78,25 +80,28 @@ def clean_events(events: list[Event], keep: Keep) -> list[Event]:
 
 @functools.lru_cache(maxsize=1024)
 def clean_name(name: str) -> str:
-    return mask(name.partition("\n")[0][: 4 * MAX_TEXT_CHARS])[:MAX_TEXT_CHARS]
+    return _mask_short(name.partition("\n")[0][: 4 * MAX_TEXT_CHARS])[:MAX_TEXT_CHARS]
 
 
-_mask_short = functools.lru_cache(maxsize=4096)(mask)
+@functools.lru_cache(maxsize=4096)
+def _mask_short(text: str) -> str:
+    return mask_script(text) if looks_like_command(text) else mask(text)
 
 
 @functools.lru_cache(maxsize=512)
-def _verdicts(names: tuple[str, ...], keep: Keep) -> list[tuple[bool, bool]]:
+def _verdicts(names: tuple[str, ...], keep: Keep) -> list[tuple[bool, bool, bool]]:
     return [_verdict(name, keep) for name in names]
 
 
 @functools.lru_cache(maxsize=4096)
-def _verdict(name: str, keep: Keep) -> tuple[bool, bool]:
-    """Whether an attribute of this name is a credential, and whether its text may stay."""
+def _verdict(name: str, keep: Keep) -> tuple[bool, bool, bool]:
+    """Whether an attribute of this name is a credential, whether its text may stay, and whether it is a command."""
     harmless = _HARMLESS.fullmatch(name) is not None
     # In the conventions, session.id groups a conversation's spans; it is no login cookie.
     is_secret = not harmless and not name.endswith("session.id") and is_secret_name(name)
     is_secret = is_secret and not name.endswith("first_token")  # A time.
-    return is_secret, harmless or (keep == "short" and not _CONTENT.search(name))
+    keeps_text = harmless or (keep == "short" and not _CONTENT.search(name))
+    return is_secret, keeps_text, _COMMAND.search(name) is not None
 
 
 def _is_short(value: Any) -> bool:
@@ -108,17 +113,20 @@ def _is_short(value: Any) -> bool:
     return isinstance(value, int | float)
 
 
-def _masked(value: Any, depth: int) -> Any:
+def _masked(value: Any, depth: int, cuts_commands: bool, is_command: bool) -> Any:
     if isinstance(value, str):
-        return mask(value)
+        return mask_script(value) if is_command else mask(value)
     if depth > _MAX_DEPTH:
         return None
     if isinstance(value, list | tuple):
         if all(isinstance(item, str) for item in value):
-            return mask_command(value)  # It may be a command line, with a secret after its flag.
-        return [_masked(item, depth + 1) for item in value]
+            return mask_command(value) if is_command else mask_words(value)
+        return [_masked(item, depth + 1, cuts_commands, is_command) for item in value]
     if hasattr(value, "items"):
         return {
-            key: MASK if is_secret_name(str(key)) else _masked(item, depth + 1) for key, item in value.items()
+            key: MASK
+            if is_secret_name(str(key))
+            else _masked(item, depth + 1, cuts_commands, cuts_commands and _verdict(str(key), "all")[2])
+            for key, item in value.items()
         }
     return value

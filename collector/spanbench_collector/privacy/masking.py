@@ -1,9 +1,14 @@
-"""Masks credentials in URLs, headers and commands before they are written anywhere."""
+"""Masks credentials before they are written anywhere.
+
+Text that is kept loses what looks like a credential. A command keeps only what is known to be none.
+"""
 
 import functools
+import os
 import re
 from collections.abc import Sequence
 
+from .commands import kept_script, kept_words
 from .shapes import PATTERNS, PREFIXES
 
 MASK = "REDACTED"
@@ -58,6 +63,8 @@ _RULES = [
 _HINTS = dict.fromkeys(word for hint, _, _ in _RULES for word in hint.split("|"))
 _is_suspect = re.compile("|".join(word for word in _HINTS if word != _LONG_WORD)).search
 _has_long_word = re.compile(_LONG_WORD).search
+_PLACEHOLDER = re.compile(r"\$?\{\w+\}(?:/[\w./-]*)?")
+_SERVER_URL = re.compile(r"(https?://)(?:.*@)?([\w.:\[\]-]*)(/?(?:mcp|sse)?/?$)?", re.I | re.S)
 
 
 def mask(text: str) -> str:
@@ -77,7 +84,26 @@ def is_secret_name(name: str) -> bool:
     return _SECRET_NAME.search(name) is not None
 
 
-def mask_command(arguments: Sequence[str]) -> list[str]:
+def mask_script(script: str) -> str:
+    """The first line of a shell script, with an ellipsis for each value that is not known to be safe."""
+    return "".join(map(mask, kept_script(script)))
+
+
+def mask_command(arguments: Sequence[str], keep_content: bool = False) -> list[str]:
+    """A program's arguments, or a server's URL, with MASK for each value that is not known to be safe."""
+    masked = mask_words(arguments)
+    if keep_content:
+        return masked
+    if masked and (url := _SERVER_URL.match(masked[0])):  # Hosted servers take a key in their path.
+        return [url[1] + url[2] + (f"/{MASK}" if url[3] is None else url[3]), *[MASK] * len(masked[1:])]
+    return [
+        word if _PLACEHOLDER.fullmatch(word) or os.path.exists(word) else kept
+        for word, kept in zip(masked, kept_words(masked, MASK), strict=True)
+    ]
+
+
+def mask_words(arguments: Sequence[str]) -> list[str]:
+    """Texts that are kept. They may be a command's, with a secret after its flag."""
     masked = []
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         secret = previous in ("-u", "--user") and ":" in argument

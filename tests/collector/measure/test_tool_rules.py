@@ -41,7 +41,7 @@ def measured(name, arguments=None, result=None, **more):
         ("order", {"action": "search_text", "args": {"query": "x"}}, "search", "x"),
         ("order", {"action": "read_file", "args": '{"path": "a.py"}'}, "read", "a.py"),
         ("shell", {"command": ["zsh", "-lc", "rg x"]}, "search", "rg x"),
-        ("Bash", {"command": "cat > a.py <<EOF\nsecret\nEOF"}, "edit", "cat > a.py <<EOF …"),
+        ("Bash", {"command": "cat b.py > a.py"}, "edit", "cat b.py > a.py"),
     ],
 )
 def test_kind_and_target(name, arguments, kind, target):

@@ -100,7 +100,8 @@ def test_ordinary_text_is_left_alone(text):
 
 def test_a_secret_after_its_flag_is_masked():
     command = ["agent", "--api-key", "abc", "-u", "me:abc", "--max-tokens", "9"]
-    assert mask_command(command) == ["agent", "--api-key", "REDACTED", "-u", "REDACTED", "--max-tokens", "9"]
+    masked = ["agent", "--api-key", "REDACTED", "-u", "REDACTED", "--max-tokens", "9"]
+    assert mask_command(command, keep_content=True) == masked
 
 
 def test_token_counts_are_not_secrets():
