@@ -85,6 +85,11 @@ def find_store(given: str | os.PathLike[str] | None = None) -> Store:
     return Store(home / _FOLDER)
 
 
+def draft_beside(path: Path) -> Path:
+    """Where a file is written before it takes its name. `scratch.sweep` knows such names."""
+    return path.with_name(f".{os.urandom(6).hex()}.tmp")
+
+
 def replace_file(path: Path, content: bytes, durable: bool = False) -> None:
     """Write a file so that readers see the old one or the new one, never a part."""
     if (path.exists() and not path.is_file()) or path.parent.as_posix() in ("/dev", "/dev/fd"):
@@ -97,7 +102,7 @@ def replace_file(path: Path, content: bytes, durable: bool = False) -> None:
         return
     path = Path(os.path.realpath(path))  # A link stays, and what it points to is replaced.
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
+    draft = draft_beside(path)
     try:
         with open(draft, "wb") as file:
             file.write(content)

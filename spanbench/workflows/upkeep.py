@@ -3,6 +3,9 @@
 import contextlib
 import itertools
 import os
+import shutil
+import sqlite3
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,14 +14,20 @@ from pathlib import Path
 from spanbench_analyzer.engine.cache.refresh import held_still
 from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.replay import Replay, Row
-from spanbench_analyzer.outputs.records import record_file
+from spanbench_analyzer.forge.commit import committed_below
+from spanbench_analyzer.outputs.records import find_run, record_file
+from spanbench_analyzer.outputs.reports import remove_reports, reports_on, summary_files
 from spanbench_collector.log import upkeep
 from spanbench_collector.log.files import files_by_subject, is_being_written
+from spanbench_collector.log.spans import Span
 from spanbench_collector.routes.importing.index import Index
-from spanbench_core.scratch import sweep
-from spanbench_core.store import Store, subject_of
+from spanbench_collector.runs.losses import loss_folder
+from spanbench_core import vocabulary as v
+from spanbench_core.scratch import DRAFTS, sweep, sweep_orphans
+from spanbench_core.store import Store, draft_beside, subject_of
 
 _AT_ONCE = 500  # Files. Readers wait only while so many are renamed.
+_PATIENCE_S = 600
 
 
 @dataclass
@@ -33,16 +42,21 @@ def compact(replay: Replay) -> Compacted:
     """A file with a damaged line stays as it is, so that it can be mended."""
     store, done = replay.store, Compacted()
     damaged = {store.log / line.file for line in replay.first_skipped}
-    sweep(store.log, "*/.????????????.tmp")
+    sweep(store.log, f"*/{DRAFTS}")
     sweep(store.cache / "lost", "*", 30 * 86_400)
     waiting = iter([path for path in upkeep.finished_files(store) if path not in damaged])
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        while batch := list(pool.map(upkeep.pack, itertools.islice(waiting, _AT_ONCE))):
+    while drafts := {path: draft_beside(path) for path in itertools.islice(waiting, _AT_ONCE)}:
+        try:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                batch = list(filter(None, pool.map(upkeep.pack, drafts, drafts.values())))
             with _alone(store):
                 for packed in batch:
                     if (size := upkeep.put_in_place(packed)) is not None:
                         done.files, done.bytes_after = done.files + 1, done.bytes_after + size
                         done.bytes_before += packed.before.st_size
+        finally:
+            for draft in drafts.values():
+                draft.unlink(missing_ok=True)
     done.left = sum(not name.endswith(".gz") for name in store.log_files())
     return done
 
@@ -50,50 +64,133 @@ def compact(replay: Replay) -> Compacted:
 @dataclass
 class Forgetting:
     runs: list[Row]
-    files: list[Path]  # Those that hold any span of theirs, or may.
+    unfinished: set[str]  # Runs that an earlier forget withdrew, and did not get to delete.
     going_on: list[str]  # Runs that were asked for, and stay.
 
+    @property
+    def run_ids(self) -> set[str]:
+        return self.unfinished | {row["run_id"] for row in self.runs}
 
-def to_forget(replay: Replay, run_ids: list[str], before_ns: int | None) -> Forgetting:
+
+def to_forget(replay: Replay, given: list[str], before_ns: int | None) -> Forgetting:
     """By age, a run goes once its last span is that old. One with no date stays."""
+    unfinished = set().union(*upkeep.withdrawals(replay.store).values())
+    named = {
+        find_run(replay, start) for start in given if not any(own.startswith(start) for own in unfinished)
+    }
     old = f"last_end_ns < {before_ns} AND started_at IS NOT NULL" if before_ns else "false"
     rows = replay.sql(f"""
-        SELECT runs.* FROM runs JOIN _evidence USING (run_id)
-        WHERE run_id IN {text_rows(run_ids)} OR ({old}) ORDER BY started_at, run_id
+        SELECT runs.*, last_end_ns FROM runs JOIN _evidence USING (run_id)
+        WHERE run_id IN {text_rows(sorted(named))} OR ({old}) ORDER BY started_at, run_id
     """)
-    named = files_by_subject(replay.store)
-    going_on = [row["run_id"] for row in rows if upkeep.is_going_on(named.get(row["run_id"], []))]
-    gone = {row["run_id"] for row in rows} - set(going_on)
-    logged = {row["run_id"] for row in replay.sql("SELECT run_id FROM runs")}
-    # A file that is named after a run holds no other.
-    shared = (name for name in replay.files_with(gone) if subject_of(name) not in logged)
-    files = {
-        *(path for run_id in gone for path in named.get(run_id, [])),
-        *(replay.store.log / name for name in shared),
+    files, going_on = files_by_subject(replay.store), {}
+    for row in rows:
+        paths = files.get(row["run_id"], [])
+        # An idle session looks like a killed run. Whoever names one knows which it is.
+        is_over = row["run_id"] in named or row["last_end_ns"] < (time.time() - upkeep.QUIET_S) * 1e9
+        if any(map(is_being_written, paths)) if is_over else upkeep.is_going_on(paths):
+            going_on[row["run_id"]] = True
+    return Forgetting([row for row in rows if row["run_id"] not in going_on], unfinished, list(going_on))
+
+
+@dataclass
+class Copies:
+    reports: list[Path]  # In the brain. They go with the runs.
+    untold: list[Path]  # Reports that have lost their evidence, and stay.
+    committed: list[Path]  # Files that go, of which git keeps a version.
+
+
+def copies_of(replay: Replay, run_ids: set[str]) -> Copies:
+    store = replay.store
+    reports, untold = reports_on(store, run_ids)
+    ours = {
+        *reports,
+        *summary_files(store),
+        *(record_file(store.reports / "runs", run_id) for run_id in run_ids),
     }
-    return Forgetting([row for row in rows if row["run_id"] in gone], sorted(files), going_on)
+    ours |= set(_shared_files(replay, run_ids))
+    in_git = committed_below(store.root) | committed_below(store.brain)
+    committed = sorted(path for path in in_git if path in ours or subject_of(path.name) in run_ids)
+    return Copies([path for path in reports if path.suffix == ".md"], untold, committed)
 
 
-def forget(store: Store, plan: Forgetting) -> list[Path]:
-    """Gives the shared files that a writer holds, and that may still have spans of those runs."""
-    gone, busy = {row["run_id"] for row in plan.runs}, []
+def forget(replay: Replay, run_ids: set[str]) -> dict[Path, str]:
+    """Gives the log files that still hold spans of theirs, with the reason.
+
+    The runs are withdrawn first, all at once, and the withdrawal is removed last. So wherever this is
+    cut short, no part of a run reads as a run, and the next call knows what is left to do.
+    """
+    store, theirs = replay.store, f"run_id IN {text_rows(sorted(run_ids))}"
+    headers = replay.sql(
+        f"SELECT run_id, trace_id, span_id FROM _spans WHERE {theirs} AND kind IN ('run', 'run_start')"
+    )
+    # A receiver logs a trace under another run until its labels come, and then retracts it there.
+    moved = {
+        (row["run_id"], row["trace_id"])
+        for row in replay.sql(f"""
+            SELECT DISTINCT run_id, trace_id FROM _log_spans
+            WHERE is_retracted AND NOT {theirs} AND trace_id IN (SELECT trace_id FROM _log_spans WHERE {theirs})
+        """)
+    }
+
+    def is_theirs(span: Span) -> bool:
+        run_id = str(span.attributes.get(v.RUN_ID))
+        return run_id in run_ids or (run_id, span.trace_id) in moved
+
+    shared, left = _shared_files(replay, run_ids), {}
     with _alone(store):
-        for path in plan.files:
-            if subject_of(path.name) in gone:
+        upkeep.withdraw(store, ((row["run_id"], row["trace_id"], row["span_id"]) for row in headers))
+        remove_reports(store, run_ids)
+        withdrawals, files = upkeep.withdrawals(store), files_by_subject(store)
+        for path in {*shared, *(path for run_id, _ in moved for path in files.get(run_id, []))} - {
+            *withdrawals
+        }:
+            if reason := upkeep.remove_runs(path, run_ids, is_theirs):
+                left[path] = reason
+        for run_id in (
+            () if left else run_ids & files.keys()
+        ):  # Only their lines say which traces were theirs.
+            for path in files[run_id]:
+                path.unlink(missing_ok=True)
+            shutil.rmtree(loss_folder(store, run_id), ignore_errors=True)
+        upkeep.remove_drafts(store, run_ids)
+        _empty_cache(store)
+    _empty_import_index(store)
+    sweep_orphans()
+    with _alone(store):
+        for path, withdrawn in upkeep.withdrawals(store).items():
+            if not left and withdrawn <= run_ids:
                 path.unlink()
-            elif is_being_written(path):
-                busy.append(path)
-            else:
-                upkeep.remove_runs(path, gone)
-        for run_id in gone:
-            record_file(store.reports / "runs", run_id).unlink(missing_ok=True)
-    return busy
+    return left
+
+
+def _shared_files(replay: Replay, run_ids: set[str]) -> list[Path]:
+    """Those that may hold their spans or their damaged lines. A file that is named after a run holds no other."""
+    logged = run_ids | {row["run_id"] for row in replay.sql("SELECT run_id FROM runs")}
+    names = replay.files_with(run_ids) | {line.file for line in replay.first_skipped}
+    return [replay.store.log / name for name in sorted(names) if subject_of(name) not in logged]
+
+
+def _empty_cache(store: Store) -> None:
+    """A file of it keeps the rows of a run that has left, so nothing less will do. The locks are in use."""
+    for path in store.cache.glob("*/**/*"):
+        if path.is_file() and path.name != "lock":
+            path.unlink(missing_ok=True)
+
+
+def _empty_import_index(store: Store) -> None:
+    """It names transcripts, and so their projects. The file itself stays, as imports queue for it."""
+    for path in store.cache.glob("imports-*.sqlite"):
+        with contextlib.closing(sqlite3.connect(path, timeout=_PATIENCE_S)) as index:
+            tables = index.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+            drops = "".join(f'DROP TABLE IF EXISTS "{name}";' for (name,) in tables)
+            index.executescript(f"BEGIN IMMEDIATE; {drops} COMMIT; VACUUM")
 
 
 @contextlib.contextmanager
 def _alone(store: Store) -> Iterator[None]:
     """Neither an import nor a replay lists the log while its files change names."""
-    index = Index(store, patience_s=600)
+    index = Index(store, _PATIENCE_S)
     try:
         with held_still(store):
             yield

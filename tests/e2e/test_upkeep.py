@@ -60,7 +60,7 @@ def test_a_run_that_is_going_on_and_a_damaged_file_are_left(log, store):
         file.write('{"cut')
     with api.run("live"):
         assert "Left 2 files" in spanbench("analyze", "compact").stdout
-        assert "may still be going" in spanbench("analyze", "forget", "last", "--yes").stderr
+        assert "may still be going" in spanbench("analyze", "forget", "last", "--yes", code=2).stderr
         with api.tool("read") as call:
             call.result("four")
     assert "Compressed 1 file" in spanbench("analyze", "compact").stdout

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from spanbench_core.errors import InputError
+from spanbench_core.store import draft_beside
 
 
 def task_folder(brain: Path, task: str | None = None) -> Path:
@@ -27,7 +28,7 @@ def write_report(task: Path, kind: str, text: str, time_ns: int | None = None) -
     """
     folder = task / "benchmarks"
     folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f".{os.urandom(6).hex()}.tmp"
+    draft = draft_beside(folder / kind)
     second = (time.time_ns() if time_ns is None else time_ns) // 10**9
     try:
         draft.write_bytes(text.encode(errors="replace"))

@@ -1,4 +1,4 @@
-"""Commits the files that a command wrote to a brain that is its own git repository."""
+"""Commits the files that a command wrote to a brain that is its own git repository, and says what git holds."""
 
 import os
 import subprocess
@@ -27,3 +27,16 @@ def commit_files(brain: Path, written: list[Path], message: str) -> None:
         remark(f"{brain}: the files are written but not committed ({reason}). Commit them yourself.")
     except (OSError, subprocess.TimeoutExpired):
         remark(f"{brain}: the files are written but not committed, as git is missing or hangs.")
+
+
+def committed_below(folder: Path) -> set[Path]:
+    """The files of a folder that git has in its index or in any commit. Empty outside a repository."""
+    try:
+        names = git("ls-files", "-z", folder=folder)
+        names += git("log", "--all", "-z", "--name-only", "--format=", "--relative", "--", ".", folder=folder)
+    except (OSError, subprocess.CalledProcessError):
+        return set()
+    except subprocess.TimeoutExpired:
+        remark(f"{folder}: git hangs, so check yourself whether its history holds these runs.")
+        return set()
+    return {folder / os.fsdecode(name) for name in names.split(b"\0") if name}

@@ -15,6 +15,7 @@ from spanbench_analyzer.engine.replay import Replay, Row
 from spanbench_analyzer.engine.selection import Selection
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError
+from spanbench_core.scratch import sweep
 from spanbench_core.store import replace_file
 from spanbench_sql import views
 
@@ -96,11 +97,7 @@ def sync_record_files(replay: Replay, folder: Path, digests: dict[str, str], mos
     `digests` names the runs to write, newest first. Past the first `most`, only files that exist are kept current,
     and the others are counted. Files of other runs stay, unless the run has left the log.
     """
-    try:
-        index = msgspec.json.decode((folder / _INDEX).read_bytes(), type=_Index)
-    except (OSError, msgspec.DecodeError):
-        index = {}
-    wanted = len(digests)
+    index, wanted = _read_index(folder), len(digests)
     digests = {
         run: digest
         for i, (run, digest) in enumerate(digests.items())
@@ -138,6 +135,25 @@ def sync_record_files(replay: Replay, folder: Path, digests: dict[str, str], mos
 
 def record_file(folder: Path, run_id: str) -> Path:
     return folder / _file_name(run_id)
+
+
+def remove_record_files(folder: Path, run_ids: set[str]) -> None:
+    """The caller holds the folder's lock."""
+    names, index = set(map(_file_name, run_ids)), _read_index(folder)
+    for name in (*names, _DRAFT):
+        (folder / name).unlink(missing_ok=True)
+    sweep(folder, age_s=0)
+    if names & index.keys():
+        replace_file(
+            folder / _INDEX, msgspec.json.encode({k: own for k, own in index.items() if k not in names})
+        )
+
+
+def _read_index(folder: Path) -> _Index:
+    try:
+        return msgspec.json.decode((folder / _INDEX).read_bytes(), type=_Index)
+    except (OSError, msgspec.DecodeError):
+        return {}
 
 
 def _file_name(run_id: str) -> str:

@@ -1,12 +1,15 @@
-"""Writes reports where people and programs look for them."""
+"""Writes reports where people and programs look for them, and removes those of forgotten runs."""
 
+import contextlib
 import errno
 import re
 import sys
 from pathlib import Path
 
+import msgspec
 from filelock import FileLock
 
+from spanbench_analyzer.engine.evidence import Evidence
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.findings.page import details_of
 from spanbench_analyzer.findings.runs.timelines import courses_of
@@ -15,14 +18,19 @@ from spanbench_analyzer.forge.brain import write_report
 from spanbench_analyzer.render.formats.data import sealed_json
 from spanbench_analyzer.render.summary import summary_markdown
 from spanbench_core.errors import remark
-from spanbench_core.scratch import sweep
-from spanbench_core.store import replace_file
-from .records import sync_record_files
+from spanbench_core.scratch import DRAFTS, sweep
+from spanbench_core.store import Store, replace_file
+from .records import remove_record_files, sync_record_files
 
 MAX_PAGE_BYTES = 4_000_000
 MAX_RECORDS = 1000
 _BOUNDS = re.compile(rb'\n *"(?:since|until|seal)": "[^"]*"')
 _COMPARED = 20  # Several cron jobs may take turns.
+_OF_RUNS = re.compile(rb"\A\{|^type: (?:summary|compare)$", re.M)
+
+
+class _Sealed(msgspec.Struct):
+    evidence: Evidence
 
 
 def summary_page(replay: Replay, summary: Summary) -> str:
@@ -89,3 +97,53 @@ def file_in_brain(task: Path, kind: str, markdown: str, data: bytes) -> Path:
 def _findings(data: bytes) -> object:
     """A report without its periods' bounds, which move with the clock when they are given as an age."""
     return _BOUNDS.sub(b"", data)
+
+
+def reports_on(store: Store, run_ids: set[str]) -> tuple[list[Path], list[Path]]:
+    """The reports in the brain that rest on any of these runs, and those that do not say what they rest on.
+
+    A report's markdown comes before its JSON, without which it could not be told.
+    """
+    theirs, untold = [], []
+    short_ids = {run_id[:8].encode() for run_id in run_ids}
+    for folder in _brain_folders(store):
+        named = (path for kind in ("summary", "compare") for path in folder.glob(f"*-{kind}.*"))
+        for data in sorted({path.with_suffix(".json") for path in named}):
+            files = [path for path in (data.with_suffix(".md"), data) if path.is_file()]
+            try:
+                rests_on = msgspec.json.decode(data.read_bytes(), type=_Sealed).evidence.spans
+                theirs += [] if run_ids.isdisjoint(rests_on) else files
+            except (FileNotFoundError, ValueError, msgspec.DecodeError):
+                text = b"\n".join(path.read_bytes() for path in files)
+                if not short_ids.isdisjoint(re.findall(rb"\b\w{8}", text)):
+                    theirs += files
+                elif _OF_RUNS.search(text):
+                    untold += files[:1]
+    return theirs, untold
+
+
+def summary_files(store: Store) -> list[Path]:
+    return [store.reports / f"summary.{ending}" for ending in ("html", "md", "json")]
+
+
+def remove_reports(store: Store, run_ids: set[str]) -> None:
+    """The latest summary goes whatever it rests on, as its page may be older than its JSON."""
+    if store.reports.is_dir():
+        with FileLock(store.reports / ".lock"):
+            for path in summary_files(store):
+                path.unlink(missing_ok=True)
+            sweep(store.reports, age_s=0)
+            remove_record_files(store.reports / "runs", run_ids)
+    for path in reports_on(store, run_ids)[0]:
+        path.unlink(missing_ok=True)
+    for draft in (path for folder in _brain_folders(store) for path in folder.glob(DRAFTS)):
+        with contextlib.suppress(FileNotFoundError):
+            if _OF_RUNS.search(draft.read_bytes()):  # The gate may be writing one of its own.
+                draft.unlink()
+
+
+def _brain_folders(store: Store) -> list[Path]:
+    """Also in the store's own brain, from before Forge had one."""
+    return sorted(
+        {path for brain in (store.brain, store.root / "brain") for path in brain.glob("prds/*/benchmarks")}
+    )

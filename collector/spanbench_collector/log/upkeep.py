@@ -1,19 +1,28 @@
 """Compresses log files, and takes runs out of them. At every moment the log holds each span that is to stay."""
 
+import contextlib
 import gzip
 import os
+import re
 import shutil
 import time
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from spanbench_core import vocabulary as v
+from spanbench_core.scratch import DRAFTS
 from spanbench_core.store import Store, replace_file
-from .files import decode_line, files_by_subject, is_being_written, open_log, read_spans
+from .files import decode_line, files_by_subject, is_being_written, open_log, read_spans, write_whole
+from .spans import Span, encode_line
 
-_QUIET_S = 86_400  # A run with no end that has been silent for so long was killed.
+QUIET_S = 86_400  # A run with no end that has been silent for so long was killed.
+UNREADABLE = (EOFError, zlib.error, gzip.BadGzipFile)
+_FORGETTING = "forgetting"  # What a file of withdrawals is named after.
+_LAST_SEQUENCE = 2**62
+_DRAFT_S = 60  # No writer that is alive takes so long over a draft.
+_RUN_ID = re.compile(rb'"%s"[^}]{0,60}?"stringValue" ?: ?"([^"]+)' % re.escape(v.RUN_ID).encode())
 
 
 class Packed(NamedTuple):
@@ -36,19 +45,23 @@ def is_going_on(paths: list[Path]) -> bool:
     """Of one run's files. A writer of version 0.1.0 takes no lock, so a run must also have ended or fallen silent."""
     if any(map(is_being_written, paths)):
         return True
-    if all(path.stat().st_mtime < time.time() - _QUIET_S for path in paths):
+    if all(path.stat().st_mtime < time.time() - QUIET_S for path in paths):
         return False
     return {span.attributes.get(v.KIND) for span in read_spans(paths, v.SCENARIO_ID)} == {"run_start"}
 
 
-def pack(path: Path) -> Packed:
-    draft, before = path.with_name(f".{os.urandom(6).hex()}.tmp"), path.stat()
-    with open(path, "rb") as source, open(draft, "wb") as file:
-        with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-            shutil.copyfileobj(source, packed, 2**20)
-        file.flush()
-        os.fsync(file.fileno())
-    shutil.copymode(path, draft)
+def pack(path: Path, draft: Path) -> Packed | None:
+    """None if another command has compressed or forgotten the file meanwhile."""
+    try:
+        before = path.stat()
+        with open(path, "rb") as source, open(draft, "wb") as file:
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                shutil.copyfileobj(source, packed, 2**20)
+            file.flush()
+            os.fsync(file.fileno())
+        shutil.copymode(path, draft)
+    except FileNotFoundError:
+        return None
     return Packed(path, draft, before)
 
 
@@ -70,28 +83,64 @@ def put_in_place(packed: Packed) -> int | None:
             os.replace(packed.draft, target)
         path.unlink()
         return target.stat().st_size
-    except (FileNotFoundError, EOFError, zlib.error, gzip.BadGzipFile):
+    except (FileNotFoundError, *UNREADABLE):
         return None
-    finally:
-        packed.draft.unlink(missing_ok=True)
 
 
-def _without_runs(path: Path, run_ids: Collection[str]) -> tuple[bytes, int]:
-    """A file's other lines, and how many are these runs'."""
-    kept, count = [], 0
-    with open_log(path) as file:
-        for line in file:
-            spans = decode_line(line)
-            if spans and all(span.attributes.get(v.RUN_ID) in run_ids for span in spans):
-                count += 1
-            else:
-                kept.append(line)
-    return b"".join(kept), count
+def withdraw(store: Store, headers: Iterable[tuple[str, str, str]]) -> None:
+    """Retract runs' own spans, given by run, trace and span id, in one write.
+
+    From then on no view has those runs, however many of their lines are left, and the file says what is to be deleted.
+    """
+    now_ns, gone = time.time_ns(), {v.RETRACTED: True, v.SEQUENCE: _LAST_SEQUENCE}
+    spans = [
+        Span("forgotten", trace_id, span_id, now_ns, now_ns, {v.RUN_ID: run_id, **gone})
+        for run_id, trace_id, span_id in headers
+    ]
+    if spans:
+        write_whole(store, _FORGETTING, spans)
 
 
-def remove_runs(path: Path, run_ids: Collection[str]) -> None:
-    kept, count = _without_runs(path, run_ids)
-    if not kept:
+def withdrawals(store: Store) -> dict[Path, set[str]]:
+    """The files that `withdraw` wrote, each with its runs. One is removed once they are gone."""
+    paths = files_by_subject(store).get(_FORGETTING, [])
+    return {path: {span.attributes.get(v.RUN_ID, "") for span in read_spans([path])} for path in paths}
+
+
+def remove_runs(path: Path, run_ids: Collection[str], is_theirs: Callable[[Span], bool]) -> str | None:
+    """Take their spans, and their damaged lines, out of a file. Says why, if some must stay."""
+    kept, is_changed = list[bytes](), False
+    try:
+        with open_log(path) as file:
+            for line in file:
+                spans = decode_line(line)
+                others = [span for span in spans if not is_theirs(span)]
+                is_touched = len(others) < len(spans) if spans else _names_any(line, run_ids)
+                kept += map(encode_line, others) if is_touched else [line]
+                is_changed = is_changed or is_touched
+    except FileNotFoundError:
+        return None
+    except UNREADABLE:
+        return "is damaged, so it cannot be rewritten. Mend or delete it" if is_changed else None
+    if not is_changed:
+        return None
+    if not path.exists() or is_being_written(path):
+        return "is being written. Wait until it is closed"
+    if data := b"".join(kept):
+        replace_file(path, gzip.compress(data, 6, mtime=0) if path.suffix == ".gz" else data, durable=True)
+    else:
         path.unlink()
-    elif count:
-        replace_file(path, gzip.compress(kept, 6, mtime=0) if path.suffix == ".gz" else kept, durable=True)
+    return None
+
+
+def remove_drafts(store: Store, run_ids: Collection[str]) -> None:
+    """All but those of a writer that may be adding another run. A compressed one is only ever a copy."""
+    for path in store.log.rglob(DRAFTS):
+        with contextlib.suppress(FileNotFoundError):
+            is_old = path.stat().st_mtime < time.time() - _DRAFT_S
+            if is_old or (data := path.read_bytes()).startswith(b"\x1f") or _names_any(data, run_ids):
+                path.unlink()
+
+
+def _names_any(text: bytes, run_ids: Collection[str]) -> bool:
+    return any(found.decode(errors="replace") in run_ids for found in _RUN_ID.findall(text))

@@ -8,6 +8,7 @@ from spanbench.commands._analysis import open_replay, print_blocks
 from spanbench.commands._options import StoreOption
 
 _SHOWN = 20
+_WHICH = "name the runs to forget, or give --older-than."
 
 
 def command(
@@ -23,47 +24,54 @@ def command(
     ] = False,
     store: StoreOption = None,
 ) -> None:
-    """Delete runs from the log for good. It first lists what it would delete.
+    """Delete runs for good, with the reports that rest on them. It first lists what it would delete.
 
     Example: analyze forget --older-than 365d
     """
-    from spanbench.workflows.upkeep import forget, to_forget
-    from spanbench_analyzer.engine.cache.refresh import drop_unused
+    from spanbench.workflows.upkeep import copies_of, forget, to_forget
     from spanbench_analyzer.engine.selection import Selection, period
-    from spanbench_analyzer.outputs.records import find_run
     from spanbench_analyzer.render.figures import counted
     from spanbench_analyzer.render.runs import runs_table
-    from spanbench_core.errors import InputError, remark
+    from spanbench_core.errors import InputError, printable, remark
 
-    if not (runs or older_than) or "" in (runs or ()):
-        raise InputError("name the runs to forget, or give --older-than.")
     try:
         before_ns = Selection(*period(older_than, None)).bounds_ns[0]
     except InputError as error:
         raise InputError(str(error).replace("--since", "--older-than")) from None
+    if "" in (runs or ()):
+        raise InputError(_WHICH)
     replay = open_replay(store)
-    plan = to_forget(replay, [find_run(replay, given) for given in runs or ()], before_ns)
-    for run_id in plan.going_on:
-        remark(f"Run {run_id} may still be going, so it stays.")
-    if not plan.runs:
+    plan = to_forget(replay, runs or [], before_ns)
+    if not (runs or older_than or plan.unfinished):
+        raise InputError(_WHICH)
+    stays = [
+        f"Run {run_id} may still be going, so it stays. Once it is over, name it." for run_id in plan.going_on
+    ]
+    if run_ids := plan.run_ids:
+        count, copies = counted(len(run_ids), "run"), copies_of(replay, run_ids)
+        reports = f" and {counted(len(copies.reports), 'report')} in the brain" * bool(copies.reports)
+        newest = f". The newest {_SHOWN}" * (len(plan.runs) > _SHOWN)
+        print(f"{'Deleting' if yes else 'This would delete'} {count}{reports}{newest}:\n")
+        if plan.runs:
+            print_blocks([runs_table(plan.runs[-_SHOWN:])])
+        if plan.unfinished:
+            print(f"{counted(len(plan.unfinished), 'run')} that an earlier forget began to delete.")
+        print("\nReports written elsewhere, as with --out, stay. Importing a transcript brings its run back.")
+        for path in copies.untold:
+            print(printable(f"{path} stays: without its JSON, nothing says which runs it rests on."))
+        for path in copies.committed:
+            print(printable(f"{path} stays in git: spanbench does not rewrite a history."))
+        if not yes:
+            print("Nothing was deleted. Add --yes to delete them.")
+        elif left := forget(replay, run_ids):
+            stays += [
+                f"{path}: holds spans of theirs and {why}, then run this again." for path, why in left.items()
+            ]
+        else:
+            print(f"Deleted {count}.")
+    elif not stays:
         print("No run to forget.")
-        return
-    count = counted(len(plan.runs), "run")
-    print(
-        f"{'Deleting' if yes else 'This would delete'} {count}{f'. The newest {_SHOWN}' * (len(plan.runs) > _SHOWN)}:\n"
-    )
-    print_blocks([runs_table(plan.runs[-_SHOWN:])])
-    print(
-        "\nReports that rest on them will no longer verify. Importing a transcript again brings its run back."
-    )
-    if not yes:
-        print("Nothing was deleted. Add --yes to delete them.")
-        return
-    busy = forget(replay.store, plan)
-    open_replay(store)
-    drop_unused(replay.store)  # The cache held them too.
-    if busy:
-        raise InputError(
-            f"{busy[0]}: is being written, and may hold spans of theirs. Run this again once it is closed."
-        )
-    print(f"Deleted {count}.")
+    for line in stays:
+        remark(line)
+    if stays and yes:
+        raise typer.Exit(2)
