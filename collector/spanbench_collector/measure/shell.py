@@ -6,17 +6,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from spanbench_collector.privacy.shell_syntax import (
-    EDITORS,
-    READERS,
-    SEARCHERS,
-    TOKEN,
-    file_operands,
-    inner_script,
-    program_name,
-    unquote,
-    without_prefixes,
-)
+from spanbench_collector.privacy import shell_syntax as syntax
 
 _HEREDOC = re.compile(
     r"(?<!<)<<-?[ \t]*(['\"]?)(\w++)\1([^\n]*+)(\n.*?(?:^[ \t]*\2[ \t]*$|\Z))?", re.S | re.M
@@ -45,7 +35,7 @@ def command_text(command: object) -> str:
     if not isinstance(command, list):
         return str(command)
     words = [str(word) for word in command]
-    return inner_script(words) or shlex.join(words)
+    return syntax.inner_script(words) or shlex.join(words)
 
 
 def is_file_name(text: str) -> bool:
@@ -61,25 +51,25 @@ def read_command(command: str) -> ShellUse:
 
 def _read_script(script: str, use: ShellUse, depth: int) -> None:
     for words, inputs, writes in _simple_commands(script):
-        words = without_prefixes(words)
+        words = syntax.without_prefixes(words)
         if not words:
             continue
-        program, arguments = program_name(words[0]), words[1:]
-        if inner := inner_script(words):
+        program, arguments = syntax.program_name(words[0]), words[1:]
+        if inner := syntax.inner_script(words):
             if depth < _MAX_DEPTH:
                 _read_script(inner, use, depth + 1)
         elif program == "cd" and arguments:
             use.folder = posixpath.join(use.folder, arguments[-1])[:_MAX_PATH_CHARS]
-        elif program in SEARCHERS or (program == "git" and "grep" in arguments[:3]):
+        elif program in syntax.SEARCHERS or (program == "git" and "grep" in arguments[:3]):
             use.searches = True
             operands = [argument for argument in arguments if argument[:1] != "-"]
             if program not in ("find", "fd") and len(operands) == 2 and is_file_name(operands[1]):
                 use.searched.append(posixpath.join(use.folder, operands[1]))
-        elif program in EDITORS or (program == "sed" and any(map(_is_in_place, arguments))):
+        elif program in syntax.EDITORS or (program == "sed" and any(map(_is_in_place, arguments))):
             use.edits = True
         elif writes:
             use.edits = use.edits or program in ("cat", "echo", "printf")
-        elif program in READERS and (files := file_operands(program, arguments) + inputs):
+        elif program in syntax.READERS and (files := syntax.file_operands(program, arguments) + inputs):
             use.reads = True
             # What a glob or a variable stood for is not in the command.
             named = [name for name in files if not re.search(r"[*?$`{]", name)]
@@ -94,18 +84,18 @@ def _simple_commands(script: str) -> Iterator[tuple[list[str], list[str], bool]]
     words: list[str] = []
     inputs: list[str] = []
     writes, redirect = False, None
-    for operator, separator, word in TOKEN.findall(script + "\n"):
+    for operator, separator, word in syntax.TOKEN.findall(script + "\n"):
         if separator:
             yield words, inputs, writes
             words, inputs, writes, redirect = [], [], False, None
         elif operator:
             redirect = operator
         elif word and redirect:
-            inputs += [unquote(word)] if redirect == "<" else []
+            inputs += [syntax.unquote(word)] if redirect == "<" else []
             writes = writes or redirect in (">", ">>", "1>", "&>")
             redirect = None
         elif word:
-            words.append(unquote(word))
+            words.append(syntax.unquote(word))
 
 
 def _is_in_place(argument: str) -> bool:
