@@ -41,6 +41,20 @@ def test_the_corpus_agent_answers_in_every_mode():
     ] * 3
 
 
+def test_no_key_of_the_corpus_rests_on_an_echo():
+    """In these, the agent searches for the very words of the claim that it is to check."""
+    names = ("httpcore_boundary", "idna_boundary", "redirect_steps")
+    spanbench(
+        "run",
+        *(PACKAGE / "corpus" / f"{name}.toml" for name in names),
+        "--mode",
+        "manual",
+        "--mode",
+        "index_warm",
+    )
+    assert [run["evidence_pct"] for run in runs()] == [100] * 6
+
+
 def test_an_index_that_returns_40_percent_more_is_a_regression_that_names_the_tool(project):
     for name in ("corpus", "reference"):
         shutil.copytree(PACKAGE / name, project / name)

@@ -79,7 +79,7 @@ class Driver(contextlib.ExitStack):
                     else:
                         _follow(mode.calls or [], toolbox, job.values(ready.scratch), made)
                 finally:
-                    end_ns, fault = time.time_ns(), ready.server and ready.server.fault
+                    end_ns, fault = time.time_ns(), ready.server.fault if ready.server else None
                     toolbox.flush()
         except RunFailed as error:
             outcome.problem, outcome.exit_code = _masked(str(error), job), outcome.exit_code or 1
