@@ -234,6 +234,40 @@ def test_what_cannot_start_is_an_error_that_shows_its_output(toy, store, told, s
     assert (output or words) in ElementTree.parse("gate.xml").find(".//error").text
 
 
+def test_a_check_that_broke_off_is_the_summarys_answer(toy):
+    toy.check()
+    toy.tell(dies="no module")
+    toy.check(code=2)
+    said = spanbench("analyze", "summarize").stdout
+    assert said.startswith("The newest check of service could not be judged") and "Nothing got" not in said
+    assert [check["verdict"] for check in summary()["checks"]] == ["ERROR"]
+
+
+DIES_OF_ITS_SETTINGS = """
+import os, pydantic
+given = dict(line.strip().split("=", 1) for line in open("conf/.env"))
+print(given, os.environ["REGION"], os.environ["VENDOR"], flush=True)
+pydantic.create_model("Settings", port=int)(**given)
+"""
+
+
+def test_no_value_of_dotenv_or_env_leaves_a_server_that_dies(toy, project, store, monkeypatch):
+    monkeypatch.setenv("CI_VENDOR", "lilac-otter")
+    (project / "conf").mkdir()
+    (project / ".gitignore").write_text(".env\n")
+    (project / "conf" / ".env").write_text(
+        "MAIL=quartz-badger-wombat-umbrella-kestrel\nWORKERS=12000\nBILLING=velvet-anchor-marmot-tundra-fjord\n"
+    )
+    toy.configure('env = { REGION = "saffron-heron", VENDOR = "${CI_VENDOR}" }')
+    toy.merge()
+    (project / "toy.py").write_text(DIES_OF_ITS_SETTINGS)
+    done = spanbench("check", "--base", "main", "--markdown", "pr.md", "--junit", "gate.xml", code=2)
+    files = [project / "pr.md", project / "gate.xml", *store.brain.rglob("*.md")]
+    for text in (done.stdout + done.stderr, log_text(store), *(path.read_text() for path in files)):
+        assert "Field required" in text and "12000" in text
+        assert not re.search("quartz|kestrel|velvet|fjord|saffron|lilac", text)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_nothing_is_left_after_an_interrupt(toy, number):
     toy.tell(a={"wait_s": 20})

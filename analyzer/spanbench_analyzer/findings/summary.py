@@ -18,7 +18,7 @@ from spanbench_core.settings import CompareSettings, ToolKinds
 from .bill.profile import Profile, build_profile
 from .bill.spending import Spending, spending_of
 from .claims import judge_claim
-from .http.pages import HttpEntry, http_summary
+from .http.pages import HttpEntry, NewestCheck, http_summary, newest_checks
 from .periods import PreviousPeriod, against_previous
 from .ranking import Ranking, rank_modes
 from .runs.cells import Cells, cells_of, run_table
@@ -68,6 +68,7 @@ class Summary(Struct):
     comparisons: list[Comparison]
     outliers: list[Outlier]
     http: list[HttpEntry]
+    checks: list[NewestCheck]
     context: list[Context]
     status_counts: dict[str, int]
     runs_outside: int  # Of the period and the filters.
@@ -128,6 +129,7 @@ def _summary(replay: Replay, options: SummaryOptions) -> Summary:
         comparisons=comparisons,
         outliers=[Outlier(**row) for row in outliers if row["metric"] in options.metrics],
         http=http_summary(replay, options.selection),
+        checks=newest_checks(replay, options.selection),
         context=context,
         status_counts={row["status"]: row["count"] for row in statuses},
         runs_outside=logged["runs"] - run_count,

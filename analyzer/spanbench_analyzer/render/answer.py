@@ -68,12 +68,17 @@ def _ranking_answer(summary: Summary, ranking: Ranking) -> str:
 
 
 def http_alarms(summary: Summary) -> list[str]:
-    """About each page's newest measurement."""
+    """About each service's newest check, and each page's newest measurement."""
     down = [entry for entry in summary.http if entry.problem]
     worse = [
         page_title(entry) for entry in summary.http if entry.verdict == "REGRESSION" and not entry.problem
     ]
-    alarms = [f"{few(worse)} got worse in the newest check: REGRESSION."] * bool(worse)
+    alarms = [
+        f"The newest check of {check.service} could not be judged, which is an ERROR: {check.problem}."
+        for check in summary.checks
+        if check.problem
+    ]
+    alarms += [f"{few(worse)} got worse in the newest check: REGRESSION."] * bool(worse)
     names = few([page_title(entry) for entry in down])
     return alarms + [
         f"{names} failed or could not be judged in the newest check: {entry.problem}." for entry in down[:1]

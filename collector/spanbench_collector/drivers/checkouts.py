@@ -1,6 +1,7 @@
 """Temporary git worktrees of a ref and of the working tree, so that nothing is built or run in the user's checkout."""
 
 import contextlib
+import functools
 import os
 import shutil
 import subprocess
@@ -11,11 +12,12 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from spanbench_collector.children.signals import undisturbed
+from spanbench_collector.privacy.given import ENV_FILES, env_file_values
 from spanbench_core.errors import InputError
 from spanbench_core.git import OTHER_REPOSITORY, commit_of, git
 
 DIRTY = "+dirty"
-_ALWAYS_COPIED = ("node_modules", ".env", ".env.*")
+_ALWAYS_COPIED = ("node_modules", *ENV_FILES)
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 _GIT_SECONDS = 600
 
@@ -28,6 +30,16 @@ class Checkout:
     revision: str | None
     root: Path
     origin: Path  # The user's own checkout, which `root` stands for.
+
+    @functools.cached_property
+    def env_values(self) -> list[tuple[str, str]]:
+        """What the .env files hold, here and in the user's checkout, but for the files of installed packages."""
+        folders = {self.root, self.origin, Path.cwd()}
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            for which in (["--cached", "--others"], ["--others", "--ignored", "--directory"]):
+                names = _names("ls-files", *which, "--exclude-standard", folder=self.origin)
+                folders |= {(self.origin / name).parent for name in names if _is_copied(name)}
+        return list(env_file_values(folders | set(map(self.place, folders))))
 
     def place(self, path: Path) -> Path:
         """This side's own of a path in the user's checkout."""
@@ -113,9 +125,7 @@ def side_by_side(
             ignored = _names(
                 "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", folder=origin
             )
-            usual = [
-                origin / name for name in ignored if any(fnmatch(Path(name).name, p) for p in _ALWAYS_COPIED)
-            ]
+            usual = [origin / name for name in ignored if _is_copied(name)]
             for path in [*usual, *copied]:
                 for side in (base, head):
                     _copy(path, side.place(path))
@@ -132,6 +142,10 @@ def side_by_side(
                 with contextlib.suppress(OSError, subprocess.SubprocessError):
                     git("worktree", "remove", "--force", "--force", path, folder=repository)
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _is_copied(name: str) -> bool:
+    return any(fnmatch(Path(name).name, pattern) for pattern in _ALWAYS_COPIED)
 
 
 def _add(repository: Path, commit: str, path: Path, added: list[tuple[Path, Path]]) -> None:

@@ -9,7 +9,6 @@ import msgspec
 from spanbench_core.errors import InputError
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SHORTEST_SECRET = 4
 
 
 def with_variables(value: Any) -> Any:
@@ -27,7 +26,7 @@ def with_variables(value: Any) -> Any:
     return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
 
 
-def variables_in(settings: object) -> list[str]:
-    """The values of those that are named, for masking."""
+def variables_in(settings: object) -> list[tuple[str, str]]:
+    """Those that are named, with their values, for masking."""
     names = _VARIABLE.findall(msgspec.json.encode(settings).decode())
-    return [os.environ[name] for name in names if len(os.environ.get(name, "")) >= _SHORTEST_SECRET]
+    return [(name, os.environ[name]) for name in names if name in os.environ]

@@ -76,3 +76,28 @@ def test_assets_weigh_what_travels(project):
         "/img/a.png": 3000,
         "/data.gz": 3000,
     }
+
+
+def queries(scope, starts, parent="root"):
+    attributes = {"db.system": "postgresql", "db.statement": "SELECT 1"}
+    return [Span("q", "t", random_id(), at, at + 8, attributes, parent, scope=scope) for at in starts]
+
+
+def test_two_drivers_of_one_database_both_count_and_an_orm_around_one_does_not():
+    def counted(*spans):
+        return sum(entry["count"] for entry in work_of([*spans]))
+
+    first, second = queries("psycopg", range(0, 100, 10)), queries("asyncpg", range(100, 190, 10))
+    assert counted(*first, *second) == 19
+    assert counted(*first, *second, *queries("sqlalchemy", range(-1, 99, 10))) == 19
+    assert counted(*queries("psycopg", [0] * 5), *queries("sqlalchemy", [0] * 5)) == 5
+    outer = span("find", 1, scope="orm", db_system="postgresql")
+    assert counted(outer, *queries("pg", [0, 10], outer.span_id)) == 2
+
+
+@pytest.mark.parametrize(
+    "name", ["vendor-Zt4Hc9Ve.umd.min.cjs", "vendor-Zt4Hc9Ve.woff2", "vendor-Zt4Hc9Ve.js"]
+)
+def test_a_content_hash_is_ignored_before_any_endings(project, name):
+    (project / name).write_text("a")
+    assert weigh(project, "dist") == {f"/{name.replace('Zt4Hc9Ve', '*')}": 1}

@@ -40,6 +40,26 @@ class HttpEntry(Struct):
     assets_bytes: int | None
 
 
+class NewestCheck(Struct):
+    """Of one service, as a whole. One that broke off measured no route."""
+
+    service: str
+    timestamp: str
+    revision: str | None
+    verdict: Verdict
+    problem: str | None
+
+
+def newest_checks(replay: Replay, selection: Selection) -> list[NewestCheck]:
+    if not replay.has_http:
+        return []
+    rows = replay.narrowed(NO_RUNS).sql(f"""
+        FROM service_verdicts WHERE {selection.http_condition}
+        QUALIFY row_number() OVER (PARTITION BY service ORDER BY start_ns DESC, report_id) = 1 ORDER BY service
+    """)
+    return [msgspec.convert(row | {"timestamp": iso_seconds(row["start_ns"])}, NewestCheck) for row in rows]
+
+
 def measurements_by_page(replay: Replay, selection: Selection) -> list[list[Row]]:
     """Each page's baselines and checks in the period, of every task, oldest first."""
     if not replay.has_http:

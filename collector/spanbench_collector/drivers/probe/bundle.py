@@ -19,7 +19,7 @@ _INERT = ("template", "noscript")
 _JAVASCRIPT = re.compile(r"(?:(?:text|application)/(?:x-)?(?:java|ecma|j|live)script[\d.]*)?")
 # Bundlers name a file by its content: app.3f9a1c2b.js, index-BxK9_q2L.js, 4bd1b696c023.css.
 _CONTENT_HASH = re.compile(
-    r"(?<=[./_-])(?=[a-f]*\d)[\da-f]{6,}(?=[./_-])|(?<=[.-])(?=[a-z_-]{0,7}[A-Z\d])[\w-]{8}(?=\.[a-z]+$)"
+    r"(?<=[./_-])(?=[a-f]*\d)[\da-f]{6,}(?=[./_-])|(?<=[.-])(?=[a-z_-]{0,7}[A-Z\d])[\w-]{8}(?=(?:\.[a-z][a-z\d]*)+$)"
 )
 
 

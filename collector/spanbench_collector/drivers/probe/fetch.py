@@ -79,7 +79,8 @@ def _excerpt(response: httpx.Response) -> str:
     start = b""
     for block in response.iter_bytes():
         start += block[: 4 * _EXCERPT_CHARS - len(start)]
-    return mask(" ".join(decode(start).split()))[:_EXCERPT_CHARS]
+    text = mask(" ".join(decode(start).split()))
+    return text[:_EXCERPT_CHARS] + "…" * (len(text) > _EXCERPT_CHARS)
 
 
 class Fetcher:

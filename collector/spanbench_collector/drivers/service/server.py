@@ -20,7 +20,7 @@ from spanbench_collector.drivers.probe.fetch import Fetcher, Reply
 from spanbench_collector.drivers.probe.loopback import cookie_jar
 from spanbench_collector.drivers.probe.request import Prepared
 from spanbench_collector.log.spans import random_id
-from spanbench_collector.privacy.masking import MASK, mask
+from spanbench_collector.privacy.given import mask_given
 from spanbench_core.reading import decode
 from spanbench_core.settings.service import Call
 from spanbench_core.settings.variables import variables_in, with_variables
@@ -110,9 +110,9 @@ class Side:
             raise Breakdown(problem, self._last_lines(output))
 
     def masked(self, text: str) -> str:
-        for secret in filter(None, [*variables_in(self.definition.service), self.token]):
-            text = text.replace(secret, MASK)
-        return mask(text)
+        service = self.definition.service
+        given = [*variables_in(service), *service.env.items(), ("token", self.token or "")]
+        return mask_given(text, [*given, *self.checkout.env_values])
 
     def _wait_until_ready(self) -> None:
         service = self.definition.service
@@ -178,8 +178,8 @@ class Side:
         output.seek(max(0, size - _OUTPUT_BYTES))
         # A line that was cut may hold a secret without the name that gives it away.
         lines = _COLOUR.sub("", decode(output.read())).splitlines()[size > _OUTPUT_BYTES :]
-        text = "\n".join(lines[-_OUTPUT_LINES:]).replace(f"{self.checkout.root}{os.sep}", "")
-        return self.masked(text).strip("\n")
+        text = self.masked("\n".join(lines).replace(f"{self.checkout.root}{os.sep}", ""))
+        return "\n".join(text.split("\n")[-_OUTPUT_LINES:]).strip("\n")
 
 
 def _token(body: bytes, field: str) -> str | None:

@@ -15,6 +15,7 @@ from spanbench_collector.privacy.content import MAX_TEXT_CHARS, clean_name
 
 _MAX_OPERATIONS = 40
 _MAX_STATEMENT_CHARS = 4000
+_MAX_LAYERS = 4  # Of spans between an ORM's and its driver's.
 _CLIENT, _PRODUCER = 3, 4
 # Each by its name in the stable semantic conventions, then in the older ones.
 _SYSTEM = ("db.system.name", "db.system")
@@ -39,7 +40,7 @@ def work_of(spans: list[Span]) -> list[dict[str, Any]]:
     in_children: Counter[str | None] = Counter()
     for span in spans:
         in_children[span.parent_id] += span.end_ns - span.start_ns
-    queries = _counted_once(span for span in spans if _is_query(span))
+    queries = _counted_once(spans)
     counts: Counter[tuple[str, str]] = Counter()
     own_ns: Counter[tuple[str, str]] = Counter()
     for span in spans:
@@ -68,12 +69,28 @@ def _is_query(span: Span) -> bool:
     return bool(_first(span, _STATEMENT) or (_first(span, _SYSTEM) and not _CONNECTING.fullmatch(span.name)))
 
 
-def _counted_once(queries: Iterable[Span]) -> set[str]:
-    """An ORM and its driver may both record a query. For each database we keep the one that recorded the most."""
-    seen: dict[str, dict[str, list[str]]] = {}
+def _counted_once(spans: list[Span]) -> set[str]:
+    """An ORM and its driver may both record a query: one inside the other, or the same statement at the same time.
+
+    Two drivers that each made their own queries are neither, so all of theirs count.
+    """
+    queries, parents = [span for span in spans if _is_query(span)], {span.span_id: span for span in spans}
+    counted = {span.span_id for span in queries}
     for span in queries:
-        seen.setdefault(_first(span, _SYSTEM), {}).setdefault(span.scope, []).append(span.span_id)
-    return {span_id for by_scope in seen.values() for span_id in max(by_scope.values(), key=len)}
+        above: Span | None = span
+        for _ in range(_MAX_LAYERS):
+            if (above := above and parents.get(above.parent_id or "")) and above.scope != span.scope:
+                counted.discard(above.span_id)
+    running: dict[str, list[tuple[Span, set[str]]]] = {}  # By statement, with the layers that saw each.
+    for span in sorted((s for s in queries if s.span_id in counted), key=lambda s: (s.start_ns, -s.end_ns)):
+        name = _query_name(span)
+        running[name] = [entry for entry in running.get(name, []) if entry[0].end_ns > span.start_ns]
+        if layers := next((seen for _, seen in running[name] if span.scope not in seen), None):
+            layers.add(span.scope)
+            counted.remove(span.span_id)
+        else:
+            running[name].append((span, {span.scope}))
+    return counted
 
 
 def _query_name(span: Span) -> str:
