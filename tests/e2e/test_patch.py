@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.index import PATCHES, make_index, patch
-from support.product import pick, rows, runs, spanbench, summary
+from support.product import log_text, pick, rows, runs, spanbench, summary
 from support.shop import git
 
 
@@ -120,3 +120,12 @@ def test_a_run_becomes_a_plan_that_gives_the_same_counts(index):
     assert {pick(run, "token_proxy", "answer_quality") for run in runs()} == {(353, "high")} and len(
         runs()
     ) == 3
+
+
+def test_no_value_of_dotenv_leaves_a_server_that_dies(index, store):
+    (index / ".git" / "info" / "exclude").write_text(".env")
+    (index / ".env").write_text("VENDOR=quartz-badger\n")
+    patch(index, "import os\n", "import os\nraise SystemExit(open('.env').read())\n")
+    done = spanbench("run", "scenarios", "--base", "main", "--repeat", 1, code=1)
+    said = done.stdout + done.stderr + log_text(store)
+    assert "VENDOR=REDACTED" in said and "quartz" not in said

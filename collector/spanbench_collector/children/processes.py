@@ -21,6 +21,8 @@ Child = subprocess.Popen[bytes]
 class CannotStart(InputError):
     def __init__(self, program: str, error: Exception) -> None:
         reason = getattr(error, "strerror", None) or error
+        if " " in program and not os.path.exists(program):  # A whole command, quoted as one word.
+            program = f"{program.partition(' ')[0]} …"
         super().__init__(f'cannot start "{program}": {reason}. Check the command and PATH.')
         self.exit_code = 127 if isinstance(error, FileNotFoundError) else 126  # As a shell exits.
 

@@ -150,6 +150,9 @@ def tool_attributes(call: ToolCall, rules: ToolRules, repo: str | None, facts: S
             surfaced, result_cwd = searched, cwd
     named = [(name, repo_path(name, repo, result_cwd)) for name in surfaced if name]
     measured = None if call.result is None else len(call.result)
+    # A rule or a source may give a shell's call another kind, and any tool may take a command.
+    commands = map(arguments.get, _TARGET_KEYS["shell"]) if isinstance(arguments, dict) else ()
+    is_command = is_shell or _kind(name, False) == "shell" or target in commands
     attributes: Attributes = {
         v.KIND: "tool",
         v.OPERATION: "execute_tool",
@@ -157,7 +160,7 @@ def tool_attributes(call: ToolCall, rules: ToolRules, repo: str | None, facts: S
         v.CALL_ID: call.call_id,
         v.TOOL_KIND: kind,
         v.ACTION: None if name == call.name else mask(name),
-        **target_attributes(target, is_shell, rules.keep_content),
+        **target_attributes(target, is_command, rules.keep_content),
         v.PAYLOAD_CHARS: measured if call.payload_chars is None else call.payload_chars,
         v.STRUCTURED_CHARS: structured_chars(call.result),
         v.OPENED_FILES: [repo_path(name, repo, cwd) for name in opened if name] or None,

@@ -15,7 +15,7 @@ from spanbench_collector.measure.tools import ToolCall, ToolRules, tool_attribut
 from spanbench_collector.privacy.content import clean_attributes, clean_name, masked_values
 from spanbench_collector.privacy.masking import mask_command
 from spanbench_core import vocabulary as v
-from support.product import rows, spanbench
+from support.product import log_text, rows, spanbench, spanbench_process
 
 SECRET = "swordfish"  # Of no shape, and as much like a subcommand or a file as can be.
 LOGINS = [
@@ -155,3 +155,18 @@ def test_no_command_reaches_the_store_or_a_report_and_repeats_are_counted(store)
     ] == []
     logins = "FROM tool_events WHERE route = 'api' AND target LIKE 'docker login -p %'"
     assert rows(f"SELECT count(*) AS n {logins} GROUP BY target ORDER BY n") == [{"n": 1}, {"n": 2}]
+
+
+def test_a_command_is_known_by_its_argument_or_its_tool_whatever_its_kind():
+    command = f"unheard-of {SECRET}"
+    declared = tool_attributes(ToolCall("Bash", target=command, kind="other"), ToolRules(), None, ())
+    assert SECRET not in str([target(command, tool="deploy"), declared])
+
+
+@pytest.mark.parametrize("name", ["run", "proxy"])
+def test_a_programs_arguments_are_kept_on_request(store, name):
+    spanbench_process(name, "--", "true", SECRET, input="")
+    spanbench_process(name, "--", f"true {SECRET}", input="", code=127)
+    assert SECRET not in log_text(store)
+    spanbench_process(name, "--keep-content", "--", "true", SECRET, input="")
+    assert SECRET in log_text(store)

@@ -71,13 +71,6 @@ def held_still(store: Store) -> Iterator[None]:
         yield
 
 
-def drop_unused(store: Store) -> None:
-    """Remove the files that the cache has replaced at once, though a long query may still be reading them."""
-    with held_still(store):
-        folder = store.cache / "all"
-        _sweep(Cache(folder, Manifest.load(folder)), Manifest(""), 0)
-
-
 def with_parts_from(cache: Cache, condition: str, tool_kinds: ToolKinds, rates: list[Rate]) -> Cache:
     """A temporary cache whose parts are derived anew, from the spans that meet a condition."""
     aside = cache.aside()
@@ -211,14 +204,14 @@ def _unread(files: dict[str, Stamp], kept: list[Segment]) -> list[Piece]:
     return unread
 
 
-def _sweep(cache: Cache, old: Manifest, keep_s: float = _KEEP_DROPPED_S) -> None:
+def _sweep(cache: Cache, old: Manifest) -> None:
     live = {file.name for file in cache.manifest.cache_files()}
     just_dropped = {file.name for file in old.cache_files()} - live
     for path in cache.folder.glob("*.parquet"):
         with contextlib.suppress(OSError):
             if path.name in just_dropped:
                 path.touch()
-            elif path.name not in live and path.stat().st_mtime < time.time() - keep_s:
+            elif path.name not in live and path.stat().st_mtime < time.time() - _KEEP_DROPPED_S:
                 path.unlink()
     sweep(cache.folder, age_s=0)  # We hold the lock, so their writers are gone.
     sweep_scratch()

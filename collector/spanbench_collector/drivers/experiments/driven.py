@@ -15,11 +15,11 @@ from spanbench_collector.drivers.calls.server import Address, Answer, RunFailed,
 from spanbench_collector.drivers.calls.toolbox import Toolbox, missed, no_such_tool
 from spanbench_collector.log.spans import Attributes, derived_id
 from spanbench_collector.measure.evidence import echoes
-from spanbench_collector.privacy.masking import MASK, mask, mask_command
+from spanbench_collector.privacy.masking import mask_command
 from spanbench_collector.runs.recording import Recording
 from spanbench_core import vocabulary as v
 from spanbench_core.settings.modes import Call, is_warm
-from spanbench_core.settings.variables import variables_in, with_variables
+from spanbench_core.settings.variables import with_variables
 from spanbench_core.store import Store
 from .job import Job, Outcome, Runner
 from .placeholders import fill
@@ -53,7 +53,7 @@ class Driver(contextlib.ExitStack):
         facts: Attributes = {
             v.DRIVER: "model" if mode.model else "plan",
             v.PLAN_DIGEST: derived_id(mode.calls, job.run.scenario.expect),
-            v.SERVER: mode.server and mask_command(mode.server),
+            v.SERVER: mode.server and mask_command(mode.server, job.run.rules.keep_content),
             v.SAW_ALL_TOOLS: True,
             v.NOTES: job.notes,
         }
@@ -175,7 +175,7 @@ def _follow(
 def _about_calls(made: list[tuple[Call, Answer]]) -> Iterator[str]:
     for number, (call, answer) in enumerate(made, 1):
         place, text = f"call {number}, to {call.tool},", answer.text or ""
-        began = " ".join(text[:200].split())
+        began = " ".join(text[:200].split()) + "…" * (len(text) > 200)
         if answer.is_error:
             yield f"{place} failed: {began}"
         elif (lacking := missed(answer, call.expect)) and lacking[0] in text:
@@ -189,6 +189,4 @@ def _about_calls(made: list[tuple[Call, Answer]]) -> Iterator[str]:
 
 def _masked(text: str, job: Job) -> str:
     key = os.environ.get(job.mode.api_key_env or agent.KEY_VARIABLE, "").strip()
-    for secret in [*variables_in(job.mode), *[key] * (len(key) > 3)]:
-        text = text.replace(secret, MASK)
-    return mask(text)[:_MAX_PROBLEM_CHARS]
+    return job.masked(text, [("api_key", key)])[:_MAX_PROBLEM_CHARS]

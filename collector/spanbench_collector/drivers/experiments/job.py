@@ -16,13 +16,14 @@ from spanbench_collector.children.pump import Pump
 from spanbench_collector.children.signals import passing_signals
 from spanbench_collector.drivers.checkouts import Checkout
 from spanbench_collector.log.files import files_of_run, read_spans
+from spanbench_collector.privacy.given import mask_given
 from spanbench_collector.privacy.masking import mask, mask_command
 from spanbench_collector.routes.wrapper.capture import capture
 from spanbench_collector.runs.identity import Run
 from spanbench_collector.runs.recording import RUN_VARIABLE, Recording
 from spanbench_core import vocabulary as v
 from spanbench_core.settings.modes import Mode
-from spanbench_core.settings.variables import with_variables
+from spanbench_core.settings.variables import variables_in, with_variables
 from spanbench_core.store import Store
 from .placeholders import fill, fill_command
 from .remarks import about_key
@@ -55,6 +56,11 @@ class Job:
             "scratch": scratch,
             "python": sys.executable,
         }
+
+    def masked(self, text: str, more: Sequence[tuple[str, str]] = ()) -> str:
+        """Without the values that its programs were given."""
+        given = [*variables_in(self.mode), *(self.mode.env or {}).items(), *self.checkout.env_values, *more]
+        return mask_given(text, given)
 
     def filled(self, words: Sequence[str], values: Mapping[str, str]) -> list[str]:
         words = fill_command(words, values)
@@ -100,7 +106,9 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
         environment = job.environment(values)
         try:
             with capture(recording, environment, bool(job.mode.gateway)) as session:
-                recording.start({v.COMMAND: mask_command(command), v.NOTES: job.notes})
+                recording.start(
+                    {v.COMMAND: mask_command(command, job.run.rules.keep_content), v.NOTES: job.notes}
+                )
                 runner = Runner(outcome, foreground, job.timeout_s, job.folder)
                 if setup:
                     _, end_ns = runner.run(job.filled(setup, values), environment, is_setup=True)
@@ -112,6 +120,7 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
         except BaseException:
             recording.close()  # With no end in the log, it shows as incomplete.
             raise
+    outcome.last_stderr = outcome.last_stderr and job.masked(outcome.last_stderr)
     outcome.likely_cause = session.likely_cause(job.filled(command, values))
     caveats = [*session.caveats, *filter(None, [outcome.problem])]
     attributes = {

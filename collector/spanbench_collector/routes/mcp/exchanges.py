@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from spanbench_collector.formats.model_apis.observer import Exchange
 from spanbench_collector.formats.sse import event_data, is_stream
-from spanbench_collector.log.spans import Attributes, Span, derived_id
+from spanbench_collector.log.spans import Attributes, Span
+from spanbench_collector.privacy.tags import tag_of
 from spanbench_collector.runs.identity import Run
 from .observer import Observer
 
@@ -24,7 +25,7 @@ class ExchangeObserver:
     def observe(self, exchange: Exchange, request: bytes, reply: bytes) -> Iterator[Span]:
         if exchange.status in (307, 308, 401):  # The client sends it again.
             return
-        server = derived_id(exchange.url.rstrip("/"), digits=8)
+        server = tag_of(exchange.url.rstrip("/"))
         key = server, exchange.process, exchange.session
         observer = self._sessions.setdefault(key, Observer(self._run, server, self._source))
         yield from observer.from_client(request, exchange.start_ns)

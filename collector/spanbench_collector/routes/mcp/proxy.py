@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from spanbench_collector.children import processes
 from spanbench_collector.children.pump import Pump, Watcher
 from spanbench_collector.children.signals import passing_signals
-from spanbench_collector.log.spans import Span, derived_id
+from spanbench_collector.log.spans import Span
 from spanbench_collector.privacy.masking import mask_command
+from spanbench_collector.privacy.tags import tag_of
 from spanbench_collector.runs.identity import Run
 from spanbench_collector.runs.recording import RUN_VARIABLE, Recording, join_run
 from spanbench_core import vocabulary as v
@@ -35,7 +36,7 @@ def run_proxy(
             warn_once(f"the proxy records nothing: {error}")
             _relay(server, len, len)
             return processes.exit_code(server)
-        observer = Observer(recording.run, derived_id(*command, digits=8))
+        observer = Observer(recording.run, tag_of("\0".join(command)))
         _relay(server, _watcher(recording, observer.from_client), _watcher(recording, observer.from_server))
         code = processes.exit_code(server)
         recording.add(observer.unanswered(time.time_ns()))
@@ -61,7 +62,10 @@ def session_recording(
             joined.add(
                 [
                     joined.run.span(
-                        "proxy started", now_ns, now_ns, {**caveats, v.SERVER: mask_command(command)}
+                        "proxy started",
+                        now_ns,
+                        now_ns,
+                        {**caveats, v.SERVER: mask_command(command, joined.run.rules.keep_content)},
                     )
                 ]
             )
@@ -69,7 +73,7 @@ def session_recording(
     recording = Recording(own_run(), find_store(store))
     recording.start(
         {
-            **dict.fromkeys((v.COMMAND, v.SERVER), mask_command(command)),
+            **dict.fromkeys((v.COMMAND, v.SERVER), mask_command(command, recording.run.rules.keep_content)),
             v.CAVEATS: ["only this MCP server's calls were seen"],
         }
     )
