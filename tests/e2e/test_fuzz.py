@@ -55,6 +55,7 @@ from support import otlp as otlp_support
 from support import transcripts as t
 from support.openapi import AWKWARD, SHOP
 from support.product import ROOT, T0, LogBuilder, log_text, spanbench
+from support.wire import INTERACTION, interaction_events
 
 SECONDS = float(os.environ.get("FUZZ_SECONDS", 0))
 SEED = os.environ.get("FUZZ_SEED", "0")
@@ -397,11 +398,17 @@ def test_dialects(traces):
 
 
 @pytest.mark.parametrize(
-    "api", ["chat/completions", "responses", "messages", "scripted:generateContent", "converse"]
+    "api",
+    ["chat/completions", "responses", "messages", "scripted:generateContent", "converse", "interactions"],
 )
 def test_wire(api):
-    whole, stream = scripted_model.FORMATS[api.rpartition("/")[2]]("r", [("c", "read_file", {"path": "a"})])
-    if api == "responses":
+    formats = scripted_model.FORMATS | {
+        "interactions": lambda *_: (INTERACTION, interaction_events(INTERACTION))
+    }
+    whole, stream = formats[api.rpartition("/")[2]]("r", [("c", "read_file", {"path": "a"})])
+    if api == "interactions":
+        items = [*whole["steps"], {"type": "function_result", "call_id": "c1", "result": {"output": "x"}}]
+    elif api == "responses":
         items = [*whole["output"], {"type": "function_call_output", "call_id": "c", "output": "x"}]
     elif api == "messages":
         items = [whole, {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c"}]}]
@@ -417,7 +424,9 @@ def test_wire(api):
         items = [whole["candidates"][0]["content"], {"parts": [{"functionResponse": result}]}]
     else:
         items = [whole["choices"][0]["message"], {"role": "tool", "tool_call_id": "c", "content": "x"}]
-    key = {"responses": "input", "scripted:generateContent": "contents"}.get(api, "messages")
+    key = {"responses": "input", "interactions": "input", "scripted:generateContent": "contents"}.get(
+        api, "messages"
+    )
     request = {
         "model": "m",
         "modelId": "m",

@@ -11,6 +11,38 @@ from spanbench_scenarios.scenario import Scenario
 from .product import MS, T0
 
 ASK = {"model": "claude-opus-4-8", "max_tokens": 9, "messages": [], "contents": [], "prompt": "Why?"}
+INTERACTION = {
+    "id": "i1",
+    "model": "gemini-2.5-flash",
+    "status": "completed",
+    "steps": [{"type": "function_call", "id": "c1", "name": "read_file", "arguments": {"path": "a.py"}}],
+    "usage": {
+        "total_input_tokens": 100_000,
+        "total_cached_tokens": 40_000,
+        "total_output_tokens": 600,
+        "total_thought_tokens": 400,
+        "total_tokens": 101_000,
+        "input_tokens_by_modality": [{"modality": "text", "tokens": 100_000}],
+    },
+}
+
+
+def interaction_events(whole):
+    (step,), rest = whole["steps"], {key: value for key, value in whole.items() if key != "steps"}
+    if step["type"] == "function_call":
+        start, delta = (
+            {**step, "arguments": {}},
+            {"type": "arguments_delta", "arguments": json.dumps(step["arguments"])},
+        )
+    else:
+        start, delta = {"type": step["type"]}, step["content"][0]
+    return [
+        {"event_type": "interaction.created", "interaction": {"id": whole["id"], "status": "in_progress"}},
+        {"event_type": "step.start", "index": 0, "step": start},
+        {"event_type": "step.delta", "index": 0, "delta": delta},
+        {"event_type": "step.stop", "index": 0},
+        {"event_type": "interaction.completed", "interaction": rest},
+    ]
 
 
 def body_of(reply):

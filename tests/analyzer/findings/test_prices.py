@@ -227,6 +227,12 @@ def test_a_reply_on_the_wire_costs_what_its_provider_bills(store, path, reply, c
     assert rows("SELECT usd(cost_usd) AS cost FROM billed_calls") == [{"cost": cost}]
 
 
+def test_the_reported_image_costs_what_it_did(store, shared_data):
+    case = json.loads((shared_data / "reports" / "gateway-image-tokens" / "reply.json").read_text())
+    logged_exchanges(store, [(case["path"], case["reply"])])
+    assert pick(usage()[0], "cost_usd", "unknown_calls") == (0.03873, 0)
+
+
 @pytest.mark.parametrize(("case", "cost"), [("free-model-billed", 0)])
 def test_reported_sessions_cost_what_they_did(shared_data, case, cost):
     spanbench("import", shutil.copy(shared_data / "reports" / case / "session.jsonl", "."))

@@ -232,11 +232,12 @@ def test_stream_is_not_held_back(store, model):
     assert of_kind(done.spans, "llm")[0].attributes[v.OUTPUT_TOKENS] == 7
 
 
-def test_broken_stream_reaches_the_agent_and_is_no_model_call(store, model):
+def test_broken_stream_reaches_the_agent_and_is_a_cut_model_call(store, model):
     model.after_event = lambda event: 1 / 0
     done = script(store, CHAT, f"with {STREAM} as response: response.read()", code=1)
     assert "RemoteProtocolError" in done.stderr
-    assert [span.attributes["error.type"] for span in done.spans] == ["RemoteProtocolError"]
+    http, call = done.spans
+    assert (http.attributes["error.type"], call.attributes[v.IS_CUT]) == ("RemoteProtocolError", True)
     assert "Every request to the model failed" in done.session.likely_cause([sys.executable])
 
 
