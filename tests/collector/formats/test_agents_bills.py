@@ -92,7 +92,7 @@ def test_pi_counts_usage_entries_and_the_model_that_answered():
 
 def test_opencode_2s_database_and_export_are_one_run():
     export = t.opencode_2()
-    for source in (t.save_opencode_2("o.db", export), export):
+    for source in (t.save_opencode_2("o.db", export), export, dict(reversed(export.items()))):
         assert pick(imported(source), *FIGURES, "files_opened", "caveats") == (1, 155, 15, 1, 40, 1, [])
 
 
@@ -158,6 +158,9 @@ def opencode_2_with(**message):
         [*t.pi(), {"type": "compaction", "id": "c", "summary": "So far."}],
         opencode_2_with(type="compaction", status="completed", summary="So far."),
         opencode_2_with(type="assistant", content=[{"type": "reasoning", "text": "Hm"}]),
+        opencode_2_with(
+            type="assistant", content=[{"type": "novel", "id": "t", "state": {}}], tokens={"input": 5}
+        ),
         opencode_2_with(type="novel", tokens={"input": 5}),
     ],
 )

@@ -21,7 +21,7 @@ FOLDERS = (_DATA._replace(pattern="opencode/opencode*.db"), Named("OPENCODE_DB",
 
 _SQLITE = "SQLite format 3"
 _EXPORT = re.compile(
-    r'\s*\{\s*"info"\s*:\s*\{[\s\S]*"ses_\w+"|\s*\{\s*"messages"[\s\S]*"(?:modelID|sessionID)"'
+    r'\s*\{\s*"info"\s*:\s*\{[\s\S]*"ses_\w+"|\s*\{\s*"messages"[\s\S]*"(?:modelID|providerID|sessionID)"'
 )
 _IGNORED = {"step-start", "reasoning", "snapshot", "patch", "agent", "retry", "compaction", "file", "subtask"}
 

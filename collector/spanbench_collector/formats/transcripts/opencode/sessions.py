@@ -163,7 +163,7 @@ def _as_version_1(messages: list[Json]) -> Iterator[_Message]:
 
 
 def _as_part(part: Json) -> Json:
-    if part.get("type") != "tool":
+    if "state" not in part:
         return part
     state, time = mapping(part.get("state")), mapping(part.get("time"))
     state = state | {
@@ -171,7 +171,7 @@ def _as_part(part: Json) -> Json:
         "error": dig(state, "error", "message"),
         "time": {"start": time.get("ran") or time.get("created"), "end": time.get("completed")},
     }
-    return {"type": "tool", "tool": part.get("name"), "callID": part.get("id"), "state": state}
+    return {"type": part.get("type"), "tool": part.get("name"), "callID": part.get("id"), "state": state}
 
 
 def _with_reasoning(counts: list[int]) -> Json:
