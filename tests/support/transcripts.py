@@ -180,7 +180,7 @@ def pi(session="p1", parent=None, second=0):
     ask = {"type": "toolCall", "id": "t", "name": "read", "arguments": {"path": "a.py"}}
     messages = [
         {"role": "user", "content": [{"type": "text", "text": "Why?"}]},
-        {"role": "assistant", "model": "m", "content": [ask], "usage": usage},
+        {"role": "assistant", "model": "m", "provider": "p", "content": [ask], "usage": usage},
         {"role": "toolResult", "toolCallId": "t", "content": [{"type": "text", "text": "x" * 40}]},
     ]
     head = {
@@ -250,6 +250,7 @@ def opencode(session="ses_1", parent=None, second=0, born=None):
                 "info": {
                     "role": "assistant",
                     "modelID": "m",
+                    "providerID": "p",
                     "time": {"created": ms + 1000},
                     "tokens": tokens,
                 },

@@ -151,7 +151,6 @@ def opencode_2_with(**message):
     "records",
     [
         Claude().reply("a").line("system", {}, subtype="compact_boundary").lines,
-        Claude().reply("a", output=1, text="word " * 200).lines,
         Claude().call("a", "Task").result("a", toolUseResult={"agentId": "absent"}).lines,
         Codex().tokens().line("compacted", replacement_history=[]).lines,
         [t.gemini_header(), t.gemini_reply("r", 1), t.gemini_reply("z", 2, tokens=0)],
@@ -166,6 +165,39 @@ def opencode_2_with(**message):
 )
 def test_tokens_that_a_file_leaves_out_make_its_totals_lower_bounds(records):
     assert imported(records)["has_unread"]
+
+
+def test_a_placeholder_for_a_replys_output_is_no_count():
+    run = imported(Claude().reply("a").reply("b", output=1, text="word " * 200).lines)
+    assert pick(run, "input_tokens", "output_tokens", "known_output_tokens") == (200, None, 10)
+
+
+def test_claude_codes_region_and_searches_are_billed():
+    lines = (
+        Claude(model="claude-sonnet-4-5").reply("a", 100_000, 0, text="").reply("b", 50_000, 0, text="").lines
+    )
+    lines[0]["message"]["usage"] |= {"inference_geo": "us"}
+    lines[1]["message"]["usage"] |= {"inference_geo": "global", "server_tool_use": {"web_search_requests": 2}}
+    assert imported(lines)["cost_usd"] == pytest.approx(1.1 * 0.3 + 0.15 + 0.02)
+
+
+def test_claude_codes_reply_is_billed_to_the_model_that_took_it_over():
+    imported(Claude().reply("a", block={"type": "fallback", "to": {"model": "other"}}).reply("a").lines)
+    assert calls("model", "input_tokens") == [("other", 100)]
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        t.pi(),
+        t.opencode(),
+        t.opencode_2(),
+        Codex(model_provider="p").line("turn_context", model="m").tokens().lines,
+    ],
+)
+def test_a_model_that_is_served_locally_costs_nothing(records):
+    local = json.dumps(records).replace('"m"', '"deepseek-r1"').replace('"p"', '"ollama"')
+    assert imported(json.loads(local))["cost_usd"] == 0
 
 
 def test_places_that_variables_name_are_searched_beside_the_usual_ones(monkeypatch):
@@ -191,6 +223,8 @@ def test_places_that_variables_name_are_searched_beside_the_usual_ones(monkeypat
         ("opencode-2/continued.db", 91_000, 0.276),
         ("pi-usage/warming.jsonl", 51_000, 0.01815),
         ("pi-usage/routed.jsonl", 100_000, 0.315),
+        ("free-model-billed/session.jsonl", 100_000, 0),
+        ("claude-us-inference/session.jsonl", 100_000, 1.1),
     ],
 )
 def test_the_reported_files(shared_data, name, tokens, dollars):

@@ -66,7 +66,8 @@ def test_what_the_bill_needs_is_logged():
         "s1/subagents/agent-x.jsonl", Claude(agent="x", second=9).prompt("q" * 5).call("c").result("c").lines
     )
     run = imported(claude.lines, "s1.jsonl")
-    assert pick(run, "project", "agent", "cache_write_tokens") == ("/repo", "claude-code", 900)
+    assert pick(run, "project", "agent") == ("/repo", "claude-code")
+    assert rows("SELECT sum(cache_write_tokens) AS written FROM llm_calls") == [{"written": 900}]
     calls = rows(
         "SELECT thread, prompt_chars, reply_chars, summary_chars, hour_write_tokens, tier FROM llm_calls ORDER BY seq"
     )

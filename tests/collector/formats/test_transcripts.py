@@ -36,7 +36,7 @@ def has_caveat(run, words):
 
 def test_published_transcripts_give_the_independent_counts(shared_data):
     spanbench("import", shared_data / "transcripts")
-    found = {pick(run, "mode", "input_tokens", "output_tokens"): run for run in runs()}
+    found = {pick(run, "mode", "known_input_tokens", "known_output_tokens"): run for run in runs()}
     expected = {
         ("claude-code", 1351174, 12700): {
             "tool_calls": 37,
@@ -44,13 +44,13 @@ def test_published_transcripts_give_the_independent_counts(shared_data):
             "files_opened": 3,
             "cached_tokens": 1295467,
         },
-        ("claude-code", 328209, 20): {"tool_calls": 25},
+        ("claude-code", 328209, 18): {"tool_calls": 25, "input_tokens": 328209, "output_tokens": None},
         ("codex", 215755, 14976): {"tool_calls": 18, "cached_tokens": 181760, "revision": None},
         ("codex", 26740, 408): {"tool_calls": 5, "revision": "1cea5ec49574a868eb98893e46bcb775539f798e"},
         ("gemini-cli", 120730, 6223): {"tool_calls": 11},
         ("gemini-cli", 202586, 4293): {"tool_calls": 12},
         ("openhands", 220, 80): {"tool_calls": 2, "started_at": None, "wall_ms": None},
-        ("terminus-2", 6502, 690): {},
+        ("terminus-2", 6502, 690): {"input_tokens": None},
         ("swe-agent", 7141, 243): {"tool_calls": 5, "chars_surfaced": 1076},
         ("swe-agent", None, None): {"tool_calls": 11, "chars_surfaced": 18920},
         ("manual", 4648, 129): {"tool_calls": 1},
@@ -59,7 +59,7 @@ def test_published_transcripts_give_the_independent_counts(shared_data):
     assert {key: {name: found[key][name] for name in more} for key, more in expected.items()} == expected
     assert has_caveat(found["terminus-2", 6502, 690], "its own total is 7802")
     assert has_caveat(found["terminus-2", 6502, 690], "subagent's file is absent")
-    assert has_caveat(found["claude-code", 328209, 20], "placeholders")
+    assert has_caveat(found["claude-code", 328209, 18], "placeholders")
     assert not has_caveat(found["claude-code", 1351174, 12700], "placeholders")
 
 

@@ -88,7 +88,8 @@ class Documents:
             entries: dict[Any, Any] = dict(enumerate(value)) if isinstance(value, list) else mapping(value)
             name = key.replace("~1", "/").replace("~0", "~")
             entries = entries if name in entries or "$ref" not in entries else self._followed(value)
-            value = entries.get(name, entries.get(int(name)) if re.fullmatch("[0-9]{1,9}", name) else None)
+            place: Any = int(name) if name not in entries and re.fullmatch("[0-9]{1,9}", name) else name
+            value = entries.get(place)
         return None if anchor else value
 
     def _load(self, address: str) -> Any:

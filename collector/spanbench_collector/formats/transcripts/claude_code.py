@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, to_builtins
 
 from spanbench_collector.formats.loose import dig
-from spanbench_collector.formats.usage import calls_beside, tier_of
+from spanbench_collector.formats.usage import calls_beside, take_anthropic
 from spanbench_collector.log.spans import Span, compact, compact_size, derived_id
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
@@ -53,6 +53,8 @@ class _Block(Struct, gc=False):
     tool_use_id: str | None = None
     content: Any = None
     is_error: bool | None = None
+    to: Any = None
+    trigger: Any = None
 
 
 class _Writes(Struct, gc=False):
@@ -67,6 +69,8 @@ class _Usage(Struct, gc=False):
     cache_creation: _Writes | None = None
     speed: Any = None
     service_tier: Any = None
+    inference_geo: Any = None
+    server_tool_use: Any = None
     iterations: Any = None
 
     @property
@@ -116,6 +120,7 @@ class _Reply(Struct, gc=False):
     time_ns: int | None
     position: int
     text: str = ""
+    hops: list[Any] = []  # Its blocks that hand the request to another model.
     results_before: int = (
         0  # How many lines of the user's side the file had when it last wrote one of this reply.
     )
@@ -249,6 +254,8 @@ class _Reader:
                     reply.call.reply_chars = (reply.call.reply_chars or 0) + compact_size(block.input)
             elif block.type == "tool_result" and block.tool_use_id:
                 self._result(block.tool_use_id, block, time_ns)
+            elif block.type == "fallback" and reply and (hop := to_builtins(block)) not in reply.hops:
+                reply.hops.append(hop)
             elif block.type in ("server_tool_use", "mcp_tool_use"):
                 transcript.caveat("tools that the provider ran are not among the tool calls")
             elif block.type not in _KNOWN_BLOCKS and block.id and block.input is not None:
@@ -274,16 +281,17 @@ class _Reader:
             transcript.caveat(NO_CALL)
         for reply_id, reply in self._replies.items():
             used = _with_usage(reply)
-            beside, caveat = calls_beside(used, reply.usage.iterations)
+            # No tokenizer packs 20 characters of prose into a token.
+            if used.output_tokens is not None and len(reply.text) > 20 * used.output_tokens + 200:
+                used.output_tokens = None
+                transcript.caveat(
+                    "output tokens are unknown: the transcript has placeholders for some replies"
+                )
+            beside, caveat = calls_beside(used, reply.usage.iterations, reply.hops)
             transcript.caveat(caveat)
             for key, one in {"": used, **{f" {n}": other for n, other in enumerate(beside)}}.items():
                 span = transcript.llm(f"llm {reply_id}{key}", one, reply.time_ns, reply.position)
                 _mark_if_common(span, "" if used.response_id in self._reused else reply_id)
-            # No tokenizer packs 20 characters of prose into a token.
-            if used.output_tokens is not None and len(reply.text) > 20 * used.output_tokens + 200:
-                transcript.lacks(
-                    "output tokens are too low: the transcript has placeholders for some replies"
-                )
         transcript.answer = self._last_reply.text if self._last_reply else None
         return transcript.finish(lines)
 
@@ -359,14 +367,9 @@ class _Reader:
 
 
 def _with_usage(reply: _Reply) -> LlmCall:
-    call, usage = reply.call, reply.usage
-    if usage.input_tokens is not None:
-        call.input_tokens, call.cached_tokens = usage.whole_input, usage.cache_read_input_tokens or 0
-        call.cache_write_tokens = usage.cache_creation_input_tokens or 0
-        call.hour_write_tokens = (
-            usage.cache_creation.ephemeral_1h_input_tokens if usage.cache_creation else None
-        )
-    call.output_tokens, call.tier = usage.output_tokens, tier_of(usage.speed, usage.service_tier)
+    call = take_anthropic(reply.call, to_builtins(reply.usage))
+    if call.input_tokens is not None:
+        call.cached_tokens, call.cache_write_tokens = call.cached_tokens or 0, call.cache_write_tokens or 0
     call.reply_chars = (call.reply_chars or 0) + len(reply.text)
     return call
 

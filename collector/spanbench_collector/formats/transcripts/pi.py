@@ -38,6 +38,7 @@ class _Message(Struct, rename="camel", gc=False):
     role: str = ""
     content: Any = None
     model: str | None = None
+    provider: str | None = None
     response_model: str | None = None  # What a router chose.
     response_id: str | None = None
     usage: _Usage | None = None
@@ -57,6 +58,7 @@ class _Entry(Struct, rename="camel", gc=False):
     summary: str | None = None
     content: Any = None
     model: str | None = None
+    provider: str | None = None
     usage: _Usage | None = None
 
 
@@ -87,6 +89,7 @@ class _Reader:
     def __init__(self, transcript: Transcript) -> None:
         self.transcript = transcript
         self._model: str | None = None
+        self._provider: str | None = None
 
     def add(self, entry: _Entry, time_ns: int | None) -> bool:
         """Whether it is of a kind that we read. A fork copies entries with their ids and times, and so their keys."""
@@ -120,16 +123,18 @@ class _Reader:
         else:
             return False
         if usage := entry.usage or message.usage:  # A summary, a tool or pi asked a model by itself.
-            model = None if message.role else entry.model or self._model
-            transcript.llm(
-                f"{key} beside", self._counted(LlmCall(model, thread=f"beside {entry.id}"), usage), time_ns
-            )
+            call = LlmCall(entry.model, provider=entry.provider, thread=f"beside {entry.id}")
+            if not (message.role or entry.model):
+                call.model, call.provider = self._model, self._provider
+            transcript.llm(f"{key} beside", self._counted(call, usage), time_ns)
         return True
 
     def _reply(self, key: str, message: _Message, time_ns: int | None) -> None:
         transcript, blocks = self.transcript, mappings(message.content)
-        self._model = message.response_model or message.model
-        call = self._counted(LlmCall(self._model, message.response_id), message.usage or _Usage())
+        self._model, self._provider = message.response_model or message.model, message.provider
+        call = self._counted(
+            LlmCall(self._model, message.response_id, provider=self._provider), message.usage or _Usage()
+        )
         if call.input_tokens is None and not blocks:
             return  # A request that failed.
         said = "".join(text(block.get("text")) for block in blocks)

@@ -56,6 +56,7 @@ class _Payload(Struct, gc=False):
     forked_from_id: Any = None
     turn_id: Any = None
     model: Any = None
+    model_provider: Any = None
     message: Any = None
     role: Any = None
     content: Any = None
@@ -158,6 +159,7 @@ class _Reader:
         self._born_ns = born_ns
         self._model: str | None = None
         self._tier: str | None = None
+        self._provider = _dig(meta.model_provider)
         self._tally = Tally()
         self._replied = self._has_counts = False
         self._failed: set[str] = set()
@@ -190,6 +192,7 @@ class _Reader:
         elif what == "thread_settings_applied":  # All the settings, so one that is absent was cleared.
             tier = tier_of(dig(payload.thread_settings, "service_tier"))
             self._tier = "priority" if tier == "fast" else tier  # Codex's name for OpenAI's tier.
+            self._provider = _dig(payload.thread_settings, "model_provider_id") or self._provider
         elif what == "token_count":
             counts = typed(payload.info or {}, Counts, place)
             used = self._tally.counted(counts, self._is_continued or transcript.part.is_fork)
@@ -297,7 +300,8 @@ class _Reader:
         if self._counts_lead is None:
             self._counts_lead = self._began is None
         call = LlmCall(self._model, None, used.input_tokens, used.cached_input_tokens, used.output_tokens)
-        call.cache_write_tokens, call.tier = used.cache_write_input_tokens, self._tier
+        call.cache_write_tokens = used.cache_write_input_tokens
+        call.tier, call.provider = self._tier, self._provider
         position = None
         if self._began and not self._counts_lead:
             (time_ns, position), call.reply_chars = self._began, self._reply_chars

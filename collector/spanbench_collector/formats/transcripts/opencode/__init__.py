@@ -73,7 +73,7 @@ def _add_reply(
     path: Path, transcript: Transcript, message: Json, parts: list[Json], said: str, time_ns: int | None
 ) -> None:
     """A message may have several steps, each a reply of the model. Its own tokens are only the last one's."""
-    model = text(message.get("modelID")) or None
+    model, provider = (text(message.get(name)) or None for name in ("modelID", "providerID"))
     family = f"opencode {time_ns or transcript.session} {model} {transcript.part.is_subagent and transcript.part.name}"
     began_ns, position, chars, steps = time_ns, transcript.part.records, 0, 0
     kinds = [part.get("type") for part in parts]
@@ -91,7 +91,9 @@ def _add_reply(
                 _add_tool(path, transcript, f"{family} {number} {part.get('callID')}", part) or latest_ns
             )
         elif kind == "step-finish":
-            call = _counted(transcript, LlmCall(model, reply_chars=chars), mapping(part.get("tokens")))
+            call = _counted(
+                transcript, LlmCall(model, provider=provider, reply_chars=chars), mapping(part.get("tokens"))
+            )
             transcript.llm(f"{family} {steps} {call.input_tokens}", transcript.turn(call), began_ns, position)
             began_ns, position, chars, steps = latest_ns, transcript.part.records, 0, steps + 1
         elif kind not in _IGNORED:

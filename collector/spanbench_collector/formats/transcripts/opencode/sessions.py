@@ -140,11 +140,16 @@ def _session(
 
 def _as_version_1(messages: list[Json]) -> Iterator[_Message]:
     """In version 2 a message holds its parts, and a reply of the model is a message of its own."""
-    model = None
+    model: Json = {}
     for message in messages:
         kind, time = message.get("type"), message.get("time")
-        model = dig(message, "model", "id") or model
-        reply = {"role": "assistant", "modelID": model, "time": time}
+        model = mapping(message.get("model")) or model
+        reply = {
+            "role": "assistant",
+            "modelID": model.get("id"),
+            "providerID": model.get("providerID"),
+            "time": time,
+        }
         reply["tokens"] = _with_reasoning(numbers(message.get("tokens")))
         if kind == "assistant":
             parts = [_as_part(part) for part in mappings(message.get("content"))]
