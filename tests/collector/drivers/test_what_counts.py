@@ -149,6 +149,13 @@ def test_the_answer_keys_echoes_are_named():
     )
 
 
+def test_a_plan_from_a_run_suggests_no_echo():
+    spanbench("run", write_scenario(m_warm=plan(result=said("No $query"))), "--keep-content")
+    spanbench("init", "--from-run", "last")
+    written = Path("scenarios/s_plan.toml").read_text()
+    assert '"charge"' in written and "expect" not in written
+
+
 def test_structured_content_that_a_patch_adds_is_a_regression_that_the_text_does_not_show():
     structured = {"hit": HIT, "more": "x" * 50_000}
     found = gate("def charge(", before={}, after={"result": said(HIT, structured)})
