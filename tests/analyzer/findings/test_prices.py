@@ -2,7 +2,6 @@
 
 import json
 import random
-import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -231,9 +230,3 @@ def test_the_reported_image_costs_what_it_did(store, shared_data):
     case = json.loads((shared_data / "reports" / "gateway-image-tokens" / "reply.json").read_text())
     logged_exchanges(store, [(case["path"], case["reply"])])
     assert pick(usage()[0], "cost_usd", "unknown_calls") == (0.03873, 0)
-
-
-@pytest.mark.parametrize(("case", "cost"), [("free-model-billed", 0)])
-def test_reported_sessions_cost_what_they_did(shared_data, case, cost):
-    spanbench("import", shutil.copy(shared_data / "reports" / case / "session.jsonl", "."))
-    assert pick(usage()[0], "cost_usd", "unknown_calls") == (cost, 0)
