@@ -8,9 +8,9 @@ import typer
 
 import spanbench
 from spanbench import cli
-from spanbench_analyzer.findings.http.checks import Check, Measurement
-from spanbench_analyzer.findings.http.service import ServiceBaseline, ServiceCheck
-from spanbench_analyzer.findings.revisions import PatchResult
+from spanbench_analyzer.findings.gate.measurements import Measurement
+from spanbench_analyzer.findings.gate.result import Baseline, Check, RouteCase
+from spanbench_analyzer.findings.gate.revisions import PatchResult
 from spanbench_analyzer.findings.summary import Summary
 from spanbench_analyzer.findings.trends import Trends
 from spanbench_analyzer.forge.history import PastCheck
@@ -92,8 +92,8 @@ def public_names():
     for view in views().values():
         names |= {f"view {view.name}.{column}" for column in view.column_notes if view.is_public}
     outputs = {"summary": Summary, "compare": PatchResult, "trends": Trends}
-    outputs |= {"baseline": Measurement, "check": Check, "history": PastCheck}
-    outputs |= {"service-baseline": ServiceBaseline, "service-check": ServiceCheck}
+    outputs |= {"baseline": Measurement, "check": RouteCase, "history": PastCheck}
+    outputs |= {"service-baseline": Baseline, "service-check": Check}
     for name, kind in outputs.items():
         names |= set(_fields(kind, f"json {name}"))
     names |= {"json summary.seal", "json compare.seal"}

@@ -1,6 +1,5 @@
 """What the commands that read the log share."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,16 +11,10 @@ if TYPE_CHECKING:
 
 
 def open_replay(store: Path | None, baseline_mode: str | None = None) -> "Replay":
-    from spanbench_analyzer.engine.replay import replay
-    from spanbench_core.fields import mode_name
-    from spanbench_core.settings import load_settings
+    from spanbench_analyzer.engine.replay import open_store
     from spanbench_core.store import find_store
 
-    settings = load_settings()
-    baseline = mode_name(baseline_mode or settings.baseline_mode)
-    return replay(
-        find_store(store), baseline_mode=baseline, tool_kinds=settings.tool_kinds, prices=settings.prices
-    )
+    return open_store(find_store(store), baseline_mode)
 
 
 def no_effect(flag: str, applies: object, why: str) -> None:
@@ -35,19 +28,6 @@ def print_blocks(blocks: "Iterable[Block]") -> None:
     from spanbench_analyzer.render.formats.terminal import to_terminal
 
     print(to_terminal(blocks))
-
-
-def write_markdown(path: Path, blocks: "Iterable[Block]") -> None:
-    """GitHub's summary of a step may hold an earlier report, so that one file is added to."""
-    from spanbench_analyzer.render.formats.markdown import to_markdown
-    from spanbench_core.reading import append_lines
-    from spanbench_core.store import replace_file
-
-    summary = os.environ.get("GITHUB_STEP_SUMMARY")
-    if summary and path.is_file() and path.resolve() == Path(summary).resolve():
-        append_lines(path, ["", to_markdown(blocks)])
-    else:
-        replace_file(path, to_markdown(blocks).encode())
 
 
 def print_json(value: object, sealed: bool = False) -> None:

@@ -7,18 +7,20 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.replay import Replay, replay
-from spanbench_analyzer.findings.http.checks import Check, Measurement, load_measurements
-from spanbench_analyzer.findings.http.service import Report, ServiceCheck, evidence_for, load_report
+from spanbench_analyzer.findings.gate.checks import evidence_for, load_report
+from spanbench_analyzer.findings.gate.measurements import load_measurements
+from spanbench_analyzer.findings.gate.result import Check, Report, RouteCase
 from spanbench_analyzer.forge import conductor
 from spanbench_analyzer.forge.baselines import FileBaseline, choose_baselines, url_key_of
 from spanbench_analyzer.forge.brain import task_folder, write_report
 from spanbench_analyzer.forge.commit import commit_files
 from spanbench_analyzer.forge.files import Subject
 from spanbench_analyzer.forge.history import PastCheck, past_checks
-from spanbench_analyzer.render.http.files import report_markdown
-from spanbench_collector.drivers.probe.measurement import Stored, stated_span
-from spanbench_collector.drivers.probe.sampler import Reference
+from spanbench_analyzer.render.gate.files import report_markdown
+from spanbench_collector.drivers.probe.probe import stated_span
+from spanbench_collector.drivers.probe.sampler import Readings
 from spanbench_collector.drivers.probe.urls import shown_url, url_key
 from spanbench_collector.log.files import write_whole
 from spanbench_collector.log.spans import Span
@@ -26,10 +28,10 @@ from spanbench_core.store import CHECKS, Store
 from spanbench_core.vocabulary import http as h
 
 
-class Baseline(NamedTuple):
+class StoredBaseline(NamedTuple):
     measurement_id: str
     file: str | None
-    stored: Stored
+    samples: Readings
 
 
 @dataclass
@@ -48,7 +50,7 @@ class Gate:
     def require_passed_eval(self) -> None:
         conductor.require_passed_eval(self.task / conductor.FILE_NAME)
 
-    def baselines(self, pages: Sequence[Subject]) -> list[Baseline | None]:
+    def baselines(self, pages: Sequence[Subject]) -> list[StoredBaseline | None]:
         """One that is only a file enters the log."""
         history, stated = self.replay(), []
         found: list[tuple[str, str | None] | None] = []
@@ -62,10 +64,19 @@ class Gate:
             history = self.replay()
         ids = [entry[0] for entry in found if entry]
         stored = {
-            m.measurement_id: _stored(m)
-            for m in load_measurements(history, "list_contains(?::TEXT[], measurement_id)", [ids])
+            m.measurement_id: m.samples
+            for m in load_measurements(history, f"measurement_id IN {text_rows(ids)}")
         }
-        return [entry and Baseline(*entry, stored[entry[0]]) for entry in found]
+        return [entry and StoredBaseline(*entry, stored[entry[0]]) for entry in found]
+
+    def newest_baselines_routes(self, service: str) -> list[str]:
+        rows = self.replay().sql(
+            """SELECT name FROM measurements WHERE service_report_id = (
+                SELECT arg_max(report_id, start_ns) FROM _checks WHERE purpose = 'baseline' AND task = ? AND service = ?
+            ) AND name IS NOT NULL ORDER BY start_ns""",
+            [self.task.name, service],
+        )
+        return [row["name"] for row in rows]
 
     def log(self, spans: list[Span]) -> None:
         is_check = all(span.attributes.get(h.PURPOSE) != "baseline" for span in spans)
@@ -73,19 +84,19 @@ class Gate:
         self._checks += [path] * is_check
 
     def load(self, report_id: str) -> tuple[Report, str]:
-        """What the views make of a baseline or check, and its brain file's text."""
+        """A baseline or check as the log now gives it, and its brain file's text."""
         report = load_report(history := self.replay(), report_id)
         assert report is not None
         return report, report_markdown(report, evidence_for(history, report))
 
     def file(self, report: Report, text: str) -> Path:
-        if not isinstance(report, Check | ServiceCheck):
+        if not isinstance(report, RouteCase | Check):
             self._written.append(path := write_report(self.task, "baseline", text, report.start_ns))
             self.commit_files(f"Add a baseline for {self.task.name}")
             return path
-        start_ns = report.current.start_ns if isinstance(report, Check) else report.start_ns
+        start_ns = report.current.start_ns if isinstance(report, RouteCase) else report.start_ns
         self._written.append(path := write_report(self.task, "check", text, start_ns))
-        for part in [report] if isinstance(report, Check) else report.parts:
+        for part in [report] if isinstance(report, RouteCase) else report.cases:
             moved = {
                 c.metric: c.delta_pct for c in part.metrics if c.metric in part.regressed + part.improved
             }
@@ -123,12 +134,3 @@ class Gate:
     def replay(self) -> Replay:
         """Every baseline and our own checks. Earlier checks have no say in a new one."""
         return replay(self.store, "baselines", also=self._checks)
-
-
-def _stored(baseline: Measurement) -> Stored:
-    reference = None
-    if baseline.ttfb_ms is not None and baseline.total_ms is not None:
-        tail = baseline.total_p95_ms, baseline.slowest_ms or [], baseline.sample_count or 1
-        failure_share = min((baseline.error_pct or 0) / 100, 0.99)
-        reference = Reference((baseline.ttfb_ms, baseline.total_ms), *tail, failure_share)
-    return Stored(reference, baseline.throughput_rps, bool(baseline.bundle_bytes))

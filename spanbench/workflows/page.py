@@ -1,14 +1,15 @@
-"""The gate on one page: measure it, log that, and file what the views make of it."""
+"""The gate on one page: measure it, log that, and file its verdict."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from spanbench_analyzer.findings.http.checks import Check, Measurement
+from spanbench_analyzer.findings.gate.measurements import Measurement
+from spanbench_analyzer.findings.gate.result import RouteCase
 from spanbench_analyzer.forge.files import Subject
-from spanbench_collector.drivers.probe import measurement as probe
+from spanbench_collector.drivers.probe.probe import Probe, measure
 from spanbench_collector.drivers.probe.request import Prepared, Request
-from spanbench_collector.drivers.probe.sampler import Plan
+from spanbench_collector.drivers.probe.sampler import SamplingConditions
 from spanbench_collector.drivers.probe.urls import spellings
 from spanbench_collector.log.spans import random_id
 from spanbench_core.errors import InputError, remark
@@ -22,15 +23,17 @@ def page_baseline(
     gate: Gate, settings: HttpSettings, request: Request, overrides: dict[str, Any]
 ) -> tuple[Measurement, Path]:
     """Measure a page and write its baseline file. `overrides` are fields of `Rules`."""
-    occasion = _occasion(gate, settings, request, overrides, Plan(is_baseline=True))
-    measurement = probe.Measurement(Prepared(request), "baseline", occasion)
-    probe.measure([measurement])
-    gate.log(measurement.spans())
-    result, text = gate.load(measurement.id)
+    conditions = SamplingConditions(_rules(settings, request, overrides), is_baseline=True)
+    probe = Probe(
+        Prepared(request), conditions, "baseline", gate.task.name, gate.label or commit_of(), random_id(32)
+    )
+    measure([probe])
+    gate.log(probe.spans())
+    result, text = gate.load(probe.id)
     assert isinstance(result, Measurement)
     if result.problem:
         gate.commit_files(f"Refuse a baseline for {gate.task.name}")
-        reply = f"\nThe reply began: {measurement.excerpt}" if measurement.excerpt else ""
+        reply = f"\nThe reply began: {probe.excerpt}" if probe.excerpt else ""
         raise InputError(
             f"{result.url}: {result.problem}, so no baseline was taken. Mend that, then try again.{reply}"
         )
@@ -43,33 +46,30 @@ def page_check(
     request: Request,
     overrides: dict[str, Any],
     against: str | None = None,
-) -> tuple[Check, Path]:
+) -> tuple[RouteCase, Path]:
     """Judge a page against its baseline, or against another URL, and write the check file."""
-    occasion, prepared = _occasion(gate, settings, request, overrides, Plan()), Prepared(request)
-    baseline_id, baseline_file, others = None, None, []
+    conditions, prepared = SamplingConditions(_rules(settings, request, overrides)), Prepared(request)
+    baseline_id, baseline_file, probes, trace_id = None, None, [], random_id(32)
     if against is not None:
         other = Prepared(replace(request, url=against, name=None))
-        others = [probe.Measurement(other, "against", replace(occasion, revision=None))]
-        baseline_id = others[0].id
+        probes = [Probe(other, conditions, "against", gate.task.name, None, trace_id)]
+        baseline_id = probes[0].id
     elif baseline := gate.baselines([Subject(url=request.url, name=request.name, method=prepared.method)])[0]:
         baseline_id, baseline_file, stored = baseline
-        occasion = replace(occasion, plan=Plan(stored=stored.reference))
-        prepared.request = replace(request, bundle=request.bundle or stored.has_bundle)
-    measurements = [*others, current := probe.Measurement(prepared, "check", occasion)]
+        conditions = replace(conditions, stored=stored)
+        prepared.request = replace(request, bundle=request.bundle or any(stored["bundle_bytes"]))
+    probes.append(Probe(prepared, conditions, "check", gate.task.name, gate.label or commit_of(), trace_id))
     if baseline_id is not None:
-        probe.measure(measurements)
-    check = current.check_span(baseline_id, baseline_file)
-    gate.log([*(span for measurement in measurements for span in measurement.spans()), check])
+        measure(probes)
+    check = probes[-1].check_span(baseline_id, baseline_file)
+    gate.log([*(span for probe in probes for span in probe.spans()), check])
     result, text = gate.load(check.span_id)
-    assert isinstance(result, Check)
-    for excerpt in filter(None, (measurement.excerpt for measurement in measurements)):
+    assert isinstance(result, RouteCase)
+    for excerpt in filter(None, (probe.excerpt for probe in probes)):
         remark(f"The reply began: {excerpt}")
     return result, gate.file(result, text)
 
 
-def _occasion(
-    gate: Gate, settings: HttpSettings, request: Request, overrides: dict[str, Any], plan: Plan
-) -> probe.Occasion:
+def _rules(settings: HttpSettings, request: Request, overrides: dict[str, Any]) -> Rules:
     values = settings.values_for([*spellings(request.url), *filter(None, [request.name])])
-    rules = convert(values | overrides, Rules, "the options")
-    return probe.Occasion(gate.task.name, gate.label or commit_of(), rules, random_id(32), plan)
+    return convert(values | overrides, Rules, "the options")

@@ -21,12 +21,17 @@ CREATE MACRO host_of(url) AS lower(regexp_extract(url, '^(?:\w+://)?(?:[^/?#]*@)
 CREATE MACRO path_of(url) AS
     '/' || trim(regexp_replace(regexp_extract(url, '^(?:\w+://)?[^/?#]*([^?#]*)', 1), '[^/]*\d[^/]*', '*', 'g'), '/');
 
--- Fisher's exact test, one-sided: how often chance alone would give one side so many of all the hits.
-CREATE MACRO ln_ways(n, k) AS lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1);
-CREATE MACRO by_chance(hits, n, base_hits, base_n) AS CASE WHEN hits <= n AND base_hits <= base_n THEN list_sum(list_transform(
-    range(hits, least(hits + base_hits, n, hits + 1000) + 1),
-    lambda k: exp(ln_ways(n, k) + ln_ways(base_n, hits + base_hits - k) - ln_ways(n + base_n, hits + base_hits))
-)) END;
+-- The attributes whose names begin alike, as a list of {key, value} without that beginning.
+CREATE MACRO prefixed(attributes, prefix) AS
+    [{'key': entry.key[len(prefix) + 1:], 'value': entry.value} FOR entry IN map_entries(attributes) IF starts_with(entry.key, prefix)];
+-- What a route's measurement and a scenario's check both log.
+CREATE MACRO logged_rules(attributes) AS
+    map_from_entries([(rule.key, amount(rule.value)) FOR rule IN prefixed(attributes, 'spanbench.http.threshold.')]);
+CREATE MACRO logged_acceptances(attributes) AS present(coalesce(try(from_json(
+    attributes['spanbench.http.accepted'], '[{"metric": "VARCHAR", "figure": "DOUBLE", "ratio": "DOUBLE", "reason": "VARCHAR"}]'
+)), []));
+CREATE MACRO logged_allowed(attributes) AS
+    coalesce(try(from_json(attributes['spanbench.http.allowed'], '"MAP(VARCHAR, VARCHAR)"')), MAP {});
 
 -- A total with an unknown part is unknown.
 CREATE MACRO total(part) AS CASE WHEN count(part) = count(*) THEN try_cast(sum(part) AS BIGINT) END;

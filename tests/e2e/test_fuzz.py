@@ -22,15 +22,15 @@ from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from agents import scripted_model
+from spanbench.workflows.check import read_terms
 from spanbench.workflows.routes import write_routes
-from spanbench.workflows.service import define
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.forge import conductor, files
 from spanbench_collector.drivers.experiments.driven import Driver
 from spanbench_collector.drivers.experiments.schedule import Experiment, plan_jobs
+from spanbench_collector.drivers.gate.meters.work import work_of
 from spanbench_collector.drivers.probe.bundle import _References
 from spanbench_collector.drivers.probe.request import Request
-from spanbench_collector.drivers.service.work import work_of
 from spanbench_collector.formats import events, intake
 from spanbench_collector.formats.model_apis.observer import Exchange, WireObserver
 from spanbench_collector.formats.transcripts.contract import ImportOptions
@@ -547,7 +547,7 @@ def test_a_services_settings():
 
     def attempt(random):
         saved(bad_table(random, text), "spanbench.toml")
-        definition = define(Request(""), {}, None)
+        definition = read_terms(Request(""), {}, None)
         assert all(definition.rules(route) for route in definition.routes.values())
 
     fuzz(attempt, 200)

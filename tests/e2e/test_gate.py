@@ -57,7 +57,7 @@ def test_a_regression_fails_twice_and_every_report_says_so(site, store, task, pr
         "Verdict: REGRESSION" in (project / "pr.md").read_text()
         and "at v1" in (project / "pr.md").read_text()
     )
-    assert "Size is over" in ElementTree.parse(project / "out/gate.xml").find(".//failure").get("message")
+    assert "heavier" in ElementTree.parse(project / "out/gate.xml").find(".//failure").get("message")
     lines = spanbench("history").stdout.splitlines()
     verdicts = [re.fullmatch(r"\d{8}-\d{6}-check.md — (\w+)  http.+", line)[1] for line in lines]
     assert verdicts == ["IMPROVEMENT", "REGRESSION", "REGRESSION", "PASS"]
@@ -340,4 +340,4 @@ def test_a_steps_summary_keeps_its_earlier_report_and_junit_has_the_reason_twice
     assert (project / "summary").read_text().startswith("# Earlier\n\n# Check")
     assert (project / "comment.md").read_text().startswith("# Check")
     failure = ElementTree.parse("gate.xml").find(".//failure")
-    assert "Size is over" in failure.text and failure.text == failure.get("message")
+    assert "heavier" in failure.text and failure.text == failure.get("message")

@@ -6,7 +6,7 @@ import pytest
 
 from support.index import PATCHES, make_index, patch
 from support.product import log_text, pick, rows, runs, spanbench, summary
-from support.shop import git
+from support.shop import commit, git
 
 
 @pytest.fixture
@@ -49,16 +49,21 @@ def test_a_shorter_result_is_a_gain_only_once_an_expect_vouches_for_it(index):
 
     plan = index / "scenarios" / "callers.toml"
     plan.write_text(plan.read_text().replace('"charge" } }', '"charge" }, expect = ["def charge"] }'))
-    result = judged(code=0)
-    assert "token_proxy" in verdicts(result, "IMPROVEMENT") and "changes the plan" in result["caveats"][0]
+    git("stash", "push", "--quiet", "server.py")
+    git("branch", "--force", "main", commit(index))
+    git("stash", "pop", "--quiet")
+    assert "token_proxy" in verdicts(judged(code=0), "IMPROVEMENT")
 
 
 def test_a_patch_that_drops_a_call_with_its_expect_gains_nothing(index):
     plan = index / "scenarios" / "callers.toml"
     plan.write_text(plan.read_text().replace('  { tool = "callers"', "  # "))
-    result = judged("--require-improvement", code=None)
-    assert verdicts(result, "PASS")["token_proxy"].endswith("no longer asks for src/user_3.py")
-    assert result["exit_code"] and not verdicts(result, "IMPROVEMENT")
+    result = judged("--require-improvement", code=1)
+    assert {case["name"] for case in result["scenarios"]} == {
+        "callers in index_warm",
+        "callers in index_warm, as main plans it",
+    }
+    assert not verdicts(result, "IMPROVEMENT") and not verdicts(result, "REGRESSION")
 
 
 def test_a_server_that_no_longer_starts_is_a_regression(index):

@@ -7,81 +7,19 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from xml.etree import ElementTree
 
-import psutil
 import pytest
 
 from support import shop
 from support.gate import Page, front_matter, site
 from support.product import ROOT, SPANBENCH, log_text, rows, spanbench, summary
 from support.shop import commit, git
+from support.toy import failures, toy
 
-__all__ = ["site"]
-
-# Few samples, and limits that a busy machine stays under.
-SETTINGS = f"""[service]
-start = [{json.dumps(sys.executable)}, "toy.py"]
-samples = 3
-noise_floor_ms = 5000
-ttfb_ms = 60000
-total_ms = 60000
-"""
-
-
-class Toy:
-    """A repository whose main branch has the toy server, with two routes."""
-
-    def __init__(self, folder, scratch):
-        self.folder, self.scratch, self.pids = folder, scratch, scratch.parent / "pids"
-        shutil.copy(ROOT / "tests" / "service" / "toy.py", folder)
-        git("init", "--quiet", "--initial-branch", "main")
-        self.tell()
-        self.configure()
-        self.main = commit(folder)
-        git("checkout", "--quiet", "-b", "change")
-
-    def tell(self, a=(), b=(), routes=(), **others):
-        routes = {"/a": dict(a), "/b": dict(b), **dict(routes)}
-        (self.folder / "toy.json").write_text(json.dumps({"routes": routes, **others}))
-
-    def configure(self, lines="", routes='{ path = "/a" }, { path = "/b" }'):
-        (self.folder / "spanbench.toml").write_text(f"{SETTINGS}routes = [{routes}]\n{lines}\n")
-
-    def merge(self):
-        git("branch", "--force", "main", commit(self.folder))
-
-    def check(self, *options, code=0):
-        result = json.loads(spanbench("check", "--base", "main", "--json", *options, code=code).stdout)
-        self.assert_nothing_is_left()
-        return result
-
-    def assert_nothing_is_left(self):
-        pids = map(int, self.pids.read_text().split()) if self.pids.exists() else []
-        assert not [
-            p for p in pids if psutil.pid_exists(p) and psutil.Process(p).status() != psutil.STATUS_ZOMBIE
-        ]
-        assert len(git("worktree", "list").splitlines()) == 1 and not list(self.scratch.iterdir())
-
-
-@pytest.fixture
-def toy(project, tmp_path, monkeypatch):
-    (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.setenv("TMPDIR", str(scratch))
-    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    monkeypatch.setenv("TOY_PIDS", str(tmp_path / "pids"))
-    return Toy(project, scratch)
-
-
-def failures(result):
-    return {
-        r["name"]: [reason["metric"] for reason in r["reasons"]]
-        for r in result["routes"]
-        if r["verdict"] != "PASS"
-    }
+__all__ = ["site", "toy"]
 
 
 def files_of(folder):
@@ -181,20 +119,21 @@ def test_a_pass_says_when_queries_were_not_counted(toy, before, now, words):
     assert [text for text in words if text in shown] == words and ("same code" in shown) == (before == now)
 
 
-def test_a_route_that_only_one_side_has_is_a_note_and_one_that_broke_is_not(toy):
+def test_a_route_that_only_one_side_lists_is_a_note_and_one_that_broke_is_not(toy):
     toy.tell(routes={"/new": {}})
     toy.configure("size_ratio = 9", '{ path = "/a" }, { path = "new" }')
     result = toy.check()
     assert "It is new (the base answers 404)" in " ".join(result["routes"][1]["caveats"])
     assert result["caveats"] == [
-        "GET /b is no longer gated: only main has it.",
-        "This change alters the gate's own settings: size_ratio from 1.25 to 9.",
+        "GET /b will no longer be gated once this is merged: only main has it.",
+        "This change loosens size_ratio, which holds only once it is merged.",
     ]
     toy.tell(a={"status": 404}, b={"body": "Oops" * 250})
     toy.configure("", '{ path = "/a" }, { path = "/b", expect = "xx" }')
     assert failures(toy.check(code=1)) == {"GET /a": ["errors"], "GET /b": ["errors"]}
-    toy.tell(routes={"/new": {}})
     toy.configure("", '{ path = "/new" }')
+    toy.merge()
+    toy.tell(routes={"/new": {}})
     assert toy.check(code=2)["problem"] == "no route could be compared"
 
 
@@ -282,7 +221,7 @@ def test_nothing_is_left_after_an_interrupt(toy, number):
 def test_an_accepted_regression_shows_its_reason_and_mutes_no_later_one(toy, project):
     toy.tell(a={"queries": 26})
     offered = spanbench("check", "--base", "main", code=1).stdout
-    entry = re.search(r'\[\[service.accept]].*?reason = ""', offered, re.S)[0].replace(
+    entry = re.search(r'\[\[check.accept]].*?reason = ""', offered, re.S)[0].replace(
         '""', '"Each needs its owner."'
     )
     toy.configure(entry)
@@ -333,8 +272,8 @@ def test_compare_periods_and_trends_cover_a_service(toy, store):
     commit(toy.folder)
     toy.check(code=1)
     done = spanbench("analyze", "compare", "main", "HEAD", "--junit", "gate.xml", code=1)
-    assert re.search(r"REGRESSION +GET /a +db_queries +1 +26", done.stdout)
-    assert "db_queries 1 to 26" in ElementTree.parse("gate.xml").find(".//failure").text
+    assert "GET /a: 26 queries a request, up from 1" in done.stdout
+    assert "26 queries" in ElementTree.parse("gate.xml").find(".//failure").text
     assert "Verdict: IMPROVEMENT" in spanbench("analyze", "compare", "HEAD", "main").stdout
     for report in store.brain.rglob("*-compare.*"):
         assert "verified" in spanbench("analyze", "verify", report).stdout

@@ -5,10 +5,12 @@ import os
 import sys
 import time
 import urllib.request
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 TOLD = json.loads(Path(__file__).with_name("toy.json").read_text())
+SERVED = Counter()
 COOKIE = f"session={os.getpid()}"
 
 
@@ -43,7 +45,10 @@ class Handler(BaseHTTPRequestHandler):
             export(self.headers["traceparent"], route.get("queries", 1))
         body = route.get("body", "x" * route.get("size", 1000)).encode()
         is_refused = route.get("private") and self.headers["Cookie"] != COOKIE
-        self.send_response(401 if is_refused else route.get("status", 200))
+        SERVED[self.path] += 1
+        is_unlucky = SERVED[self.path] % route.get("fails_every", 10**9) == 20
+        self.send_response(401 if is_refused else 500 if is_unlucky else route.get("status", 200))
+        self.send_header("Location", "/login")
         if self.path == "/login":
             self.send_header("Set-Cookie", f"{COOKIE}; Secure; HttpOnly")
         self.send_header("Content-Length", len(body))

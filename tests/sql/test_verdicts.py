@@ -3,17 +3,18 @@
 import itertools
 import json
 import statistics
+from collections import defaultdict
 
 import pytest
 
 from benchmarks.bench_gate_trials import shares
 from spanbench_analyzer.engine.selection import Selection
-from spanbench_analyzer.findings.http.pages import http_summary
+from spanbench_analyzer.findings.gate.pages import http_summary
 from spanbench_analyzer.render.formats.markdown import to_markdown
-from spanbench_analyzer.render.http.checks import http_blocks
-from spanbench_collector.drivers.probe.sampler import Plan, Reference, interval_rank, take_samples
-from spanbench_core.chance import by_chance
+from spanbench_analyzer.render.gate.pages import http_blocks
+from spanbench_collector.drivers.probe.sampler import SamplingConditions, take_samples
 from spanbench_core.settings.http import Rules
+from spanbench_core.statistics import by_chance, interval_rank
 from spanbench_core.store import Store
 from spanbench_core.vocabulary import http as h
 from support.gate import HttpLog, report_text
@@ -39,7 +40,7 @@ EDGES = [
 ]
 
 
-STEADY = Reference([20], 20, [], 100, 0)
+STEADY = {"total_ms": [20] * 100, "error_pct": [0] * 100}
 
 
 def judge(log, was, now, **rules):
@@ -158,20 +159,23 @@ def test_the_summary_has_each_pages_newest_figures_and_its_verdicts(store):
     assert (other.url, other.verdict) == ("http://site/other", None)
     (early,) = http_summary(history, Selection("2026-01-31T09:00:02Z", "2026-01-31T09:00:05Z"))
     assert (early.verdict, early.baseline_count) == ("PASS", 0)
-    assert "| http://site/ | REGRESSION | 90 | 90 | 1,000 | 2 | 1 | 0 |" in to_markdown(
+    assert "| http://site/ | REGRESSION (ttfb, total) | 90 | 90 | 1,000 | 2 | 1 | 0 |" in to_markdown(
         http_blocks([checked])
     )
 
 
-def replies(times):
-    """A source, and the list of whether each request to it was a warm-up."""
-    asked, times = [], iter(times)
+class Replies:
+    """None ends the sampling, and 0 is a reply that fails. `asked` has whether each request was a warm-up."""
 
-    def source(is_warmup):
-        asked.append(is_warmup)
-        return None if (ms := next(times)) is None else (ms,)
+    def __init__(self, times):
+        self.times, self.asked, self.samples = iter(times), [], defaultdict(list)
 
-    return source, asked
+    def sample(self, is_warmup):
+        self.asked.append(is_warmup)
+        if (ms := next(self.times)) is not None and not is_warmup:
+            self.samples["error_pct"].append(not ms)
+            self.samples["total_ms"] += [ms] * bool(ms)
+        return ms is not None
 
 
 @pytest.mark.parametrize(
@@ -187,46 +191,47 @@ def replies(times):
     ],
 )
 def test_when_sampling_ends(times, rules, warmups, samples):
-    source, asked = replies(times)
-    take_samples([source], Rules(**{"budget_s": 1000, **rules}), Plan(), itertools.count().__next__)
-    assert asked == [True] * warmups + [False] * samples
+    source = Replies(times)
+    take_samples(
+        [source], SamplingConditions(Rules(**{"budget_s": 1000, **rules})), itertools.count().__next__
+    )
+    assert source.asked == [True] * warmups + [False] * samples
 
 
 def test_drift_falls_on_both_sides_alike():
-    drifting, _ = replies(itertools.count(10))
-    first, second = take_samples([drifting, drifting], Rules(), Plan())
-    assert statistics.median(ms for (ms,) in first) == statistics.median(ms for (ms,) in second)
+    drifting = itertools.count(10)
+    take_samples(sides := [Replies(drifting), Replies(drifting)], SamplingConditions(Rules()))
+    assert len({statistics.median(side.samples["total_ms"]) for side in sides}) == 1
+
+
+ROUTE = {"is_route": True, "stored": {"total_ms": [20] * 200, "error_pct": [0] * 200}, "chance": 0.0005}
 
 
 @pytest.mark.parametrize(
-    ("times", "plan", "samples"),
+    ("times", "conditions", "samples"),
     [
-        (itertools.repeat(20), Plan(is_baseline=True), 100),
-        (itertools.repeat(20), Plan(stored=STEADY), 60),
-        (itertools.cycle([20] * 9 + [600]), Plan(stored=STEADY), 100),
-        (itertools.repeat(20), Plan(is_route=True, is_baseline=True), 200),
-        (itertools.repeat(20), Plan(is_route=True, stored=STEADY), 60),
-        (itertools.repeat(90), Plan(is_route=True, stored=STEADY), 60),
-        (
-            itertools.cycle([20] * 9 + [600]),
-            Plan(is_route=True, stored=STEADY._replace(count=200), chance=0.0005),
-            120,
-        ),
+        ([20], {"is_baseline": True}, 100),
+        ([20], {"stored": STEADY}, 60),
+        ([20] * 9 + [600], {"stored": STEADY}, 100),
+        ([20], {"is_route": True, "is_baseline": True}, 200),
+        ([20], ROUTE, 60),
+        ([90], ROUTE, 60),
+        ([0], ROUTE, 20),
+        ([20] * 9 + [600], ROUTE, 120),
+        ([20] * 9 + [0] + [20] * 9999, ROUTE, 480),
     ],
 )
-def test_sampling_goes_on_while_the_tail_is_in_doubt(times, plan, samples):
-    assert len(take_samples([replies(times)[0]], Rules(), plan, lambda: 0)[0]) == samples
+def test_sampling_goes_on_while_the_judge_is_in_doubt(times, conditions, samples):
+    take_samples(
+        [source := Replies(itertools.cycle(times))], SamplingConditions(Rules(), **conditions), lambda: 0
+    )
+    assert source.asked.count(False) == samples
 
 
-def test_the_sampler_and_the_views_agree_on_chance(store):
+def test_chance_is_fishers():
     # All 3 of 3 hits on one side of 4 and 4: 4 ways of 56.
-    assert by_chance(3, 4, 0, 4) == 4 / 56
-    history = HttpLog(store)
-    history.measurement("baseline")
-    for counts in [(3, 4, 0, 4), (11, 120, 0, 120), (29, 240, 6, 200), (0, 5, 0, 5), (5, 5, 5, 5)]:
-        assert history.replay().sql("SELECT by_chance(?, ?, ?, ?) AS p", counts)[0]["p"] == pytest.approx(
-            by_chance(*counts)
-        )
+    assert by_chance(3, 4, 0, 4) == pytest.approx(4 / 56)
+    assert [by_chance(0, 5, 0, 5), by_chance(5, 5, 5, 5)] == pytest.approx([1, 1])
 
 
 def route(**facts):
@@ -261,7 +266,7 @@ def assets(size, **rules):
     return {"ttfb": [], **route(asset_sizes=json.dumps({"/a.js": size})), **rules}
 
 
-BEFORE_THESE_RULES = {"facts": {h.THRESHOLD + "tail_ratio": None}}
+BEFORE_THESE_RULES = {"facts": {h.THRESHOLD + "tail_ratio": None, h.CHANCE: None}}
 SLOW = {"ttfb": [107] * 15 + [3002] * 10}
 # The baseline, the check, the verdict and its metrics, and words of its problem or a caveat.
 CASES = {
@@ -326,8 +331,27 @@ CASES = {
     "over half more": (working(10), working(16), "REGRESSION db_queries", ""),
     "the first calls": (working(0, "call"), working(3, "call"), "REGRESSION outgoing_calls", ""),
     "fewer queries": (working(26), working(1), "IMPROVEMENT db_queries", ""),
-    "no more queries": (working(26), working(0), "PASS", "still instrumented"),
-    "no more spans": (working(1), route(), "PASS", "Only one side sent spans"),
+    "no more queries": (working(26), working(0, suspicion=0.05), "ERROR", "as when tracing is off"),
+    "no more spans": (working(1), route(suspicion=0.05), "ERROR", "as when tracing is off"),
+    "no more spans, as allowed": (
+        working(1),
+        route(suspicion=0.05, allowed='{"db_queries is no longer measured": "meant"}'),
+        "PASS",
+        "",
+    ),
+    "no more spans, before that rule": (working(1), route(), "PASS", "Only one side sent spans"),
+    "5 of 400 fail": (
+        slow(0, 400, **route()),
+        slow(5, 400, None, **route(suspicion=0.05)),
+        "ERROR",
+        "5 of 400",
+    ),
+    "4 of 400 fail": (
+        slow(0, 400, **route()),
+        slow(4, 400, None, **route(suspicion=0.05)),
+        "PASS",
+        "4 of 400",
+    ),
     "accepted": (working(1), working(26, accepted=accepting(figure=26)), "PASS", ""),
     "accepted by ratio": (working(2), working(26, accepted=accepting(ratio=13)), "PASS", ""),
     "more than accepted": (
@@ -351,7 +375,7 @@ CASES = {
     "assets at their limit": (assets(1000), assets(1250), "PASS", ""),
     "assets over it": (assets(1000), assets(1251), "REGRESSION assets", ""),
     "assets over a budget": (assets(1000), assets(1001, assets_bytes=1000), "REGRESSION assets", ""),
-    "a vanished body": (route(), route() | {"size": 2}, "ERROR", "give the route an `expect`"),
+    "a vanished body": (route(), route() | {"size": 2}, "ERROR", "all but vanished"),
     "one that is as expected": (route(), route(has_expect=True) | {"size": 2}, "PASS", "all but vanished"),
     "one now compressed": ({}, {"size": 40, "reply": {h.CONTENT_ENCODING: "gzip"}}, "IMPROVEMENT size", ""),
     "an older bundle": (
@@ -397,5 +421,5 @@ def test_a_worked_case(case_verdicts, name):
 def test_on_a_noisy_server_the_gates_seldom_cry_wolf_and_catch_slowdowns():
     false_alarms, doubled, _ = shares("page", 200)
     assert false_alarms <= 0.01 and doubled >= 0.98
-    false_alarms, doubled, tail = shares("service", 100)
+    false_alarms, doubled, tail, _ = shares("service", 100)
     assert false_alarms <= 0.01 and doubled == 1 and tail >= 0.95

@@ -13,17 +13,20 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import trustme
 import yaml
+from msgspec import structs
 
 from spanbench_analyzer.engine.replay import replay
-from spanbench_analyzer.findings.http.service import evidence_for, load_report
-from spanbench_analyzer.render.http.files import report_markdown
+from spanbench_analyzer.findings.gate.checks import evidence_for, load_report
+from spanbench_analyzer.render.gate.files import report_markdown
 from spanbench_collector.drivers.probe.fetch import Fetcher
 from spanbench_collector.drivers.probe.request import Prepared, Request
-from spanbench_collector.drivers.probe.sampler import PAGE_CHANCE, interval_rank
+from spanbench_collector.drivers.probe.sampler import PAGE_CHANCE
 from spanbench_collector.log.files import write_whole
 from spanbench_collector.log.spans import Span, derived_id
 from spanbench_core import vocabulary as v
-from spanbench_core.settings.http import Rules
+from spanbench_core.settings.check import CompareSettings
+from spanbench_core.settings.http import THRESHOLDS, Rules
+from spanbench_core.statistics import interval_rank
 from spanbench_core.vocabulary import http as h
 from support.product import T0, spanbench
 
@@ -230,7 +233,7 @@ class HttpLog:
             h.REQUEST_COUNT: len(requests),
             h.INTERVAL_RANK: interval_rank(sum(map(bool, times))),
             h.PRECISION_PCT: in_force.precision_pct,
-            **{h.THRESHOLD + name: getattr(in_force, name) for name in h.THRESHOLD_FIELDS},
+            **{h.THRESHOLD + name: getattr(in_force, name) for name in THRESHOLDS},
             h.CHANCE: PAGE_CHANCE,
             **dict(facts),
         }
@@ -238,6 +241,24 @@ class HttpLog:
 
     def check(self, baseline, current):
         return self._add("http_check", current, {h.BASELINE: baseline})
+
+    def whole_check(self, routes, name_of="GET /{}".format, scenarios=()):
+        """Of the revision "new" against "old". Each route is two sides' figures, and each scenario their run ids."""
+        own = derived_id("whole", len(self.spans))
+        shared = {h.SERVICE: "service", h.SERVICE_REPORT: own, h.SUSPICION: 0.05}
+        for number, sides in enumerate(routes):
+            ids = []
+            for side, purpose, revision in zip(sides, ("against", "check"), ("old", "new"), strict=True):
+                facts = shared | {h.NAME: name_of(number), h.REVISION: revision} | side.get("facts", {})
+                ids.append(self.measurement(purpose, **side | {"facts": facts}))
+            self.check(*ids)
+        rules = {h.THRESHOLD + name: value for name, value in structs.asdict(CompareSettings()).items()}
+        for number, (before, after) in enumerate(scenarios):
+            names = {h.NAME: f"{number} in manual", v.SCENARIO_ID: str(number), v.MODE: "manual"}
+            self._add("run_check", own, shared | rules | names | {h.BASE_RUNS: before, h.HEAD_RUNS: after})
+        revisions = {h.REVISION: "new", h.BASE_REVISION: "old", h.BASE_NAME: "main", h.TASK: "default"}
+        facts = {h.PURPOSE: "check", h.CHECK_COUNT: len(routes) + len(scenarios)}
+        return self._add("http_service", own, shared | revisions | facts, own)
 
     def replay(self):
         write_whole(self.store, "http", self.spans)

@@ -113,6 +113,7 @@ class LogBuilder:
         input_tokens=None,
         caveat=None,
         schema_chars=None,
+        structured_chars=None,
         **run_fields,
     ):
         self.count += 1
@@ -122,6 +123,7 @@ class LogBuilder:
         work = start + round((setup_ms or 0) * MS)
         call = ToolCall(tool, target=target, payload_chars=None if tokens is None else round(tokens * 4))
         spans = [run.tool_span(call, work, work + MS // 10, {v.ROUTE: "api"}, key=1)]
+        spans[0].attributes[v.STRUCTURED_CHARS] = structured_chars
         if setup_ms is not None:
             spans.append(run.span("setup", start, work, {v.KIND: "setup"}, key="setup"))
         for name, ms in (("good-answer", answer_ms), ("full-proof", proof_ms)):

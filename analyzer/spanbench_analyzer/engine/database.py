@@ -11,6 +11,7 @@ import msgspec
 from spanbench_core.scratch import scratch_path
 from spanbench_core.settings import ToolKinds
 from spanbench_sql import script
+from .sentences import SENTENCES
 
 # The parsed log's columns, for a store that has none yet.
 _NO_SPANS = """
@@ -37,7 +38,10 @@ def open_database(threads: int | None = None) -> duckdb.DuckDBPyConnection:
     if threads:
         config["threads"] = threads
     connection = duckdb.connect(config=config)
-    connection.execute(f"SET enable_progress_bar = false; {script('macros')}")
+    cases = " ".join(f"WHEN {literal(code)} THEN {literal(text)}" for code, text in SENTENCES.items())
+    connection.execute(
+        f"SET enable_progress_bar = false; CREATE MACRO sentence(code) AS CASE code {cases} END; {script('macros')}"
+    )
     return connection
 
 

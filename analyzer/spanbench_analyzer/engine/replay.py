@@ -7,8 +7,9 @@ from typing import Any
 
 import duckdb
 
-from spanbench_analyzer.metrics import OUTLIER_METRICS
 from spanbench_core.errors import InputError, remark
+from spanbench_core.fields import mode_name
+from spanbench_core.metrics import OUTLIER_METRICS
 from spanbench_core.settings import Prices, ToolKinds, load_settings
 from spanbench_core.store import Store, find_store, subject_of
 from spanbench_core.vocabulary import FORMAT_VERSION
@@ -45,6 +46,7 @@ class Replay:
         self.prices = cache.manifest.prices
         self._cache, self._spans, self._kept = cache, spans, "true"
         self._whole: Replay = self  # Before any narrowing.
+        self.has_runs = True  # False where only the gate's lines were read.
         self._segments, self._parts = cache.manifest.segments, cache.manifest.parts
         self.skipped_lines = sum(segment.skipped_count for segment in self._segments)
         located = sorted(line for segment in self._segments for line in segment.skipped)
@@ -124,6 +126,11 @@ class Replay:
             self._narrowed[condition]._whole = self._whole
         return self._narrowed[condition]
 
+    def of_runs(self, run_ids: Iterable[str]) -> "Replay":
+        """With just these runs, also where this one holds only the gate's lines."""
+        whole = self._whole if self._whole.has_runs else open_store(self.store)
+        return whole.narrowed(f"run_id IN {text_rows(sorted(set(run_ids)))}")
+
     def during(self, bounds_ns: tuple[int | None, int | None], condition: str = "true") -> "Replay":
         """The runs that meet a condition, with only what their model calls spent in a period in the bill's views."""
         since, until = bounds_ns
@@ -154,14 +161,6 @@ class Replay:
         names = sorted({copy.owner for copy in self.copies})
         return self._whole.narrowed(f"run_id IN {text_rows(names)}") if names else None
 
-    def replacing(self, selects: Mapping[str, str]) -> "Replay":
-        """The gate's spans alone, with other queries in the place of some views."""
-        other = Replay(self.store, self._cache, self.baseline_mode, self._spans, set())
-        for view, select in selects.items():
-            other._database.execute(f"CREATE TABLE {view} AS {select}")
-            other._created.add(view)
-        return other
-
     def _with(self, names: Iterable[str]) -> duckdb.DuckDBPyConnection:
         # The latest stage first, since deriving it gives the earlier ones on the way.
         for name in sorted(names, key=lambda name: -CACHED_VIEWS.index(name) if name in CACHED_VIEWS else 1):
@@ -177,6 +176,10 @@ class Replay:
             return log_spans([self._cache.path(s.parquet) for s in self._segments if s.parquet], self._spans)
         if self._parts and name in CACHED_VIEWS:
             return f"FROM ({self._cache.rows(name, self._parts)}) WHERE {self._kept}"
+        if name == "_judged":  # The one view whose rows come from Python, where the judge is.
+            from spanbench_analyzer.outputs.verdict_rows import verdict_rows
+
+            self._database.execute(f"CREATE MACRO judged() AS {literal(verdict_rows(self._whole))}")
         self._with(views()[name].reads)
         return views()[name].select
 
@@ -216,6 +219,7 @@ def replay(
     )
     if rules:
         warn_of_unused(rules.prices, {use for segment in cache.manifest.segments for use in segment.uses})
+    opened.has_runs = part == "all"
     for line in opened.first_skipped[:MAX_LOCATED]:
         remark(f"{store.log / line.file}:{line.line}: line {line.problem}; skipped it and read the rest.")
     if opened.skipped_lines > MAX_LOCATED:
@@ -223,12 +227,13 @@ def replay(
     return opened
 
 
+def open_store(store: Store, baseline_mode: str | None = None) -> Replay:
+    """The whole log, under the settings in force."""
+    settings = load_settings()
+    baseline = mode_name(baseline_mode or settings.baseline_mode)
+    return replay(store, baseline_mode=baseline, tool_kinds=settings.tool_kinds, prices=settings.prices)
+
+
 def connect(store: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConnection:
     """A DuckDB connection with every view, over the log as it stands now. It cannot change the log."""
-    settings = load_settings()
-    return replay(
-        find_store(store),
-        baseline_mode=settings.baseline_mode,
-        tool_kinds=settings.tool_kinds,
-        prices=settings.prices,
-    ).connection
+    return open_store(find_store(store)).connection

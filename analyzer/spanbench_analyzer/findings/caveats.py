@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from spanbench_analyzer.notes import Note
+from spanbench_core.notes import Note
 from .runs.context import Context
 from .savings import Comparison
 

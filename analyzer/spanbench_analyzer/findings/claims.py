@@ -3,8 +3,7 @@
 import copy
 from collections.abc import Collection, Iterator, Sequence
 
-from spanbench_analyzer.metrics import EDITION
-from spanbench_analyzer.notes import Note
+from spanbench_core.notes import Note
 from spanbench_core.settings.modes import is_warm
 from .headline import Pair, total_of
 from .runs.cells import Cell, mixes_schema_bases, quality_drops
@@ -24,13 +23,12 @@ def judge_claim(
     filtered_out: Sequence[str],
     damaged_runs: Collection[str],
     internal: str | None,
-    edition: int = EDITION,
 ) -> None:
     """Fill in the comparison's claim, reasons, steps and quote."""
     cells = [cell for pair in pairs for cell in pair]
     obstacles = [
         *_about_runs(cells, damaged_runs, internal),
-        *_about_scenarios(comparison, pairs, filtered_out, edition),
+        *_about_scenarios(comparison, pairs, filtered_out),
     ]
     comparison.claim_reasons = [reason for reason, _ in obstacles]
     steps = {repr(step): step for _, steps in obstacles for step in steps}.values()
@@ -97,7 +95,7 @@ def _about_runs(cells: list[Cell], damaged_runs: Collection[str], internal: str 
 
 
 def _about_scenarios(
-    comparison: Comparison, pairs: list[Pair], filtered_out: Sequence[str], edition: int
+    comparison: Comparison, pairs: list[Pair], filtered_out: Sequence[str]
 ) -> Iterator[Obstacle]:
     mode, bounds = comparison.mode, comparison.saving.ci95
     if unpaired := comparison.unpaired:
@@ -112,7 +110,7 @@ def _about_scenarios(
     for reason in shortcomings(pairs):
         if reason.code == "quality_drops":
             yield reason, [Note("equal_answers", mode=mode)]
-        elif edition > 1:
+        else:
             yield reason, [Note("working_calls", mode=mode)]
     # Whoever wrote a plan knew the answer, and a model has to find it.
     if unlike := [cell.scenario_id for base, cell in pairs if base.is_plan != cell.is_plan]:

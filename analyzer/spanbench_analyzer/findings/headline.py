@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from spanbench_analyzer.metrics import HEADLINES
+from spanbench_core.metrics import HEADLINES
 from .runs.cells import Cell
 
 Pair = tuple[Cell, Cell]  # A scenario in the baseline mode, and in the candidate mode.

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from spanbench_analyzer.engine.database import text_rows
-from spanbench_analyzer.engine.replay import NO_RUNS, Replay, Row
+from spanbench_analyzer.engine.replay import Replay
 from .bill.profile import Profile, build_profile
 from .bill.sessions import Session, sessions_of
-from .http.checks import Check, load_checks
-from .http.pages import measurements_by_page
+from .gate.causes import explain_routes
+from .gate.pages import History, page_histories
 from .runs.spread import Modes, runs_by_scenario
 from .summary import Summary, spent_in
 from .trends import PageHistory, page_history
@@ -18,9 +17,8 @@ MAX_POINTS = 60
 
 
 class PageDetails(NamedTuple):
-    rows: list[Row]  # Its measurements, oldest first.
+    measured: History
     history: PageHistory
-    checks: dict[str, Check]  # The newest, by their measurement's id.
 
 
 class Details(NamedTuple):
@@ -32,18 +30,15 @@ class Details(NamedTuple):
 
 def details_of(replay: Replay, summary: Summary) -> Details:
     selection, spending = summary.options.selection, summary.spending
-    measured = measurements_by_page(replay, selection)
-    measured.sort(
-        key=lambda rows: (rows[-1]["verdict"] not in ("REGRESSION", "ERROR"), -rows[-1]["start_ns"])
+    pages = [PageDetails(own, page_history(own)) for own in page_histories(replay, selection)]
+    pages.sort(
+        key=lambda page: (page.history.verdict not in ("REGRESSION", "ERROR"), -page.measured[-1][0].start_ns)
     )
-    ids = [row["id"] for rows in measured[:MAX_PAGES] for row in rows[-MAX_POINTS:]]
-    loaded = (
-        load_checks(replay.narrowed(NO_RUNS), f"measurement_id IN {text_rows(ids)}", [], False) if ids else []
-    )
-    checks = {check.current.measurement_id: check for check in loaded}
+    shown = [case for page in pages[:MAX_PAGES] for _, case in page.measured[-MAX_POINTS:] if case]
+    explain_routes(replay, [case for case in shown if case.verdict != "PASS"])
     return Details(
         runs_by_scenario(replay, summary),
         summary.profile or (build_profile(spent_in(replay, summary.options)) if spending else None),
         sessions_of(replay, selection.bounds_ns, spending.sessions[:MAX_SESSIONS]) if spending else [],
-        [PageDetails(rows, page_history(rows), checks) for rows in measured],
+        pages,
     )

@@ -5,11 +5,14 @@ from msgspec import Struct
 
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import DAY_NS, Selection, iso_seconds
-from spanbench_core.settings import CompareSettings
+from spanbench_core.settings.check import CompareSettings
 from .bill.spending import Move, moves_between
-from .http.changes import PageChange, measured, page_changes, pairs_of
-from .runs.cells import OWN_RUNS, cells_of, run_table
-from .runs.changes import Change, changes_between
+from .gate.measurements import load_measurements
+from .gate.result import RouteCase, ScenarioCase, worst_first
+from .gate.revisions import judge_pairs, pairs_of
+from .gate.runs import Runs
+from .gate.scenarios import RunChange, judge_runs, run_changes
+from .runs.cells import cells_of, run_table
 from .savings import compare_modes
 
 
@@ -31,8 +34,9 @@ class PreviousPeriod(Struct):
     until: str
     run_count: int
     modes: list[ModeChange]
-    changes: list[Change]  # By the patch gate's rule, over all of each period's runs; passes are left out.
-    http: list[PageChange]  # Each page's newest measurement against that period's newest; likewise.
+    changes: list[RunChange]  # By the gate's rules, over all of each period's runs; passes are left out.
+    scenarios: list[ScenarioCase]  # The same, by scenario and mode.
+    http: list[RouteCase]  # Each page's newest measurement against that period's newest; likewise.
     spending: list[Move]  # By the time of each model call.
 
 
@@ -43,18 +47,16 @@ def against_previous(
     selection: Selection,
     limits: CompareSettings,
     metrics: list[str],
-    with_http: bool,
 ) -> PreviousPeriod | None:
     """The period before is as long as this one. An open end is the end of the newest run's or page's day."""
     since, until = selection.bounds_ns
     if since is None:
         return None
     if until is None:
-        newest = current.sql("SELECT max(epoch_ns(started_at)) AS at FROM runs")[0]["at"]
-        if with_http:
-            last = spent.sql("SELECT max(epoch_ns(timestamp)) AS at FROM billed_calls")[0]["at"]
-            newest = max(filter(None, [newest, last]), default=None)
-        if newest is None and whole.has_http and with_http:
+        started = current.sql("SELECT max(epoch_ns(started_at)) AS at FROM runs")[0]["at"]
+        billed = spent.sql("SELECT max(epoch_ns(timestamp)) AS at FROM billed_calls")[0]["at"]
+        newest = max(filter(None, [started, billed]), default=None)
+        if newest is None and whole.has_http:
             newest = whole.sql(
                 f"SELECT max(start_ns) AS at FROM measurements WHERE {selection.http_condition}"
             )[0]["at"]
@@ -63,19 +65,32 @@ def against_previous(
     earlier = msgspec.structs.replace(selection, since=start, until=end)
     previous = whole.narrowed(earlier.condition(whole.baseline_mode))
     before, now = _totals(previous), _totals(current)
-    old, new = (cells_of(run_table(side, OWN_RUNS)) for side in (previous, current))
-    changes = [c for key in new if key in old for c in changes_between(old[key], new[key], limits, metrics)]
-    none = ModeTotals()
-    modes = [ModeChange(mode, before.get(mode, none), now.get(mode, none)) for mode in sorted(before | now)]
-    moved = [change for change in changes if change.verdict != "PASS"]
+    # A base is an older revision that ran today, so it is in no period.
+    old, new = (
+        side.sql("SELECT run_id, (scenario_id, mode) AS cell FROM runs WHERE NOT is_base")
+        for side in (previous, current)
+    )
+    both = {row["cell"] for row in old} & {row["cell"] for row in new}
+    old_ids, new_ids = ([row["run_id"] for row in side if row["cell"] in both] for side in (old, new))
+    rules = msgspec.structs.asdict(limits)
+    cases = judge_runs(Runs(whole, old_ids + new_ids), old_ids, new_ids, rules, metrics) if both else []
     pages = [
-        measured(whole, f"purpose <> 'against' AND {own.http_condition}") if with_http else []
+        load_measurements(whole, f"purpose <> 'against' AND {own.http_condition}")
         for own in (earlier, selection)
     ]
-    http = [change for change in page_changes(whole, pairs_of(*pages)) if change.verdict != "PASS"]
-    moves = moves_between(whole.during(earlier.bounds_ns, earlier.condition(None, by_start=False)), spent)
     return PreviousPeriod(
-        start, end, sum(totals.run_count for totals in before.values()), modes, moved, http, moves
+        since=start,
+        until=end,
+        run_count=sum(totals.run_count for totals in before.values()),
+        modes=[
+            ModeChange(m, before.get(m, ModeTotals()), now.get(m, ModeTotals())) for m in sorted(before | now)
+        ],
+        changes=[change for change in run_changes(cases) if change.verdict != "PASS"],
+        scenarios=[case for case in worst_first(cases) if case.verdict != "PASS"],
+        http=[case for case in judge_pairs(whole, pairs_of(whole, *pages)) if case.verdict != "PASS"],
+        spending=moves_between(
+            whole.during(earlier.bounds_ns, earlier.condition(None, by_start=False)), spent
+        ),
     )
 
 

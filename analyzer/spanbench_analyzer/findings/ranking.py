@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from spanbench_analyzer.notes import Note
+from spanbench_core.notes import Note
 from .claims import shortcomings
 from .headline import headline_of, total_of
 from .runs.cells import Cell, Cells, tidy

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, defstruct, field
 
-from spanbench_analyzer.metrics import EDITION, HEADLINES, RUN_METRICS, SAVING_METRICS
-from spanbench_analyzer.notes import Note
 from spanbench_analyzer.stats.intervals import savings_interval
+from spanbench_core.metrics import HEADLINES, RUN_METRICS, SAVING_METRICS
+from spanbench_core.notes import Note
 from spanbench_core.settings.modes import is_warm
 from .headline import Pair, break_even_calls, headline_of, total_of
 from .runs.cells import Cell, Cells, tidy
@@ -128,7 +128,6 @@ def compare_modes(
     baseline_mode: str,
     mode: str,
     price_per_million: float | None = None,
-    edition: int = EDITION,
 ) -> Comparison:
     pairs, medians = pairs_of(cells, baseline_mode, mode), _paired_medians(runs, baseline_mode, mode)
     own = [cell for cell in cells.values() if cell.mode in (baseline_mode, mode)]
@@ -142,7 +141,7 @@ def compare_modes(
     setup_ms = math.fsum(setups) / len(setups) if setups and len(setups) == len(pairs) else None
     saved_ms = saved.get("time_to_full_proof_ms", saved.get("wall_ms", 0)) if is_warm(mode) else 0
     priced = next((name for name in HEADLINES if name in saved), "token_proxy")
-    headline = headline_of([cell for pair in pairs for cell in pair]) if edition > 1 else "token_proxy"
+    headline = headline_of([cell for pair in pairs for cell in pair])
     has_structured = any(cell.has_structured for pair in pairs for cell in pair)
     money = (
         saved[priced] * price_per_million / 1000

@@ -12,13 +12,14 @@ from spanbench_analyzer.engine.evidence import Evidence, evidence_of
 from spanbench_analyzer.engine.prices import Rate
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import Selection
-from spanbench_analyzer.metrics import EDITION, RUN_METRICS
-from spanbench_analyzer.notes import Note
-from spanbench_core.settings import CompareSettings, ToolKinds
+from spanbench_core.metrics import RUN_METRICS
+from spanbench_core.notes import Note
+from spanbench_core.settings import ToolKinds
+from spanbench_core.settings.check import CompareSettings
 from .bill.profile import Profile, build_profile
 from .bill.spending import Spending, spending_of
 from .claims import judge_claim
-from .http.pages import HttpEntry, NewestCheck, http_summary, newest_checks
+from .gate.pages import HttpEntry, NewestCheck, http_summary, newest_checks
 from .periods import PreviousPeriod, against_previous
 from .ranking import Ranking, rank_modes
 from .runs.cells import Cells, cells_of, run_table
@@ -40,7 +41,7 @@ class SummaryOptions(Struct):
     internal: str | None = None
     thresholds: CompareSettings = field(default_factory=CompareSettings)
     metrics: list[str] = field(default_factory=lambda: list(RUN_METRICS))
-    edition: int = EDITION
+    edition: int = 3  # Of the rules, for whoever keeps reports. Nothing is judged by it.
 
 
 class Outlier(Struct):
@@ -102,9 +103,7 @@ def _summary(replay: Replay, options: SummaryOptions) -> Summary:
     run_count = sum(row["count"] for row in statuses)
     outliers = runs.sql("FROM outliers ORDER BY abs(score) DESC, scenario_id, mode, run_id, metric")
     spent = spent_in(replay, options)
-    previous = against_previous(
-        replay, runs, spent, options.selection, options.thresholds, options.metrics, options.edition > 1
-    )
+    previous = against_previous(replay, runs, spent, options.selection, options.thresholds, options.metrics)
     (logged,) = replay.sql(
         "SELECT count(*) AS runs, count(started_at) AS dated, iso_time(max(started_at)) AS newest FROM runs"
     )
@@ -156,16 +155,12 @@ def _comparisons(
         shown = {scenario_id for scenario_id, own in cells if own in (baseline, mode)}
         hidden = sorted({row["scenario_id"] for row in logged if row["mode"] in (baseline, mode)} - shown)
         pairs = pairs_of(cells, baseline, mode)
-        comparison = compare_modes(
-            table, cells, baseline, mode, options.price_per_million_tokens, options.edition
-        )
+        comparison = compare_modes(table, cells, baseline, mode, options.price_per_million_tokens)
         compared = [run_id for pair in pairs for cell in pair for run_id in cell.ok_run_ids]
         noted = run_caveats(runs, f"run_id IN {text_rows(compared)}")
         comparison.caveats += [Note("in_runs", caveat=note, **note.values) for note in noted[:_MAX_CAVEATS]]
         if len(noted) > _MAX_CAVEATS:
             comparison.caveats.append(Note("more_caveats", kinds=len(noted) - _MAX_CAVEATS))
-        judge_claim(
-            comparison, pairs, baseline, hidden, whole.damaged_runs, options.internal, options.edition
-        )
+        judge_claim(comparison, pairs, baseline, hidden, whole.damaged_runs, options.internal)
         comparisons.append(comparison)
     return comparisons

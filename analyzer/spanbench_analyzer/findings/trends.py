@@ -5,17 +5,18 @@ from itertools import dropwhile, pairwise, takewhile
 from statistics import median
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from spanbench_analyzer.engine.replay import Replay, Row
 from spanbench_analyzer.engine.selection import Selection, iso_seconds
-from spanbench_analyzer.metrics import HTTP_METRICS, RUN_METRICS, Metric
-from spanbench_analyzer.notes import Note, joined
 from spanbench_analyzer.stats.change_points import change_points
-from spanbench_analyzer.stats.judge import Limit, change_pct, judge
-from spanbench_core.settings import CompareSettings
+from spanbench_core.judge import Limit, Samples, Verdict, change_pct, judge
+from spanbench_core.metrics import HTTP_METRICS, RUN_METRICS, Metric
+from spanbench_core.notes import Note, joined
+from spanbench_core.settings.check import CompareSettings
 from spanbench_core.settings.http import Rules
-from .http.pages import measurements_by_page
+from .gate.measurements import Sampled
+from .gate.pages import History, NewestCheck, newest_checks, page_histories
 from .runs.cells import OWN_RUNS, run_table, tidy
 
 MAX_SEARCHED = 500  # The search takes quadratic time on a flat history.
@@ -64,6 +65,7 @@ class PageHistory(Struct):
     trends: list[Trend]
     caveats: list[Note]
     service: str | None = None
+    verdict: Verdict | None = None  # Of its newest measurement, if that is a check.
 
 
 class ScenarioHistory(Struct):
@@ -81,6 +83,7 @@ class Trends(Struct):
     skipped_lines: int
     http: list[PageHistory]
     scenarios: list[ScenarioHistory]
+    checks: list[NewestCheck]
 
 
 def build_trends(
@@ -91,50 +94,64 @@ def build_trends(
     def is_wanted(*names: str | None) -> bool:
         return all(any(word.casefold() in (name or "").casefold() for name in names) for word in words)
 
-    measured = measurements_by_page(replay, selection)
-    pages = [page_history(rows) for rows in measured if is_wanted(rows[-1]["url"], rows[-1]["name"])]
+    pages = [
+        page_history(own)
+        for own in page_histories(replay, selection)
+        if is_wanted(own[-1][0].url, own[-1][0].name)
+    ]
     # A run without a time has no place in a history, but is counted in every period's caveats.
     runs = replay.narrowed(f"started_at IS NULL OR ({selection.condition(replay.baseline_mode)})")
     histories = _scenario_histories(runs, limits) if runs.sql("SELECT 1 FROM runs LIMIT 1") else []
     scenarios = [history for history in histories if is_wanted(history.scenario_id, history.mode)]
-    return Trends(1, "trends", selection.since, selection.until, replay.skipped_lines, pages, scenarios)
-
-
-def page_history(rows: list[Row]) -> PageHistory:
-    """Drift is the newest measurement against the first baseline, by the newest one's thresholds."""
-    # curl prints a time to first byte of 0 when nothing answered.
-    answered = [row for row in rows if row["error_type"] is None and (row["ttfb_ms"] or row["assets_bytes"])]
-    models = [row for row in answered if row["purpose"] == "baseline"] or answered
-    alike = [row for row in answered if _is_alike(row, models[-1])]
-    caveats = []
-    if failed := len(rows) - len(answered):
-        caveats.append(Note("failed_measurements", count=failed, is_newest=rows[-1] not in answered[-1:]))
-    if unlike := len(answered) - len(alike):
-        caveats.append(Note("unlike_measurements", count=unlike))
-    if alike and models[-1]["purpose"] != "baseline":
-        caveats.append(Note("no_baseline"))
-    trends = []
-    for metric in HTTP_METRICS.values():
-        # A throughput belongs to its number of users.
-        same = [
-            row
-            for row in alike
-            if metric.key != "throughput" or row["concurrency"] == alike[-1]["concurrency"]
-        ]
-        known = [{**row, "value": row[metric.name]} for row in same if row[metric.name] is not None]
-        if known and metric.has_trend:
-            first = next((row for row in known if row["purpose"] == "baseline"), known[0])
-            logged = {key: n for row in known for key, n in row["thresholds"].items() if n is not None}
-            trends.append(_trend(metric, known, [first], known[-1:], Limit.of(metric, Rules(**logged))))
-    caveats += _search_caveats(trends)
-    return PageHistory(
-        rows[-1]["url"], rows[-1]["name"], rows[-1]["method"], trends, caveats, rows[-1]["service"]
+    checks = [check for check in newest_checks(replay, selection) if is_wanted(check.service)]
+    return Trends(
+        1, "trends", selection.since, selection.until, replay.skipped_lines, pages, scenarios, checks
     )
 
 
-def _is_alike(row: Row, model: Row) -> bool:
+def page_history(history: History) -> PageHistory:
+    """Drift is the newest measurement against the first baseline, by the newest one's ratios."""
+    sides, (last, case) = [side for side, _ in history], history[-1]
+    # curl prints a time to first byte of 0 when nothing answered.
+    answered = [side for side in sides if side.error_type is None and (side.ttfb_ms or side.assets_bytes)]
+    models = [side for side in answered if side.purpose == "baseline"] or answered
+    alike = [side for side in answered if _is_alike(side, models[-1])]
+    caveats, trends = [], []
+    if failed := len(sides) - len(answered):
+        caveats.append(Note("failed_measurements", count=failed, is_newest=last not in answered[-1:]))
+    if unlike := len(answered) - len(alike):
+        caveats.append(Note("unlike_measurements", count=unlike))
+    if alike and models[-1].purpose != "baseline":
+        caveats.append(Note("no_baseline"))
+    logged = {name: value for side in alike for name, value in side.rules.items() if value is not None}
+    for name, metric in HTTP_METRICS.items():
+        # A throughput belongs to its number of users.
+        known = [
+            s
+            for s in alike
+            if name in s.figures and (metric.key != "throughput" or s.concurrency == alike[-1].concurrency)
+        ]
+        limit = Limit.of(metric, structs.asdict(Rules()) | logged)
+        if limit and known and (metric.test != "share" or any(side.figures[name] for side in known)):
+            first = next((side for side in known if side.purpose == "baseline"), known[0])
+            points = [
+                Point(s.measurement_id, s.timestamp, s.revision, tidy(s.figures[name]) or 0) for s in known
+            ]
+            ends = first.samples_of(metric), known[-1].samples_of(metric)
+            trends.append(
+                _trend(
+                    metric, points, first.timestamp, ends, limit._replace(ceiling=None), first is known[-1]
+                )
+            )
+    caveats += _search_caveats(trends)
+    return PageHistory(
+        last.url, last.name, last.method, trends, caveats, last.service, case.verdict if case else None
+    )
+
+
+def _is_alike(side: Sampled, model: Sampled) -> bool:
     """A baseline file does not state all of these."""
-    pairs = ((row[name], model[name]) for name in ("status", "method", "compressed"))
+    pairs = ((getattr(side, name), getattr(model, name)) for name in ("status", "method", "compressed"))
     return all(own is None or other is None or own == other for own, other in pairs)
 
 
@@ -163,7 +180,15 @@ def _scenario_histories(replay: Replay, limits: CompareSettings) -> list[Scenari
             # The history of a metric begins with the first revision that knows it, and with a run that does.
             rows = list(dropwhile(lambda row: row["revision"] != known[0]["revision"], rows))
             start = _leading(rows) if known[0] in _leading(rows) else _leading(known)
-            trends.append(_trend(metric, known, start, _leading(rows[::-1]), Limit.of(metric, limits)))
+            end, limit = _leading(rows[::-1]), Limit.of(metric, structs.asdict(limits)) or Limit(metric.ratio)
+            points = [
+                Point(r["id"], iso_seconds(r["start_ns"]), r["revision"], tidy(r["value"]) or 0)
+                for r in known
+            ]
+            ends = [row["value"] for row in start], [row["value"] for row in end]
+            trends.append(
+                _trend(metric, points, iso_seconds(start[0]["start_ns"]), ends, limit, end[0] in start)
+            )
         caveats += _search_caveats(trends)
         histories.append(ScenarioHistory(cell["scenario_id"], cell["mode"], trends, caveats))
     return histories
@@ -177,16 +202,32 @@ def _leading(rows: list[Row]) -> list[Row]:
     return rows[: min(_END_RUNS, len(rows) // 2)] if len(rows) > _END_RUNS else rows
 
 
-def _trend(metric: Metric, known: list[Row], start: list[Row], end: list[Row], limit: Limit) -> Trend:
-    points = [Point(r["id"], iso_seconds(r["start_ns"]), r["revision"], tidy(r["value"]) or 0) for r in known]
-    early, late = ([row["value"] for row in side] for side in (start, end))
-    verdict, was, became, notes = judge(metric, early, late, limit)
-    first, newest = tidy(was) or 0, points[-1].value if became is None else tidy(became) or 0
-    changes = _changes(points, Limit(_MIN_CHANGE, limit.floor))
-    trend = Trend(metric.name, first, iso_seconds(start[0]["start_ns"]), newest, None, None, changes, points)
-    if end[0] not in start:
-        trend.drift_pct, trend.verdict = change_pct(was, became), _DRIFTS.get(verdict)
-        trend.note = joined(notes)
+def _trend(
+    metric: Metric,
+    points: list[Point],
+    since: str,
+    ends: tuple[Samples, Samples],
+    limit: Limit,
+    is_one_end: bool,
+) -> Trend:
+    found = judge(metric, *ends, limit)
+    first, newest = (
+        tidy(found.before) or 0,
+        points[-1].value if found.after is None else tidy(found.after) or 0,
+    )
+    trend = Trend(
+        metric.name,
+        first,
+        since,
+        newest,
+        None,
+        None,
+        _changes(points, Limit(_MIN_CHANGE, limit.floor)),
+        points,
+    )
+    if not is_one_end:
+        trend.drift_pct, trend.verdict = change_pct(found.before, found.after), _DRIFTS.get(found.verdict)
+        trend.note = joined(found.notes)
     return trend
 
 

@@ -14,9 +14,9 @@ from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
-from spanbench_analyzer.stats.judge import Verdict
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Amount, Count, Name, convert, fold, parse_time
+from spanbench_core.judge import Verdict
 from spanbench_core.reading import read_text
 from spanbench_core.vocabulary import http as h
 

@@ -1,14 +1,17 @@
 """A task's newest checks: those in the log, and those that only a file knows, such as the curl script's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from msgspec import Struct
 
-from spanbench_analyzer.engine.replay import Replay, Row
+from spanbench_analyzer.engine.database import literal, text_rows
+from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import iso_seconds
-from spanbench_analyzer.stats.judge import Verdict
+from spanbench_analyzer.findings.gate.checks import load_checks, load_routes
+from spanbench_analyzer.findings.gate.result import Case, RouteCase
 from spanbench_core.errors import InputError
+from spanbench_core.judge import Verdict
 from .brain import report_name
 from .files import CheckFields, Subject, file_paths, read_file
 
@@ -61,29 +64,48 @@ def past_checks(
 
 
 def _logged(replay: Replay, task: str, is_wanted: Callable[[Subject], bool]) -> dict[str, PastCheck]:
-    """A service's check is one entry: with the verdict of the whole, or of the one route that is wanted."""
+    """The newest. A whole check is one entry: with the verdict of the whole, or of the one route that is wanted."""
 
-    def entry(row: Row, url: str, name: str | None) -> PastCheck:
-        file, time = report_name("check", row["start_ns"] // 10**9), iso_seconds(row["start_ns"])
-        return PastCheck(file, row["verdict"], time, url, name, False, row["revision"], [])
+    def entry(verdict: Verdict, start_ns: int, url: str, name: str | None, revision: str | None) -> PastCheck:
+        return PastCheck(
+            report_name("check", start_ns // 10**9),
+            verdict,
+            iso_seconds(start_ns),
+            url,
+            name,
+            False,
+            revision,
+        )
 
-    services = {
-        row["report_id"]: entry(row, row["service"], row["service"])
-        for row in replay.sql("FROM service_verdicts WHERE task = ? ORDER BY start_ns DESC", [task])
-        if is_wanted(Subject(url=row["service"], name=row["service"], url_key=row["service"]))
-    }
-    pages = {}
-    for row in replay.sql(
-        """SELECT check_id, verdict, regressed || improved AS metrics, m.*
-        FROM verdicts JOIN measurements AS m USING (measurement_id)
-        WHERE m.task = ? AND m.url IS NOT NULL ORDER BY verdict <> 'REGRESSION', m.start_ns DESC""",
-        [task],
-    ):
-        report_id = row["service_report_id"] or row["check_id"]
-        if (check := services.get(report_id)) is None:
-            if not is_wanted(Subject(url=row["url"], name=row["name"], url_key=row["url_key"])):
-                continue
-            check = pages[report_id] = entry(row, row["url"], row["name"])
-        if row["verdict"] != "PASS":
-            check.moved.append(Moved(row["name"] or row["url"], row["verdict"], row["metrics"]))
-    return services | pages
+    def moved(cases: Iterable[Case]) -> list[Moved]:
+        names = ((c, c.url if isinstance(c, RouteCase) else "") for c in cases if c.verdict != "PASS")
+        return [Moved(c.name or url, c.verdict, c.regressed + c.improved) for c, url in names]
+
+    own, found = f"task = {literal(task)}", {}
+    wholes = replay.sql(f"FROM _checks WHERE purpose = 'check' AND {own} ORDER BY start_ns DESC")
+    ids = [
+        r["report_id"]
+        for r in wholes
+        if is_wanted(Subject(url=r["service"], name=r["service"], url_key=r["service"]))
+    ]
+    sides = replay.sql(f"""SELECT measurement_id, service_report_id, url, name, url_key FROM _measurements
+        WHERE purpose = 'check' AND {own} AND url IS NOT NULL ORDER BY start_ns DESC""")
+    whole_ids = set(ids)
+    lone = [
+        row["measurement_id"]
+        for row in sides
+        if row["service_report_id"] not in whole_ids
+        and is_wanted(Subject(url=row["url"], name=row["name"], url_key=row["url_key"]))
+    ]
+    for check in load_checks(replay, f"report_id IN {text_rows(ids[:LENGTH])}"):
+        found[check.report_id] = entry(
+            check.verdict, check.start_ns, check.service, check.service, check.revision
+        )
+        found[check.report_id].moved = moved(check.cases)
+    for side, case in load_routes(replay, f"measurement_id IN {text_rows(lone[:LENGTH])}"):
+        if case:
+            found[case.check_id or case.report_id] = past = entry(
+                case.verdict, side.start_ns, side.url, side.name, side.revision
+            )
+            past.moved = moved([case])
+    return found

@@ -1,11 +1,13 @@
 """Confirms a report by making it again from the spans that it rests on.
 
-A report's seal shows whether it is as it was written. One that is, or that is too old to have a seal, is held
-only to the figures that it stated. An edited one is held to today's report in every detail.
+A report's seal shows whether it is as it was written. Such a report is held to its figures, and words that this
+release puts differently are unchecked. Any other is held to today's report in every detail.
 """
 
+import difflib
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,41 +18,43 @@ from spanbench_analyzer.engine.cache.manifest import SkippedLine
 from spanbench_analyzer.engine.evidence import Evidence, as_it_stood
 from spanbench_analyzer.engine.prices import Rate
 from spanbench_analyzer.engine.replay import replay
-from spanbench_analyzer.findings.http.service import evidence_for, load_report
-from spanbench_analyzer.findings.revisions import PatchOptions, PatchResult, judge_patch
-from spanbench_analyzer.findings.summary import Summary, SummaryOptions, build_summary
-from spanbench_analyzer.metrics import EDITION, RUN_METRICS
+from spanbench_analyzer.findings.gate.checks import evidence_for, load_report
+from spanbench_analyzer.findings.gate.measurements import Measurement
+from spanbench_analyzer.findings.gate.result import RouteCase
+from spanbench_analyzer.findings.gate.revisions import PatchOptions, judge_patch
+from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
 from spanbench_analyzer.render.formats.data import seal_of, to_json
-from spanbench_analyzer.render.http.files import report_markdown
-from spanbench_analyzer.render.revisions import patch_markdown
+from spanbench_analyzer.render.gate.files import patch_markdown, report_markdown
 from spanbench_analyzer.render.summary import summary_markdown
-from spanbench_analyzer.render.wording import worded
 from spanbench_core.errors import InputError
+from spanbench_core.metrics import RUN_METRICS
 from spanbench_core.reading import parse_json, read_table, read_text
 from spanbench_core.settings import ToolKinds
 from spanbench_core.store import Store
-from .differences import in_fields, in_lines
 
 _NOT_A_REPORT = (
     "this cannot be verified. Give a summary's or comparison's .json or .md, or a baseline or check in the "
     "brain. For an HTML page or a pull request comment, give the report that was written with it."
 )
-_SEAL = re.compile(r'^seal: "?(\w+)"?[ \t]*\n', re.M)
-# The options of a report that is too old to state them.
-_UNSTATED = {
-    "metrics": [
-        "token_proxy",
-        "input_tokens",
-        "time_to_first_good_answer_ms",
-        "time_to_full_proof_ms",
-        "wall_ms",
-    ],
-    "edition": 1,
-}
+_SEAL = re.compile(r'^seal: "?(\w+)"?[ \t]*$', re.M)
+_WORDS = (
+    "caveats",
+    "claim_reasons",
+    "claim_steps",
+    "quote",
+    "reason",
+    "note",
+    "notes",
+    "problem",
+    "doubts",
+    "advice",
+)
+_ABSENT = "no such field"
 
 
-class Outcome(NamedTuple):
-    differences: list[str]  # Empty when the report holds.
+class Verification(NamedTuple):
+    differences: list[str]  # Empty when its figures hold.
+    unchecked: list[str]  # Where its words are not today's.
     is_corrected: bool = False  # The report and its spans are untouched, so only spanbench has changed.
 
 
@@ -68,7 +72,7 @@ class _Recipe(Struct):
     skipped: list[SkippedLine] = []
 
 
-def verify(path: Path, store: Store) -> Outcome:
+def verify(path: Path, store: Store) -> Verification:
     text = read_text(path)
     if not store.log.is_dir():
         raise InputError(f"{store.root} has no log to verify {path} against. Name its store with --store.")
@@ -77,48 +81,48 @@ def verify(path: Path, store: Store) -> Outcome:
     if report_id := re.search(r'^report_id: "?(\w+)', text, re.M):
         history = replay(store, "http")
         if not (result := load_report(history, report_id[1])):
-            return Outcome([f'{store.log}: has no baseline or check "{report_id[1]}". Check --store.'])
-        digest = evidence_for(history, result)
-        differences, is_intact = _in_markdown(
-            text, report_markdown(result, digest), json.loads(to_json(result))
+            return Verification(
+                [f'{store.log}: has no baseline or check "{report_id[1]}". Check --store.'], []
+            )
+        digest, side = (
+            evidence_for(history, result),
+            result.current if isinstance(result, RouteCase) else result,
         )
-        return Outcome(differences, bool(is_intact) and digest in text)
+        # The first release wrote no seal, and logged no machine.
+        found = _in_markdown(
+            text, report_markdown(result, digest), isinstance(side, Measurement) and not side.machine
+        )
+        return found._replace(is_corrected=found.is_corrected and digest in text)
     if not re.search(r"^type: (summary|compare)$", text, re.M):
         raise InputError(f"{path}: {_NOT_A_REPORT}")
-    data = path.with_suffix(".json")
-    if not data.is_file():
+    if not (data := path.with_suffix(".json")).is_file():
         raise InputError(
             f"{path}: its evidence is listed in {data.name}, which is missing. Put it beside it."
         )
     return _verify_runs(read_table(data), data, store, text)
 
 
-def _verify_runs(stated: Any, path: Path, store: Store, markdown: str | None) -> Outcome:
+def _verify_runs(stated: Any, path: Path, store: Store, markdown: str | None) -> Verification:
     try:
         recipe = msgspec.convert(stated, _Recipe)
         kind = PatchOptions if recipe.type == "compare" else SummaryOptions
-        options: Any = msgspec.convert(_UNSTATED | recipe.options, kind)
+        options: Any = msgspec.convert(recipe.options, kind)
     except msgspec.ValidationError:
         raise InputError(f"{path}: {_NOT_A_REPORT}") from None
     if unknown := sorted(set(options.metrics) - set(RUN_METRICS)):
         raise InputError(
             f'{path}: this spanbench has no metric "{unknown[0]}". Upgrade it, and verify again.'
         )
-    history = replay(
-        store,
-        baseline_mode=recipe.baseline_mode,
-        spans=as_it_stood(recipe.evidence),
-        tool_kinds=recipe.tool_kinds,
-        rates=recipe.rates,
-    )
+    rules: dict[str, Any] = {name: getattr(recipe, name) for name in ("baseline_mode", "tool_kinds", "rates")}
+    history = replay(store, spans=as_it_stood(recipe.evidence), **rules)
     history.skipped_lines, history.first_skipped = recipe.skipped_lines, recipe.skipped
-    make: Any = build_summary if kind is SummaryOptions else judge_patch
     try:
-        made = make(history, options)
+        made: Any = (build_summary if kind is SummaryOptions else judge_patch)(history, options)
     except InputError:
-        return Outcome(["the log no longer holds the runs of one side"])
+        return Verification(["the log no longer holds the runs of one side"], [])
     today, seal = json.loads(to_json(made)), stated.pop("seal", None)
-    is_intact = None if seal is None else seal == seal_of(stated)
+    is_intact = seal == seal_of(stated)
+    is_too_old = seal is None and "metrics" not in recipe.options  # The first release wrote neither.
     spans, logged = stated.pop("evidence"), today.pop("evidence")
     in_log = [
         f"the spans of {unit} {'have changed' if unit in logged['spans'] else 'are not in the log'}"
@@ -127,37 +131,71 @@ def _verify_runs(stated: Any, path: Path, store: Store, markdown: str | None) ->
     ]
     if not in_log and spans["digest"] != logged["digest"]:
         in_log.append("the list of evidence was edited")
-    if markdown is None:
-        differences = list(in_fields(stated, today, False)) or list(
-            in_fields(stated, today, is_intact is False)
+    # The options are what it was made again by.
+    fields = list(_in_fields(stated | {"options": today["options"]}, today, not (is_intact or is_too_old)))
+    differences = [text for text, is_words in fields if not is_words]
+    unchecked = [text for text, is_words in fields if is_words]
+    if markdown is not None:
+        found = _in_markdown(
+            markdown, summary_markdown(made) if kind is SummaryOptions else patch_markdown(made), is_too_old
         )
+        differences, unchecked, is_intact = (
+            differences or found.differences,
+            found.unchecked,
+            is_intact and found.is_corrected,
+        )
+    return Verification(differences + in_log, unchecked, is_intact and not in_log)
+
+
+def _in_fields(stated: Any, today: Any, is_exact: bool, place: str = "") -> Iterator[tuple[str, bool]]:
+    """Each difference, and whether it is one of words. Unless `is_exact`, today's may hold more."""
+    if stated == today or (not is_exact and (stated, today) == ("internal-only", "public-claim-worthy")):
+        return
+    if not is_exact and place.rpartition(".")[2] in _WORDS:
+        yield place[1:], True
+    elif isinstance(stated, dict) and isinstance(today, dict):
+        for key in stated | today if is_exact else stated:
+            yield from _in_fields(
+                stated.get(key, _ABSENT), today.get(key, _ABSENT), is_exact, f"{place}.{key}"
+            )
+    elif (
+        isinstance(stated, list)
+        and isinstance(today, list)
+        and (len(stated) == len(today) or (today and not is_exact))
+    ):
+        for index, entry in enumerate(stated):
+            others = today[index : index + 1] if len(stated) == len(today) else today
+            tries = ([*_in_fields(entry, other, is_exact, f"{place}[{index}]")] for other in others)
+            yield from min(tries, key=lambda found: sum(not is_words for _, is_words in found))
     else:
-        rendered = summary_markdown(made) if kind is SummaryOptions else patch_markdown(made)
-        differences, is_text_intact = _in_markdown(markdown, rendered, today)
-        is_intact = is_intact and is_text_intact
-    if options.edition < EDITION and not differences + in_log:
-        return Outcome(
-            _overruled(made, make(history, msgspec.structs.replace(options, edition=EDITION))), True
+        yield (
+            f"{place[1:]}: the report says {json.dumps(stated):.200}, the log gives {json.dumps(today):.200}",
+            False,
         )
-    return Outcome(differences + in_log, bool(is_intact) and not in_log)
 
 
-def _overruled(then: Summary | PatchResult, now: Any) -> list[str]:
-    """What an earlier edition of the rules let through, and today's would not."""
-    if isinstance(then, PatchResult):
-        is_missed = now.verdict == "REGRESSION" != then.verdict
-        return [f"verdict: the report says {then.verdict}, and it is a REGRESSION"] * is_missed
-    return [
-        f"the claim for {new.mode} is internal-only: {'; '.join(map(worded, new.claim_reasons))}"
-        for old, new in zip(then.comparisons, now.comparisons, strict=True)
-        if old.quote and not new.quote
+def _in_markdown(text: str, rendered: str, is_too_old: bool) -> Verification:
+    """Only its front matter is figures by name."""
+    seal = _SEAL.search(text)
+    is_intact = seal is not None and seal[1] == seal_of(_SEAL.sub("", text).split())
+    said, given = (
+        [line.rstrip() for line in _SEAL.sub("", side).rstrip().split("\n")] for side in (text, rendered)
+    )
+    if is_intact or (is_too_old and not seal):
+        end = said.index("---", 1) if "---" in said[1:] else len(said)
+        fields = {line.partition(":")[0]: line for line in given[: given.index("---", 1)]}
+        pairs = [(n, line, fields.get(line.partition(":")[0], "")) for n, line in enumerate(said[:end], 1)]
+        kept = set(given)
+        unchecked = [f"line {n}" for n, line in enumerate(said, 1) if n > end and line not in kept]
+    else:
+        blocks, unchecked = difflib.SequenceMatcher(None, said, given, autojunk=False).get_opcodes(), []
+        pairs = [
+            (start + 1, " ".join(said[start:end]), " ".join(given[first:last]))
+            for _, start, end, first, last in blocks
+        ]
+    differences = [
+        f'line {n}: the report says "{a:.500}", the log gives "{b:.500}"'
+        for n, a, b in pairs
+        if a.strip() != b.strip()
     ]
-
-
-def _in_markdown(text: str, rendered: str, data: Any) -> tuple[list[str], bool | None]:
-    """The differences, and whether the text is as it was written; None if it has no seal."""
-    is_intact = seal[1] == seal_of(_SEAL.sub("", text).split()) if (seal := _SEAL.search(text)) else None
-    text, rendered = (_SEAL.sub("\n", side) for side in (text, rendered))  # Line numbers stay.
-    return list(in_lines(text, rendered, False, data)) or list(
-        in_lines(text, rendered, is_intact is False, data)
-    ), is_intact
+    return Verification(differences, unchecked, is_intact)

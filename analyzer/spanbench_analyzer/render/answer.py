@@ -11,10 +11,10 @@ from spanbench_analyzer.findings.caveats import (
 from spanbench_analyzer.findings.ranking import Ranking
 from spanbench_analyzer.findings.savings import Comparison, Unpaired
 from spanbench_analyzer.findings.summary import Summary
-from spanbench_analyzer.metrics import RUN_METRICS
+from spanbench_core.metrics import RUN_METRICS
 from .bill.profile import headline_text
 from .figures import counted, moved, number, period_text, short_revision
-from .http.checks import page_title
+from .gate.pages import check_alarms
 from .wording import few, worded
 
 ESTIMATES = {
@@ -68,21 +68,7 @@ def _ranking_answer(summary: Summary, ranking: Ranking) -> str:
 
 
 def http_alarms(summary: Summary) -> list[str]:
-    """About each service's newest check, and each page's newest measurement."""
-    down = [entry for entry in summary.http if entry.problem]
-    worse = [
-        page_title(entry) for entry in summary.http if entry.verdict == "REGRESSION" and not entry.problem
-    ]
-    alarms = [
-        f"The newest check of {check.service} could not be judged, which is an ERROR: {check.problem}."
-        for check in summary.checks
-        if check.problem
-    ]
-    alarms += [f"{few(worse)} got worse in the newest check: REGRESSION."] * bool(worse)
-    names = few([page_title(entry) for entry in down])
-    return alarms + [
-        f"{names} failed or could not be judged in the newest check: {entry.problem}." for entry in down[:1]
-    ]
+    return check_alarms(summary.checks, summary.http)
 
 
 def claim_text(summary: Summary) -> str:

@@ -2,7 +2,7 @@
 
 from spanbench_analyzer.findings.savings import Comparison, Ranked, Saving
 from spanbench_analyzer.findings.summary import Outlier
-from spanbench_analyzer.metrics import RUN_METRICS, SAVING_METRICS
+from spanbench_core.metrics import RUN_METRICS, SAVING_METRICS
 from spanbench_core.settings.modes import is_warm
 from .figures import UNKNOWN, counted, dollars, duration, interval, measured, moved, number, saved
 from .formats.document import Block, Bullets, Heading, Paragraph, Table

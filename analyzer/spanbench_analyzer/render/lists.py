@@ -3,7 +3,11 @@
 from collections.abc import Sequence
 
 from .figures import UNKNOWN, counted
-from .formats.document import Block, Paragraph, Table
+from .formats.document import Block, Bullets, Paragraph, Table
+
+
+def bullets(items: Sequence[str]) -> list[Block]:
+    return [Bullets(items)] if items else []
 
 
 def capped(items: Sequence[str], limit: int) -> list[str]:

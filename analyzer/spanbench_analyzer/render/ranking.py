@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from spanbench_analyzer.findings.ranking import Ranking
 from spanbench_analyzer.findings.savings import Comparison, Saving
 from spanbench_analyzer.findings.servers import ServerCost
-from spanbench_analyzer.metrics import RUN_METRICS
+from spanbench_core.metrics import RUN_METRICS
 from .figures import UNKNOWN, counted, interval, moved, number
 from .formats.document import Block, Bullets, Heading, Table
 from .wording import few, worded

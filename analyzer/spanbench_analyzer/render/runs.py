@@ -4,7 +4,7 @@ from datetime import datetime
 
 from spanbench_analyzer.findings import Row
 from spanbench_analyzer.findings.runs.context import Context
-from spanbench_analyzer.metrics import RUN_METRICS
+from spanbench_core.metrics import RUN_METRICS
 from .context import context_blocks
 from .figures import UNKNOWN, at_least, dollars, duration, number, short_revision, shortened
 from .formats.document import Block, Bullets, Code, Heading, Paragraph, Table

@@ -21,11 +21,11 @@ from .context import context_blocks, totals_notes, totals_table
 from .figures import counted, number, saved
 from .formats.document import Block, Bullets, Heading, Paragraph, Table
 from .formats.markdown import to_markdown
-from .http.checks import bullets, http_blocks, page_changes_blocks
-from .lists import capped, capped_table
+from .gate.pages import http_blocks
+from .gate.report import case_blocks
+from .lists import bullets, capped, capped_table
 from .quote import dissent_text
 from .ranking import ranking_notes, ranking_table, server_blocks
-from .revisions import changes_table
 
 MOST_ROWS = 200  # Of a list in full. summary.json holds them all.
 _BRIEF_ROWS = 8
@@ -173,7 +173,7 @@ def summary_blocks(summary: Summary, limit: int = MOST_ROWS) -> list[Block]:
 
 def period_blocks(previous: PreviousPeriod, limit: int) -> list[Block]:
     blocks: list[Block] = [Heading(f"What changed since the period from {previous.since}")]
-    pages = page_changes_blocks(previous.http[:limit], every_row=False)
+    pages = case_blocks(previous.http[:limit])
     moves = move_tables(previous.spending, limit) if any(move.before for move in previous.spending) else []
     blocks += moves
     if not previous.run_count:
@@ -191,4 +191,4 @@ def period_blocks(previous: PreviousPeriod, limit: int) -> list[Block]:
     blocks.append(Table(["mode", "runs", "token proxy", "input tokens", "against the baseline"], rows))
     if not previous.changes:
         return [*blocks, Paragraph("No scenario that ran in both periods moved past a threshold."), *pages]
-    return blocks + capped_table(changes_table(previous.changes), limit) + pages
+    return blocks + case_blocks(previous.scenarios[:limit]) + pages

@@ -5,12 +5,12 @@ from itertools import pairwise
 from statistics import median
 
 from spanbench_analyzer.findings.trends import ChangePoint, Trend, Trends
-from spanbench_analyzer.metrics import METRICS
-from spanbench_analyzer.notes import Note
+from spanbench_core.metrics import METRICS
+from spanbench_core.notes import Note
 from .figures import counted, moved, number, percent, period_text, short_revision
 from .formats.document import Block, Bullets, Heading, Paragraph, Table
-from .http.checks import page_title
-from .http.reasons import amount
+from .gate.pages import check_alarms, page_title
+from .gate.reasons import amount
 from .wording import worded
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -31,7 +31,10 @@ def trends_blocks(trends: Trends, in_full: bool) -> list[Block]:
         for trend in own
         if trend.verdict == "DRIFT"
     ]
-    blocks: list[Block] = [Heading("spanbench trends", 1)]
+    blocks: list[Block] = [
+        Heading("spanbench trends", 1),
+        *map(Paragraph, check_alarms(trends.checks, trends.http)),
+    ]
     if drifts:
         blocks += [Paragraph(f"{scope} Drift past a gate's threshold:"), Bullets(drifts)]
     elif any(trend.verdict for _, own, _ in histories for trend in own):

@@ -4,46 +4,17 @@ from collections.abc import Callable, Sequence
 from string import Formatter
 from typing import Any
 
-from spanbench_analyzer.metrics import METRICS
-from spanbench_analyzer.notes import Note
+from spanbench_core.metrics import METRICS
+from spanbench_core.notes import Note
 from .figures import counted, interval, number, percent, saved
+from .gate.sentences import GATE_SENTENCES
 from .quote import quote
 
 _MAX_NAMED = 3
 
 # `{runs:#run}` gives "1 run" or "2 runs". The other formats are in _FORMS.
 _SENTENCES = {
-    # The judge's, and the patch gate's.
-    "not_always_reached": "no longer always reached: only in {known} of {runs} runs",
-    "too_seldom_known": "known only in {known} of {runs} runs, so it cannot be judged",
-    "partly_known": "known only in {known} of {runs} runs",
-    "not_known_before": "not known before",
-    "no_longer_known": "no longer known",
-    "within_floor": "within the noise floor",
-    "within_noise": "past the threshold but within the runs' noise; more runs would tell",
-    "few_runs": "too few runs to know the noise",
-    "more_failures": "runs that now fail",
-    "all_failed": "every run failed on both sides, so there is nothing to judge",
-    "because": "{note}: {problem}",
-    "failed_calls": "calls to {tool} fail",
-    "empty_results": "calls to {tool} return nothing",
-    "missed_expect": "results of {tool} lack what the plan expects",
-    "maybe_chance": "that may be chance, and more runs would tell",
-    "lost_evidence": "less of the expected evidence is reached",
-    "does_less": "no gain, since it does less",
-    "expects_less": "no gain, since the answer key no longer asks for {names:few}",
-    "unchecked": "no gain until an `expect` shows that {names:few} still gives the answer",
-    "no_evidence": "no gain until a run reaches some of the expected evidence",
-    "not_interleaved": "no gain by time alone, since the sides did not take turns; use run --base",
-    "moved_tool_schema_chars": "tool schemas {before:number} → {after:number} characters",
-    "moved_instruction_chars": "server instructions {before:number} → {after:number} characters",
-    "moved_tool_calls": "calls {before:number} → {after:number}",
-    "moved_chars_surfaced": "results {before:number} → {after:number} characters",
-    "plan_differs": "the patch changes the plan or answer key of {names:few}, so check that it asks for no less",
-    "plan_unchecked": "the plan of {names:few} expects nothing, so a wrong result of the right size would pass",
-    "schemas_unlike": "some runs are from a spanbench that counted schema fields no model is sent: record them again",
-    "worse_worst": "the worst answer is worse",
-    "missing": "missing from {side}: run it there, or choose modes with --mode",
+    **GATE_SENTENCES,
     # The bill.
     "unpriced": "No price is known for {names:few}, so no cost includes it. Add one under [prices] in spanbench.toml",
     "bill_unmetered": "Usage is missing for {count:#model call}",
@@ -62,15 +33,6 @@ _SENTENCES = {
     "try_cache_miss_model_changed": "Change the model only at the start of a session.",
     "try_cache_miss_broke": "Keep the system prompt and the list of tools the same from one call to the next.",
     "try_cache_miss_unused": "Switch on the provider's prompt caching.",
-    "damaged_side": "log lines of run {run} could not be read; record that side under a new label",
-    "tally": "{regressed} regressed and {improved} improved of {figures} figures",
-    "not_judged": "{tally}; {errors} could not be judged",
-    "not_improved": "{tally}, so the patch fails --require-improvement",
-    "pooled": "{side} pools the runs of {commits} commits, so older ones may hide a change: use a new label each time",
-    "typed_times": "the times of {runs:#run} of {side} were typed in, not measured",
-    "new_cell": "{scenario} in {mode} is new, and has nothing to be judged against",
-    "lone_pages": "only {side} measured {names:few}, so there is nothing to judge that against",
-    "no_sizes": "the proxies were not judged for {scenario} in {mode}: no run has known result sizes",
     # A comparison's caveats.
     "covers_some": "{metric:label} covers {part} of {whole} scenarios",
     "medians_leave_out": "{metric:label} is unknown for {runs} of the ok runs, which its medians leave out",
@@ -82,7 +44,7 @@ _SENTENCES = {
     "too_few_worthy": "fewer than {least} claim-worthy runs per mode in {scenarios:#scenario}",
     "outnumbered": "half or more of a mode's runs are not claim-worthy in {names:few}",
     "unworthy_runs": "{text} (runs of {names:few})",
-    "damaged_runs": "log lines of run {names:few} could not be read",
+    "damaged_runs": "run {names:few} has calls that were lost, cut short or not read",
     "unpaired": "not run in both modes: {names:few}",
     "filtered_out": "filtered out: {names:few}",
     "failed_runs": "{runs:#run} of {mode} failed or did not finish ({names:few})",
@@ -154,6 +116,8 @@ _FORMS: dict[str, Callable[[Any], str]] = {
     "few": few,
     "label": lambda name: METRICS[name].label,
     "number": number,
+    "whole": "{:,.0f}".format,
+    "because": lambda problems: "".join(f": {problem}" for problem in problems[:1]),
     "percent": percent,
     "saved": saved,
     "interval": interval,

@@ -1,16 +1,15 @@
-"""How far a figure can be trusted: the interval of a saving, and the noise of repeated runs."""
+"""How far a saving can be trusted."""
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, median
+from statistics import median
+
+from spanbench_core.statistics import median_variance
 
 Sample = Sequence[float]
 
 # Student's t at 97.5% for 1 to 10 degrees of freedom. Past that the expansion below is within 0.001.
 _T_975 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
-_MEDIAN_VARIANCE = math.pi / 2  # That of a median, relative to that of a mean, under normal noise.
-# At five runs a side, an unchanged figure passes four standard errors about once in a hundred times.
-_NOISE_ERRORS = 4
 
 
 def savings_interval(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[float, float] | None:
@@ -26,7 +25,7 @@ def savings_interval(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[float, flo
     base, candidate, count = math.fsum(bases), math.fsum(candidates), len(pairs)
     if base <= 0 or candidate <= 0:
         return None
-    variance = math.fsum(_median_variance(b) / base**2 + _median_variance(c) / candidate**2 for b, c in pairs)
+    variance = math.fsum(median_variance(b) / base**2 + median_variance(c) / candidate**2 for b, c in pairs)
     freedom = min(map(len, pairs[0])) - 1
     if count > 1:
         rests = [(base - b, candidate - c) for b, c in zip(bases, candidates, strict=True)]
@@ -39,25 +38,6 @@ def savings_interval(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[float, flo
         return None
     reach = math.exp(min(50, _t_975(freedom) * math.sqrt(variance)))
     return 100 * (1 - candidate / base * reach), 100 * (1 - candidate / base / reach)
-
-
-def noise_between(first: Sample, second: Sample) -> float:
-    """How far apart the two medians may lie by chance. A single run shows no noise, and adds none."""
-    return _NOISE_ERRORS * math.sqrt(_median_variance(first) + _median_variance(second))
-
-
-def _robust_deviation(sample: Sample) -> float:
-    """The standard deviation from the quartiles (by Blom's positions), so one stray run hides nothing."""
-    ordered, count = sorted(sample), len(sample)
-    if count < 2:
-        return 0
-    trim = (count - 1) // 4
-    expected_range = 2 * NormalDist().inv_cdf((count - trim - 0.375) / (count + 0.25))
-    return (ordered[-1 - trim] - ordered[trim]) / expected_range
-
-
-def _median_variance(sample: Sample) -> float:
-    return _MEDIAN_VARIANCE * _robust_deviation(sample) ** 2 / len(sample)
 
 
 def _variance(sample: Sample) -> float:

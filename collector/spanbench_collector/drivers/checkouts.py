@@ -3,10 +3,11 @@
 import contextlib
 import functools
 import os
+import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -18,6 +19,10 @@ from spanbench_core.git import OTHER_REPOSITORY, commit_of, git
 
 DIRTY = "+dirty"
 _ALWAYS_COPIED = ("node_modules", *ENV_FILES)
+_LOCK_FILE = re.compile(
+    r"(?:^|/)(?:package-lock\.json|(?:yarn|bun|uv|poetry|Pipfile|Gemfile)\.lock|pnpm-lock\.yaml|requirements[^/]*\.txt)$"
+)
+_INSTALLS = re.compile(r"\b(?:install|ci|sync|uv|docker)\b")
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 _GIT_SECONDS = 600
 
@@ -103,15 +108,21 @@ def is_behind(commit: str) -> bool:
     return git("rev-list", "--max-count=1", f"HEAD..{commit}") != b""
 
 
-def changed_files(commit: str, root: Path) -> list[str]:
-    return _names("--no-optional-locks", "diff", "--name-only", commit, folder=root)
+def uninstalled_lock(commit: str, root: Path, commands: Sequence[str]) -> str | None:
+    """A lock file that has changed since the commit, unless the commands install packages."""
+    changed = _names("--no-optional-locks", "diff", "--name-only", commit, folder=root)
+    return None if _INSTALLS.search(" ".join(commands)) else next(filter(_LOCK_FILE.search, changed), None)
+
+
+def copy_to(sides: Sequence[Checkout], paths: Iterable[Path]) -> None:
+    for path in map(Path, map(os.path.abspath, paths)):
+        for side in sides:
+            _copy(path, side.place(path))
 
 
 @contextlib.contextmanager
-def side_by_side(
-    ref: str, own: Checkout, store: Path, copied: Sequence[Path]
-) -> Iterator[tuple[Checkout, Checkout]]:
-    """A worktree of the ref, and one with the working tree's files. Each gets `copied`, which git ignores."""
+def side_by_side(ref: str, own: Checkout, store: Path) -> Iterator[tuple[Checkout, Checkout]]:
+    """A worktree of the ref, and one with the working tree's files."""
     commit, origin = base_commit(ref), own.origin
     scratch = Path(tempfile.mkdtemp(prefix="spanbench-")).resolve()
     # Equally long paths, since an app may print or serve its own.
@@ -125,10 +136,7 @@ def side_by_side(
             ignored = _names(
                 "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", folder=origin
             )
-            usual = [origin / name for name in ignored if _is_copied(name)]
-            for path in [*usual, *copied]:
-                for side in (base, head):
-                    _copy(path, side.place(path))
+            copy_to([base, head], [origin / name for name in ignored if _is_copied(name)])
         except subprocess.SubprocessError as error:
             said = (getattr(error, "stderr", None) or b"it hangs").decode(errors="replace").strip()
             raise InputError(

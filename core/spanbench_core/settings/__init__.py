@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Amount, Name, convert, mode_name
 from spanbench_core.reading import read_table, read_text
+from spanbench_core.settings.check import Acceptance, CheckSettings, CompareSettings
 from spanbench_core.settings.http import HttpSettings
 from spanbench_core.settings.service import Service
 from .modes import Mode
@@ -23,14 +24,6 @@ class ToolRule(Struct, omit_defaults=True):
     kind: Literal["read", "search", "edit", "other", "shell"] | None = None
     target: str | None = None  # The argument that holds the file, query or command, such as "args.query".
     action: str | None = None  # Of a dispatcher: the argument that names what it is to do.
-
-
-class CompareSettings(Struct):
-    """The patch gate's thresholds. "Over" is strict."""
-
-    token_increase_pct: Amount = 25
-    time_increase_pct: Amount = 50
-    noise_floor_ms: Amount = 10
 
 
 class Price(Struct):
@@ -53,10 +46,15 @@ class Settings(Struct):
     setup_tools: list[Name] = field(default_factory=lambda: ["ingest"])
     tools: dict[str, ToolRule] = {}
     compare: CompareSettings = field(default_factory=CompareSettings)
+    check: CheckSettings = field(default_factory=CheckSettings)
     http: HttpSettings = field(default_factory=HttpSettings)
     service: Service | None = None
     modes: dict[str, Mode] = {}
     prices: Prices = {}
+
+    @property
+    def acceptances(self) -> list[Acceptance]:
+        return [*self.check.accept, *(self.service.accept if self.service else ())]
 
     @property
     def tool_kinds(self) -> ToolKinds:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import Meta, Struct, defstruct, structs
 
 from spanbench_core.fields import Count, Name
+from spanbench_core.metrics import HTTP_METRICS, Metric
 
 _Ratio = Annotated[float, Meta(ge=1, le=10**6)]
 _Milliseconds = Annotated[float, Meta(ge=0, le=10**8)]
@@ -17,18 +18,22 @@ _Warmups = Annotated[int, Meta(ge=0, le=10_000)]
 _Share = Annotated[float, Meta(ge=0, le=100)]
 
 
-class Rules(Struct):
+def ratio_settings(metrics: Iterable[Metric]) -> type[Struct]:
+    """A setting for each metric's ratio, so that a new row of the table needs no more."""
+    defaults = {m.threshold: float(m.ratio) for m in metrics if m.threshold.endswith("_ratio")}
+    return defstruct("Ratios", [(name, _Ratio, ratio) for name, ratio in defaults.items()])
+
+
+if TYPE_CHECKING:
+    _Ratios = Struct
+else:
+    _Ratios = ratio_settings(HTTP_METRICS.values())
+
+
+class Rules(_Ratios):
     """How one URL is sampled and judged."""
 
-    ttfb_ratio: _Ratio = 1.5
-    total_ratio: _Ratio = 1.5
-    size_ratio: _Ratio = 1.25
-    bundle_ratio: _Ratio = 1.25
-    tail_ratio: _Ratio = 1.5
-    throughput_ratio: _Ratio = 1.5
-    count_ratio: _Ratio = 1.5
     count_floor: Count = 2  # The rise in queries or outgoing calls up to which the ratio does not count.
-    assets_ratio: _Ratio = 1.25
     assets_bytes: Count | None = None
     least_size_pct: _Share = 10.0  # A body under this much of the baseline's is likely another page.
     ttfb_ms: _Milliseconds = 500.0
@@ -42,6 +47,9 @@ class Rules(Struct):
     precision_pct: _Percent = 10.0
     asset_hosts: list[Name] = []
 
+
+# The rules that judge, and so are logged. The others only steer the sampling.
+THRESHOLDS = Rules.__struct_fields__[: Rules.__struct_fields__.index("timeout_s")]
 
 if TYPE_CHECKING:
     RuleChanges = Struct

@@ -1,19 +1,19 @@
 """The settings under [service]: how to build, start and log in to it, and which routes to gate."""
 
-import re
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from spanbench_core.fields import Name
+from spanbench_core.settings.check import Acceptance
 from spanbench_core.settings.http import RuleChanges, Seconds
 
 MAX_ROUTES = 500
+ASSETS = "assets"  # In the place of a route's name.
 UNNAMED = "service"  # The name of one that has none, and is at the root of its repository.
-_AMOUNT = re.compile(r"\s*(\d{1,12}(?:\.\d+)?)\s*([x×]?)\s*", re.I)
 
 
-class Call(RuleChanges, kw_only=True):
+class Step(RuleChanges, kw_only=True):
     """A request to the service. In a header or a body, ${NAME} is that variable of the environment."""
 
     path: Name
@@ -34,11 +34,11 @@ class Call(RuleChanges, kw_only=True):
         return (self.method or ("GET" if self.json is None and self.data is None else "POST")).strip().upper()
 
 
-class Login(Call, kw_only=True):
+class Login(Step, kw_only=True):
     bearer: Name | None = None  # The field of the JSON reply that holds a token, such as "data.token".
 
 
-class Route(Call, kw_only=True):
+class Route(Step, kw_only=True):
     name: Name | None = None
     expect: Name | None = None  # Must be in the body.
     status: Annotated[int, Meta(ge=100, le=599)] | None = None  # By default, any below 400.
@@ -46,27 +46,6 @@ class Route(Call, kw_only=True):
     follow: bool = False
     compressed: bool = False
     bundle: bool = False
-
-
-class Acceptance(Struct):
-    """A regression that is meant."""
-
-    route: Name  # Its name, or "assets".
-    reason: Name
-    up_to: Annotated[dict[str, str], Meta(min_length=1)]  # By metric: a figure, or a ratio such as "2x".
-
-    def __post_init__(self) -> None:
-        self.bounds()
-
-    def bounds(self) -> list[dict[str, Any]]:
-        """As the log holds them."""
-        found = []
-        for metric, text in self.up_to.items():
-            if not (match := _AMOUNT.fullmatch(text)):
-                raise ValueError(f'up_to.{metric} must be a figure, or a ratio to the baseline such as "2x"')
-            bound = {"ratio" if match[2] else "figure": float(match[1])}
-            found.append({"metric": metric.strip().lower(), **bound, "reason": self.reason})
-        return found
 
 
 class Service(RuleChanges, kw_only=True):

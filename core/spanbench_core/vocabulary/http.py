@@ -1,4 +1,4 @@
-"""The gate's attribute names. Its kinds are "http_request", "http_measurement", "http_check" and "http_service"."""
+"""The gate's attribute names. The comments name the kinds of span that have them."""
 
 # On the first three kinds. It is the span id of the measurement; on a check, of the one being judged.
 MEASUREMENT = "spanbench.http.measurement"
@@ -49,30 +49,28 @@ STATED_BUNDLE_BYTES = "spanbench.http.stated.bundle_bytes"
 STATED = "spanbench.http.stated."  # Prefix for the file's other figures, under their columns' names.
 # Prefix for the thresholds in force, under their names in the settings. A rule applies only where they are logged.
 THRESHOLD = "spanbench.http.threshold."
-THRESHOLD_FIELDS = (
-    "ttfb_ratio",
-    "total_ratio",
-    "size_ratio",
-    "bundle_ratio",
-    "ttfb_ms",
-    "total_ms",
-    "noise_floor_ms",
-    "tail_ratio",
-    "throughput_ratio",
-    "count_ratio",
-    "count_floor",
-    "assets_ratio",
-    "assets_bytes",
-    "least_size_pct",
-)
 CHANCE = "spanbench.http.chance"  # The p-value under which more slow or failed replies are no accident.
+# Logged with the rules that a figure must not vanish, and that new failures cannot pass under this p-value.
+SUSPICION = "spanbench.http.suspicion"
+SAMPLES = (
+    "spanbench.samples."  # Prefix for what a meter read, by metric, as a JSON list. A run has one number.
+)
+BREAKDOWN = "spanbench.breakdown."  # Prefix for the parts of a figure, by kind, as a JSON object.
 
 # Kind "http_measurement", of a service's route or its assets.
 SERVICE = "spanbench.http.service"  # Its name. Also on kind "http_service".
 SERVICE_REPORT = "spanbench.http.service_report"  # The span of kind "http_service" that it belongs to.
+ROUTE = (
+    "spanbench.http.route"  # Its name in the settings, where NAME tells the base's request from the change's.
+)
 HAS_EXPECT = "spanbench.http.has_expect"
 EXPECTED_STATUS = "spanbench.http.expected_status"
 ACCEPTED = "spanbench.http.accepted"  # As JSON: a list of {metric, figure or ratio, reason}.
+ALLOWED = "spanbench.http.allowed"  # As JSON: the reason for each loss that is accepted.
+ONLY_BASE_HAS = (
+    "spanbench.http.only_base_has"  # "route", "request" or "expect": what the change's settings lack.
+)
+IS_GONE = "spanbench.http.is_gone"  # The base has it, and this side had nothing to measure.
 CONCURRENCY = "spanbench.http.concurrency"
 BURSTS = "spanbench.http.bursts"  # As JSON: a list of {replies, failures, problem, seconds, cpu_s, p95_ms}.
 ASSET_SIZES = "spanbench.http.asset_sizes"  # As JSON: compressed bytes by path, with * for a content hash.
@@ -81,7 +79,14 @@ ASSET_SIZES = "spanbench.http.asset_sizes"  # As JSON: compressed bytes by path,
 BASELINE = "spanbench.http.baseline"  # The measurement compared with; absent when there was none.
 BASELINE_FILE = "spanbench.http.baseline_file"
 
-# Kind "http_service": one baseline or check of a service. It has PURPOSE, TASK, REVISION, and PROBLEM if it broke off.
+# Kind "run_check": a scenario in one mode. It has NAME, SERVICE_REPORT, THRESHOLD, ACCEPTED and ALLOWED.
+BASE_RUNS = "spanbench.http.base_runs"
+HEAD_RUNS = "spanbench.http.head_runs"
+USUAL_BASE_RUNS = "spanbench.http.usual_base_runs"  # The base on its own plan, where this is another.
+GONE_TOOLS = "spanbench.http.gone_tools"  # Those that the base's plan calls, and the change does not offer.
+IS_NEW = "spanbench.http.is_new"  # Only the change has this plan, so the base may fail it.
+
+# Kind "http_service": one baseline or check, whole. It has PURPOSE, TASK, REVISION, and PROBLEM if it broke off.
 BASE_NAME = "spanbench.http.base_name"  # As --base gave it.
 BASE_REVISION = "spanbench.http.base_revision"
 CHECK_COUNT = "spanbench.http.check_count"  # Shows when the log has lost some.

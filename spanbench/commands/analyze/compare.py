@@ -25,13 +25,13 @@ def command(
 
     Example: analyze compare main HEAD --markdown comment.md
     """
-    from spanbench_analyzer.findings.revisions import PatchOptions, Side, judge_patch
+    from spanbench_analyzer.findings.gate.revisions import PatchOptions, Revision, judge_patch
     from spanbench_analyzer.forge.brain import task_folder
     from spanbench_core.fields import mode_name
     from spanbench_core.git import commit_of
     from spanbench_core.settings import load_settings
 
-    sides = Side(base, commit_of(base)), Side(head, commit_of(head))
+    sides = Revision(base, commit_of(base)), Revision(head, commit_of(head))
     modes = [mode_name(name) for name in mode or []]
     replay = open_replay(store)
     place = task_folder(replay.store.brain, task)

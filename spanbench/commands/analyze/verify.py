@@ -21,19 +21,29 @@ def command(
     Example: analyze verify .spanbench/reports/summary.json
     """
     from spanbench_analyzer.outputs.verification import verify
+    from spanbench_analyzer.render.lists import capped
     from spanbench_core.errors import printable
     from spanbench_core.store import find_store
 
-    differences, is_corrected = verify(file, find_store(store))
+    differences, unchecked, is_corrected = verify(file, find_store(store))
+    if not differences and unchecked:
+        checked = (
+            "its figures"
+            if file.suffix == ".json"
+            else "the figures of its front matter, and of any JSON beside it"
+        )
+        print(printable(f"{file}: verified in part: {checked} follow from the log."))
+        print(
+            printable(
+                f"Its words are unchecked where this release puts them differently: {', '.join(capped(unchecked, 8))}."
+            )
+        )
+        return
     if not differences:
         print(printable(f"{file}: verified. Every figure in this file follows from the log."))
         return
     corrected = "is as it was written, and so are its spans, but a later release corrected these figures:"
-    lines = [
-        f"{file}: {corrected if is_corrected else 'does NOT match the log.'}",
-        *(f"- {line}" for line in differences[:_MAX_SHOWN]),
-    ]
-    if len(differences) > _MAX_SHOWN:
-        lines.append(f"- and {len(differences) - _MAX_SHOWN} more")
+    lines = [f"{file}: {corrected if is_corrected else 'does NOT match the log.'}"]
+    lines += [f"- {line}" for line in capped(differences, _MAX_SHOWN)]
     print(*map(printable, lines), sep="\n")
     raise typer.Exit(1)

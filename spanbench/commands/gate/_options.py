@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
+    from spanbench.workflows.check import Checker
     from spanbench.workflows.gate import Gate
-    from spanbench.workflows.service import ServiceGate
     from spanbench_collector.drivers.probe.request import Request
     from spanbench_core.settings.http import HttpSettings
 
 UrlArgument = Annotated[
     str | None,
-    typer.Argument(metavar="[URL]", help="The page to measure. Default: the service in the settings."),
+    typer.Argument(metavar="[URL]", help="The page to measure. Default: what the settings describe."),
 ]
 SettingsOption = Annotated[
     Path | None,
@@ -42,7 +42,10 @@ BundleOption = Annotated[
 ]
 SamplesOption = Annotated[
     int | None,
-    typer.Option("--samples", help="Take exactly this many. Default: until the median is settled."),
+    typer.Option(
+        "--samples",
+        help="Take exactly this many, or of a scenario this many a round. Default: until it is clear.",
+    ),
 ]
 NoiseFloorOption = Annotated[
     float | None,
@@ -79,8 +82,10 @@ def page_settings(file: Path | None) -> "HttpSettings":
     return (read_settings(file) if file else load_settings()).http
 
 
-def open_service(gate: "Gate", options: "Request", rules: dict[str, Any], file: Path | None) -> "ServiceGate":
-    from spanbench.workflows.service import ServiceGate, define
+def open_checker(
+    gate: "Gate", options: "Request", rules: dict[str, Any], file: Path | None, purpose: str
+) -> "Checker":
+    from spanbench.workflows.check import Checker, read_terms
     from spanbench_core.errors import InputError
 
     for flag in ("name", "method", "data"):
@@ -88,4 +93,4 @@ def open_service(gate: "Gate", options: "Request", rules: dict[str, Any], file: 
             raise InputError(
                 f"--{flag} is for one page, so give its URL. A service's route takes `{flag}` in the settings."
             )
-    return ServiceGate(gate, define(options, rules, file))
+    return Checker(gate, read_terms(options, rules, file), purpose)

@@ -33,9 +33,9 @@ def command(
     from msgspec import structs
 
     from spanbench.workflows.page import page_baseline
-    from spanbench_analyzer.findings.http.checks import Measurement
-    from spanbench_analyzer.render.http.checks import ceiling_warnings
-    from spanbench_analyzer.render.http.files import report_blocks
+    from spanbench_analyzer.findings.gate.measurements import Measurement
+    from spanbench_analyzer.render.gate.files import report_blocks
+    from spanbench_analyzer.render.gate.pages import ceiling_warnings
     from spanbench_collector.drivers.probe.request import Request
     from spanbench_core.errors import remark
 
@@ -47,7 +47,7 @@ def command(
         gate.overrides(samples, noise_floor, timeout),
     )
     baseline, path = (
-        gate.open_service(opened, request, rules, settings).baseline()
+        gate.open_checker(opened, request, rules, settings, "baseline").baseline()
         if url is None
         else page_baseline(opened, gate.page_settings(settings), request, rules)
     )

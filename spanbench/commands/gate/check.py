@@ -1,13 +1,13 @@
 """spanbench check"""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from spanbench.commands._analysis import no_effect, print_blocks, print_json, write_markdown
+from spanbench.commands._analysis import no_effect, print_blocks, print_json
 from spanbench.commands._options import JsonOption, LabelOption, StoreOption, TaskOption, VerboseOption
+from spanbench.commands._verdict import JunitOption, MarkdownOption, write_for_ci
 from spanbench.commands.gate import _options as gate
 
 
@@ -16,17 +16,15 @@ def command(
     base: Annotated[
         str | None,
         typer.Option(
-            metavar="REF", help="Build and start this git ref and the working tree, and compare the two."
+            metavar="REF", help="Measure this git ref and the working tree in turn, and compare the two."
         ),
     ] = None,
     against: Annotated[
         str | None,
         typer.Option(metavar="URL", help="Compare with this URL, sampled in turn, not with a baseline."),
     ] = None,
-    markdown: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the report for a pull request.")
-    ] = None,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    markdown: MarkdownOption = None,
+    junit: JunitOption = None,
     no_eval_gate: Annotated[
         bool, typer.Option("--no-eval-gate", help="Check even though conductor.log shows no passed eval.")
     ] = False,
@@ -53,26 +51,26 @@ def command(
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Gate a service or a page. Exits 1 on a regression, and 2 when it cannot judge.
+    """Gate the service and scenarios in the settings, or one page. Exits 1 on a regression, and 2 when it cannot judge.
 
     Example: spanbench check --base main
     """
     from msgspec import structs
 
     from spanbench.workflows.page import page_check
-    from spanbench_analyzer.findings.http.checks import Check
-    from spanbench_analyzer.render.formats.junit import to_junit
-    from spanbench_analyzer.render.http.checks import findings, junit_case
-    from spanbench_analyzer.render.http.files import report_blocks
-    from spanbench_analyzer.render.http.service import answer, service_blocks, service_cases
+    from spanbench_analyzer.findings.gate.result import RouteCase
+    from spanbench_analyzer.render.gate.files import report_blocks
+    from spanbench_analyzer.render.gate.pages import junit_case
+    from spanbench_analyzer.render.gate.reasons import problem_text
+    from spanbench_analyzer.render.gate.report import answer, gate_blocks, junit_cases
     from spanbench_collector.drivers.probe.request import Request
     from spanbench_core.errors import ExitCodes, InputError, remark
-    from spanbench_core.store import check_writable, replace_file
+    from spanbench_core.store import check_writable
 
     ExitCodes.cannot_judge = 125 if bisect else 2
     if url is not None and base is not None:
         raise InputError(
-            "--base gates the service in the settings, and takes no URL. For two URLs, use --against."
+            "--base gates what the settings describe, and takes no URL. For two URLs, use --against."
         )
     if url is None and against is not None:
         raise InputError("--against compares two pages, so give a URL too. For a service, use --base REF.")
@@ -92,30 +90,19 @@ def command(
     no_effect("--verbose", verbose and (as_json or url), "the report is whole without it")
     if not no_eval_gate:
         opened.require_passed_eval()
-    service = gate.open_service(opened, request, rules, settings) if url is None else None
+    checker = gate.open_checker(opened, request, rules, settings, "check") if url is None else None
     check, path = (
         page_check(opened, gate.page_settings(settings), request, rules, against)
-        if service is None
-        else (service.check() if base is None else service.check_against(base))
+        if checker is None
+        else (checker.against_stored() if base is None else checker.against(base))
     )
     if as_json:
         print_json({**structs.asdict(check), "file": str(path)})
     else:
-        print_blocks(
-            report_blocks(check)
-            if verbose or isinstance(check, Check)
-            else service_blocks(check, in_full=False)
-        )
-    if markdown:
-        write_markdown(markdown, report_blocks(check))
-    if junit:
-        replace_file(
-            junit,
-            to_junit(
-                "spanbench check", [junit_case(check)] if isinstance(check, Check) else service_cases(check)
-            ),
-        )
+        print_blocks(report_blocks(check) if isinstance(check, RouteCase) else gate_blocks(check, verbose))
+    cases = [junit_case(check)] if isinstance(check, RouteCase) else junit_cases(check)
+    write_for_ci(markdown, report_blocks(check), junit, "spanbench check", cases)
     if check.verdict == "ERROR" and (as_json or not sys.stdout.isatty()):  # Else it is on the screen already.
-        remark(f"{check.url}: {findings(check)[0]}" if isinstance(check, Check) else answer(check))
+        remark(f"{check.url}: {problem_text(check)}" if isinstance(check, RouteCase) else answer(check))
     remark(f"Wrote {path}")
     raise typer.Exit({"REGRESSION": 1, "ERROR": ExitCodes.cannot_judge}.get(check.verdict, 0))

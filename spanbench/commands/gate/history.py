@@ -20,7 +20,7 @@ def command(
 
     Example: spanbench history http://localhost:3000/
     """
-    from spanbench_analyzer.render.http.checks import history_line
+    from spanbench_analyzer.render.gate.pages import history_line
     from spanbench_core.errors import printable, remark
 
     checks, faults = gate.open_gate(store, task).history(url, name)

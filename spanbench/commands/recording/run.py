@@ -100,19 +100,17 @@ def command(
     )
     target = find_store(store)
     if base is not None:
-        from spanbench.workflows.patch import run_against
-        from spanbench_analyzer.forge.brain import task_folder
+        from spanbench.workflows.check import run_against
+        from spanbench.workflows.gate import Gate
         from spanbench_analyzer.outputs.records import write_records
 
-        place = task_folder(target.brain, task)
+        gate = Gate(target, target.brain, task, label)
         for path in (output, markdown, junit, target.log / ".probe"):
             check_writable(path)
-        result = run_against(
-            base, experiment, target, lambda: open_replay(store), copy or [], require_improvement
-        )
+        result = run_against(gate, base, experiment, copy or [], require_improvement)
         if output:
             write_records(open_replay(store), result.options.base.runs + result.options.head.runs, output)
-        conclude(result, place, as_json, markdown, junit, verbose)
+        conclude(result, gate.task, as_json, markdown, junit, verbose)
     if any([copy, require_improvement, markdown, junit, as_json, verbose, task]):
         raise InputError(
             "--copy, --require-improvement, --markdown, --junit, --json, --verbose and --task are for a verdict. "
@@ -126,7 +124,7 @@ def command(
         outcomes = [run_in_foreground(jobs[0], target)]
     else:
         check_writable(target.log / ".probe")  # Hours of runs that nobody records would be wasted.
-        outcomes = run_in_turn(jobs, target)
+        outcomes = list(run_in_turn(jobs, len(jobs), target))
         failed = sum(bool(outcome.problem) for outcome in outcomes)
         print(f"Runs: {len(outcomes) - failed} ok, {failed} failed. Next: analyze summarize")
     if output:

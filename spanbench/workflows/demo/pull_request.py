@@ -7,12 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+from spanbench.workflows.check import Checker, read_terms
 from spanbench.workflows.gate import Gate
-from spanbench.workflows.service import ServiceGate, define
 from spanbench_analyzer.render.formats.document import Block, Heading, Paragraph
-from spanbench_analyzer.render.http.checks import bullets
-from spanbench_analyzer.render.http.reasons import route_reasons
-from spanbench_analyzer.render.http.service import answer
+from spanbench_analyzer.render.gate.reasons import reasons_of
+from spanbench_analyzer.render.gate.report import answer
+from spanbench_analyzer.render.lists import bullets
 from spanbench_collector.drivers.probe.request import Request
 from spanbench_core.store import Store
 from .stage import REFERENCE, TASK
@@ -38,6 +38,6 @@ def catch_a_pull_request(store: Store) -> list[Block]:
         subprocess.run(["git", *words.split()], env=plain, check=True)
     Path("shop.py").write_text(source.replace('"/orders": orders,', '"/orders": orders_one_by_one,'))
     gate = Gate(store, store.root / "brain", TASK, commit=False)
-    check, _ = ServiceGate(gate, define(Request(""), {}, None)).check_against("main")
-    reasons = [f"{part.name}: {reason}" for part in check.parts for reason in route_reasons(part)]
+    check, _ = Checker(gate, read_terms(Request(""), {}, None)).against("main")
+    reasons = [f"{part.name}: {reason}" for part in check.cases for reason in reasons_of(part)]
     return [_TITLE, Paragraph(f"{check.verdict}. {answer(check)}"), *bullets(reasons)]

@@ -21,9 +21,8 @@ def run_scenarios(store: Store, scenarios: list[dict[str, Any]], repeat: int = 1
         file.write_text(
             json.dumps({"repo_path": "python:httpx", "internal": "the demo is scripted", **scenario})
         )
-    outcomes = run_in_turn(
-        plan_jobs(Experiment([*map(str, files)], repeat=repeat, timeout_s=60, label=TASK)), store
-    )
+    jobs = plan_jobs(Experiment([*map(str, files)], repeat=repeat, timeout_s=60, label=TASK))
+    outcomes = list(run_in_turn(jobs, len(jobs), store))
     if any(outcome.problem for outcome in outcomes):
         raise InputError("some of the demo's runs failed, as the lines above say.")
     return [outcome.run.run_id for outcome in outcomes]

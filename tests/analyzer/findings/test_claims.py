@@ -7,7 +7,7 @@ import polars as pl
 from spanbench_analyzer.findings.claims import judge_claim
 from spanbench_analyzer.findings.runs.cells import LABELS, LISTS, READINGS, cells_of
 from spanbench_analyzer.findings.savings import compare_modes, pairs_of
-from spanbench_analyzer.metrics import RUN_METRICS
+from spanbench_core.metrics import RUN_METRICS
 from support.simulation import experiment
 
 

@@ -41,7 +41,7 @@ def test_each_rule(log, after, verdict, metrics):
 def test_sizes_that_no_run_knows_are_said_to_be_unjudged(log):
     sides(log, {"tokens": None}, {"tokens": None}, runs=1)
     assert (
-        "the proxies were not judged for triage in manual"
+        "triage in manual: The proxies were not judged"
         in spanbench("analyze", "compare", "base", "head").stdout
     )
 
@@ -51,7 +51,7 @@ def test_failed_runs_are_shown_as_the_shares_that_are_judged(log):
         for status in statuses:
             log.add_run(label=label, status=status)
     shown = " ".join(spanbench("analyze", "compare", "base", "head", code=1).stdout.split())
-    assert "REGRESSION triage manual failed runs 2 of 10 1 of 2" in shown
+    assert "triage in manual: Failed runs: 2 of 10 → 1 of 2" in shown
 
 
 def test_a_run_that_lost_a_line_is_not_judged(log, store):
@@ -94,10 +94,12 @@ def test_reports_for_the_brain_a_pull_request_and_ci(log, store, project):
     )
     (kept,) = store.brain.glob("prds/t1/benchmarks/*-compare.md")
     assert "\nverdict: REGRESSION\n" in kept.read_text()
-    assert "| triage | manual | seek | token proxy | 0 | 300 |" in (project / "pr.md").read_text()
+    assert (
+        "Token proxy: 100 → 300 (3.0× more), most of all in seek (0 → 300)" in (project / "pr.md").read_text()
+    )
     suite = ElementTree.parse(project / "junit.xml").find("testsuite")
-    assert pick(suite.attrib, "tests", "failures") == ("6", "1")
-    assert suite.find("testcase/failure/..").get("name") == "token_proxy"
+    assert pick(suite.attrib, "tests", "failures") == ("1", "1")
+    assert suite.find("testcase/failure/..").get("name") == "triage in manual"
 
 
 def test_git_refs_name_the_runs_made_at_them(project):
@@ -114,7 +116,7 @@ def test_git_refs_name_the_runs_made_at_them(project):
         (project / "events.json").write_text(json.dumps([{"tool_name": "read", "payload_chars": chars}]))
         spanbench("record", "s", "--mode", "manual", "--events", "events.json")
     assert (
-        "token proxy 100 → 200 (2.0× more)"
+        "Token proxy: 100 → 200 (2.0× more)"
         in spanbench("analyze", "compare", "HEAD~1", "HEAD", code=1).stdout
     )
     assert "the same runs" in spanbench("analyze", "compare", "HEAD", "HEAD", code=2).stderr

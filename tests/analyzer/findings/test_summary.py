@@ -304,4 +304,4 @@ def test_a_period_says_which_pages_moved(store):
     period = ["--since", "2026-01-31T09:00:04Z", "--until", "2026-01-31T09:00:08Z"]
     (moved,) = summary(*period)["previous_period"]["http"]
     assert (moved["url"], moved["verdict"], moved["regressed"]) == ("http://site/", "REGRESSION", ["size"])
-    assert "+200.0%" in spanbench("analyze", "summarize", "--verbose", *period).stdout
+    assert "3.0× heavier" in spanbench("analyze", "summarize", "--verbose", *period).stdout

@@ -1,10 +1,13 @@
 import gzip
 import json
 import re
+from pathlib import Path
 
 import pytest
 
-from spanbench_analyzer.outputs.differences import in_lines
+from spanbench_analyzer.render.formats.data import seal_of
+from spanbench_core.vocabulary import http as h
+from support.gate import HttpLog, report_text
 from support.product import T0, spanbench
 
 REPORTS = ["summary.json", "summary.md", "brain-summary.md", "compare.md", "compare.json"]
@@ -42,7 +45,7 @@ def test_reports_hold_after_more_history_other_settings_and_gzip(reports, log, s
 @pytest.mark.parametrize("name", REPORTS)
 def test_an_edited_figure_is_named(reports, name):
     path = reports[name]
-    path.write_text(path.read_text().replace("2000,", "1900,", 1).replace("| 2,000 |", "| 1,900 |", 1))
+    path.write_text(path.read_text().replace("2000,", "1900,", 1).replace(" 2,000 |", " 1,900 |", 1))
     said = spanbench("analyze", "verify", path, code=1).stdout.replace(",", "")
     assert "1900" in said and "2000" in said and len(said.splitlines()) == 2
 
@@ -98,24 +101,31 @@ def test_a_word_or_row_that_was_edited_is_named(reports):
         assert "does NOT match" in spanbench("analyze", "verify", path, code=1).stdout
 
 
-OLD = "| scenario | tokens | saved |\n|---|--:|--:|\n| a | 1,000 | 60.0% |\n| b | 400 | -5.5% |\n\nVerdict: PASS"
-TODAY = "a saves 60.0%, and b uses 5.5% more.\n\nVerdict: PASS"
-FIGURES = [{"id": "a", "tokens": 1000, "saved": 60.04}, {"id": "b", "tokens": 400, "saved": -5.5}]
-
-
-@pytest.mark.parametrize(
-    "edit", [("1,000", "400"), ("60.0", "60.1"), ("-5.5", "-6.5"), ("PASS", "IMPROVEMENT")]
-)
-def test_a_report_in_an_older_layout_is_held_to_each_figure(edit):
-    assert list(in_lines(OLD, TODAY, False, FIGURES)) == []
-    (difference,) = in_lines(OLD.replace(*edit), TODAY, False, FIGURES)
-    assert edit[1] in difference
-
-
-@pytest.mark.parametrize(
-    ("suffix", "old", "new"), [("md", "internal-only", "public-claim-worthy"), ("json", ": 13,", ": 14,")]
-)
-def test_an_edited_report_of_version_1_fails(old_store, suffix, old, new):
-    (path,) = old_store.brain.rglob(f"*-summary.{suffix}")
+@pytest.mark.parametrize(("old", "new"), [("internal-only", "public-claim-worthy"), (": 13,", ": 14,")])
+def test_an_edited_summary_of_the_first_release_fails(old_store, old, new):
+    (path,) = old_store.brain.rglob("*-summary.json")
     path.write_text(path.read_text().replace(old, new, 1))
     assert new.strip(": ,") in spanbench("analyze", "verify", path, code=1).stdout
+
+
+def test_words_that_cannot_be_checked_are_called_unchecked(old_store):
+    (path,) = old_store.brain.rglob("*-summary.md")
+    said = spanbench("analyze", "verify", path).stdout
+    assert "verified in part" in said and "unchecked" in said and "Every figure" not in said
+
+
+@pytest.mark.parametrize("is_resealed", [False, True])
+def test_a_report_whose_words_were_turned_round_is_not_verified(store, is_resealed):
+    log = HttpLog(store)
+    sides = (
+        log.measurement(purpose, size=size, facts={h.MACHINE: "a"})
+        for purpose, size in (("baseline", 100), ("check", 1000))
+    )
+    check_id = log.check(*sides)
+    text = re.sub("seal: .*\n", "", report_text(log.replay(), check_id))
+    assert "heavier (100 → 1,000 bytes)" in text
+    text = text.replace("heavier (100 → 1,000 bytes)", "lighter (1,000 → 100 bytes)")
+    seal = f"seal: {seal_of(text.split())}\n" * is_resealed
+    (path := Path("check.md")).write_text(text.replace("\n---\n", f"\n{seal}---\n"))
+    said = spanbench("analyze", "verify", path, code=0 if is_resealed else 1).stdout
+    assert ("unchecked" if is_resealed else "lighter") in said and "Every figure" not in said

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from spanbench_collector.drivers.service.assets import weigh
-from spanbench_collector.drivers.service.work import without_values, work_of
+from spanbench_collector.drivers.gate.meters.assets import weigh
+from spanbench_collector.drivers.gate.meters.work import without_values, work_of
 from spanbench_collector.log.spans import Span, random_id
 
 
@@ -71,7 +71,7 @@ def test_assets_weigh_what_travels(project):
     files = {"app-1a2b3c4d.js": code, "app-1a2b3c4d.js.map": image, "app-1a2b3c4d.js.br": image}
     for name, content in (files | {"img/a.png": image, "data.gz": image}).items():
         (project / name).write_bytes(content)
-    assert weigh(project, "dist") == {
+    assert weigh([project], "dist") == {
         "/app-*.js": len(gzip.compress(code, 6)),
         "/img/a.png": 3000,
         "/data.gz": 3000,
@@ -100,4 +100,4 @@ def test_two_drivers_of_one_database_both_count_and_an_orm_around_one_does_not()
 )
 def test_a_content_hash_is_ignored_before_any_endings(project, name):
     (project / name).write_text("a")
-    assert weigh(project, "dist") == {f"/{name.replace('Zt4Hc9Ve', '*')}": 1}
+    assert weigh([project], "dist") == {f"/{name.replace('Zt4Hc9Ve', '*')}": 1}

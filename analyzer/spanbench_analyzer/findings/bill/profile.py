@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from spanbench_analyzer.engine.replay import Replay, Row
-from spanbench_analyzer.notes import Note
+from spanbench_core.notes import Note
 from .usage import Spent, spent_by
 
 MAX_FINDINGS = 5

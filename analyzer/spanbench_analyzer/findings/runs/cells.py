@@ -6,7 +6,7 @@ from statistics import fmean, median
 from typing import TYPE_CHECKING, get_args
 
 from spanbench_analyzer.engine.replay import Replay
-from spanbench_analyzer.metrics import RUN_METRICS
+from spanbench_core.metrics import RUN_METRICS
 from spanbench_core.vocabulary import Quality
 
 if TYPE_CHECKING:  # Polars takes a while to load, so it is imported where a table is made.
@@ -19,10 +19,11 @@ CACHED_PRICE = (
 
 _FIRST_SENT = "(tool_schema_chars + instruction_chars + chars_surfaced) / 4"
 _STRUCTURED_EXTRA = "coalesce(structured_extra_chars, 0) / 4"
+CONTEXT_PARTS = ("tool_schema_chars", "instruction_chars", "tool_calls", "chars_surfaced")
 # What else is read of each ok run.
 READINGS = {
     name: name
-    for name in (*RUN_METRICS, "tool_calls", "tool_errors", "empty_results", "evidence_pct", "cost_usd")
+    for name in (*RUN_METRICS, "tool_errors", "empty_results", "evidence_pct", "cost_usd", *CONTEXT_PARTS)
 } | {
     "fixed_chars": "tool_schema_chars + coalesce(instruction_chars, 0)",
     "cached_context_proxy": f"{_FIRST_SENT} + (context_proxy - {_FIRST_SENT}) * {CACHED_PRICE}",

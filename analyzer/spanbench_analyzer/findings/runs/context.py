@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Struct
 
 from spanbench_analyzer.engine.replay import Replay
-from spanbench_analyzer.notes import Note
+from spanbench_core.notes import Note
 
 
 class ToolShare(Struct):

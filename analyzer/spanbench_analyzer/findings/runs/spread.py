@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from spanbench_analyzer.engine.replay import Replay, Row
 from spanbench_analyzer.findings.summary import Summary, selected_runs
-from spanbench_analyzer.metrics import OUTLIER_METRICS, RUN_METRICS
+from spanbench_core.metrics import OUTLIER_METRICS, RUN_METRICS
 
 Modes = dict[str, list[Row]]
 

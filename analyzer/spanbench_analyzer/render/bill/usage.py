@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from spanbench_analyzer.findings.bill.spending import Move
 from spanbench_analyzer.findings.bill.usage import Spent
-from spanbench_analyzer.notes import Note
 from spanbench_analyzer.render.figures import dollars, number, shortened
 from spanbench_analyzer.render.formats.document import Block, Bullets, Table
 from spanbench_analyzer.render.wording import worded
+from spanbench_core.notes import Note
 
 LIST_PRICES = (
     "Costs are at list prices, or those in your settings. A subscription or a discount is billed otherwise."

@@ -9,7 +9,7 @@ from spanbench_core.errors import printable
 _ELEMENTS = {"REGRESSION": "failure", "ERROR": "error"}
 
 
-class Case(NamedTuple):
+class JunitCase(NamedTuple):
     group: str
     name: str
     verdict: str  # PASS, IMPROVEMENT, REGRESSION or ERROR.
@@ -17,7 +17,7 @@ class Case(NamedTuple):
     details: str = ""  # Further lines.
 
 
-def to_junit(suite_name: str, cases: Sequence[Case]) -> bytes:
+def to_junit(suite_name: str, cases: Sequence[JunitCase]) -> bytes:
     verdicts = [case.verdict for case in cases]
     counts = {
         "tests": len(cases),

@@ -2,13 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 
 from spanbench_core.errors import printable
 from .data import seal_of
 from .document import Block, Bullets, Code, Heading, Paragraph, Table
 
+MAX_COMMENT_BYTES = 65_000  # GitHub refuses a comment of over 65,536 characters.
 # An underscore inside a word is plain text already, and ids are full of them.
 _SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-](?=[\s#=-]|$)|(?<=\s)#+$")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s|$)")
@@ -46,6 +48,40 @@ def to_markdown(blocks: Iterable[Block], fields: Mapping[str, object] | None = N
         return body
     seal = seal_of(f"{front_matter(fields)}{body}".split())
     return f"{front_matter({**fields, 'seal': seal})}\n{body}"
+
+
+def to_comment(blocks: Sequence[Block]) -> str:
+    """Short enough for a pull request. Lists, tables and texts lose their ends, where the least is wrong."""
+    most = MAX_COMMENT_BYTES
+    while (
+        len((text := to_markdown(short for block in blocks for short in _cut(block, most))).encode())
+        > MAX_COMMENT_BYTES
+    ):
+        most = most * 3 // 4
+    return text
+
+
+def _cut(block: Block, most: int) -> list[Block]:
+    """With about so many characters of a text, and a hundredth as many entries of a list."""
+
+    def short(text: str) -> str:
+        return text if len(text) <= most else f"{text[:most]}…"
+
+    count, left = most // 100, 0
+    match block:
+        case Bullets(items):
+            block, left = Bullets([*map(short, items[:count])]), len(items) - count
+        case Table(columns, rows, align):
+            block, left = (
+                Table(columns, [[*map(short, row)] for row in rows[:count]], align),
+                len(rows) - count,
+            )
+        case Code(text):
+            entries = text.split("\n\n")
+            block, left = Code("\n\n".join(map(short, entries[:count]))), len(entries) - count
+        case _:
+            block = replace(block, text=short(block.text))
+    return [block, Paragraph(f"{left:,} more are in the full report.")] if left > 0 else [block]
 
 
 def _block(block: Block) -> str:

@@ -4,17 +4,18 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from spanbench_analyzer.findings import Row
-from spanbench_analyzer.findings.http.checks import Change, Check
+from spanbench_analyzer.findings.gate.measurements import Sampled
+from spanbench_analyzer.findings.gate.pages import History
+from spanbench_analyzer.findings.gate.result import Change, RouteCase
 from spanbench_analyzer.findings.page import MAX_PAGES, MAX_POINTS, PageDetails
 from spanbench_analyzer.findings.trends import Trend
-from spanbench_analyzer.metrics import HTTP_METRICS, Metric
 from spanbench_analyzer.render.figures import moved, number, short_revision
 from spanbench_analyzer.render.formats.document import Table
-from spanbench_analyzer.render.http.checks import page_title
-from spanbench_analyzer.render.http.reasons import LABELS, amount, route_reasons
+from spanbench_analyzer.render.gate.pages import page_title
+from spanbench_analyzer.render.gate.reasons import amount, label, reasons_of
 from spanbench_analyzer.render.trends import change_text
 from spanbench_analyzer.render.wording import worded
+from spanbench_core.metrics import HTTP_METRICS, Metric
 from .charts import Chart, Scale, Symbol
 from .room import Room
 
@@ -49,62 +50,54 @@ def page_cards(pages: list[PageDetails], room: Room) -> list[PageCard]:
 def _card(page: PageDetails, room: Room) -> PageCard:
     history = page.history
     title, trends = page_title(history), {trend.metric: trend for trend in history.trends}
-    shown = room.first(page.rows[::-1], MAX_POINTS, f"Measurements of {title}", "the newest")[::-1]
-    newest = page.checks.get(shown[-1]["id"])
+    shown = [*room.first(page.measured[::-1], MAX_POINTS, f"Measurements of {title}", "the newest")][::-1]
     panels = [
-        _panel(list(shown), metric, newest, trends.get(name))
+        _panel(shown, metric, trends.get(name))
         for name, metric in HTTP_METRICS.items()
-        if any(row[name] or (row[name] == 0 and name == "size_bytes") for row in shown)
+        if any(side.figures.get(name) or (name == "size_bytes" and name in side.figures) for side, _ in shown)
     ]
     changes = sorted(
         ((c.timestamp, change_text(trend.metric, c)) for trend in history.trends for c in trend.changes),
         reverse=True,
     )
     notes = [text for _, text in room.first(changes, _CHANGES, f"Changes of {title}", "the newest")]
-    if len(page.rows) > 1:
+    if len(page.measured) > 1:
         notes += [f"Drift and changes: {worded(caveat)}" for caveat in history.caveats]
-    lines = [
-        line
-        for row in shown[::-1]
-        if row["id"] in page.checks
-        for line in _lines(row, page.checks[row["id"]])
-    ]
+    lines = [line for side, case in shown[::-1] if case for line in _lines(side, case)]
     table = Table(
         ["check", "verdict", "figure", "its baseline", "measured", "change", "limit", "cause"],
         lines,
         "lllrrrrl",
     )
-    reasons = route_reasons(newest) if newest else []
-    return PageCard(
-        title, shown[-1]["verdict"], reasons, panels, (_when(shown[0]), _when(shown[-1])), table, notes
-    )
+    (first, _), (last, newest) = shown[0], shown[-1]
+    reasons = reasons_of(newest) if newest else []
+    return PageCard(title, history.verdict, reasons, panels, (_when(first), _when(last)), table, notes)
 
 
-def _lines(row: Row, check: Check) -> list[list[str]]:
+def _lines(side: Sampled, check: RouteCase) -> list[list[str]]:
     """One for each figure that moved, or else for the main one. The first has the cause."""
     changes = [c for c in check.metrics if c.metric in check.regressed + check.improved or c.accepted]
     changes = changes or [c for c in check.metrics if c.metric in ("total", "assets")]
     return [
         [
-            _when(row),
+            _when(side),
             check.verdict,
-            LABELS[c.metric],
+            label(c.metric),
             *(amount(value, c.unit) for value in (c.baseline, c.current)),
             moved(c.baseline, c.current, c.unit),
-            amount(_limit(row, c.metric), c.unit),
-            " ".join(route_reasons(check)) if c is changes[0] else "",
+            amount(c.limit, c.unit),
+            " ".join(reasons_of(check)) if c is changes[0] else "",
         ]
         for c in changes
     ]
 
 
-def _limit(row: Row, key: str) -> float | None:
-    limit: float | None = (row["limits"] or {}).get(key)
-    return limit
+def _change(case: RouteCase | None, metric: Metric) -> Change | None:
+    return next((change for change in case.metrics if change.metric == metric.key), None) if case else None
 
 
-def _panel(rows: list[Row], metric: Metric, newest: Check | None, trend: Trend | None) -> Panel:
-    change = next((c for c in newest.metrics if c.metric == metric.key), None) if newest else None
+def _panel(shown: History, metric: Metric, trend: Trend | None) -> Panel:
+    change = _change(shown[-1][1], metric)
     drift = ""
     if (
         trend
@@ -113,19 +106,18 @@ def _panel(rows: list[Row], metric: Metric, newest: Check | None, trend: Trend |
     ):
         since = f"since {trend.first_timestamp[:10]}, when it was {amount(trend.first, metric.unit)}"
         drift = f"Drift {since}: {moved(trend.first, trend.newest, metric.unit)}."
-    is_regressed = newest is not None and metric.key in newest.regressed
-    caption = _caption(change, _limit(rows[-1], metric.key)) if change else ""
     return Panel(
         metric.name,
-        _chart(rows, metric),
-        caption,
-        is_regressed,
+        _chart(shown, metric),
+        _caption(change) if change else "",
+        change is not None and change.verdict == "REGRESSION",
         drift,
         bool(trend and trend.verdict == "DRIFT"),
     )
 
 
-def _caption(change: Change, limit: float | None) -> str:
+def _caption(change: Change) -> str:
+    limit = change.limit
     if change.current is None:
         return "The newest check has no figure."
     before, now, most = (amount(value, change.unit) for value in (change.baseline, change.current, limit))
@@ -133,29 +125,26 @@ def _caption(change: Change, limit: float | None) -> str:
     return f"Newest check: {now if change.baseline is None else against}{f'; limit {most}' * (limit is not None)}."
 
 
-def _chart(rows: list[Row], metric: Metric) -> Markup:
-    values, limits, symbols = (
-        [row[metric.name] for row in rows],
-        [_limit(row, metric.key) for row in rows],
-        [],
-    )
+def _chart(shown: History, metric: Metric) -> Markup:
+    values, symbols = [side.figures.get(metric.name) for side, _ in shown], []
+    limits = [change.limit if (change := _change(case, metric)) else None for _, case in shown]
     scale = Scale(figure for figure in values + limits if figure is not None)
-    chart = Chart.history(len(rows), scale, 110)
+    chart = Chart.history(len(shown), scale, 110)
     chart.line([(i + side, limit) for i, limit in enumerate(limits) for side in (-0.5, 0.5)], "line limit")
     chart.line(list(enumerate(values)), "line measured")
-    for index, (row, value, limit) in enumerate(zip(rows, values, limits, strict=True)):
-        verdict = row["verdict"] or ("ERROR" if row["error_type"] else "baseline")
-        tip = f"{_when(row)}: {number(value)}" + ("" if limit is None else f", threshold {number(limit)}")
+    for index, ((side, case), value, limit) in enumerate(zip(shown, values, limits, strict=True)):
+        verdict = case.verdict if case else "ERROR" if side.error_type else "baseline"
+        tip = f"{_when(side)}: {number(value)}" + ("" if limit is None else f", threshold {number(limit)}")
         # A verdict is drawn on the figures that caused it.
-        is_cause = verdict in ("ERROR", "baseline") or metric.key in row["regressed"] + row["improved"]
+        is_cause = not case or verdict == "ERROR" or metric.key in case.regressed + case.improved
         if value is not None:
             own = (verdict.lower(), f"{tip}; {verdict}") if is_cause else ("pass", f"{tip}; within its limit")
             symbols.append(Symbol(index, value, *own))
-        elif row["problem"]:  # At 0, a timeout would look quick.
-            symbols.append(Symbol(index, scale.high * _ABOVE, "error", f"{tip}; {row['problem']}"))
+        elif problem := (case or side).problem:  # At 0, a timeout would look quick.
+            symbols.append(Symbol(index, scale.high * _ABOVE, "error", f"{tip}; {worded(problem)}"))
     return chart.symbols(symbols).svg(f"{metric.title}, newest {number(values[-1])}")
 
 
-def _when(row: Row) -> str:
-    moment = f"{row['timestamp']:%Y-%m-%d %H:%M}"
-    return f"{moment} ({short_revision(row['revision'])})" if row["revision"] else moment
+def _when(side: Sampled) -> str:
+    moment = side.timestamp[:16].replace("T", " ")
+    return f"{moment} ({short_revision(side.revision)})" if side.revision else moment

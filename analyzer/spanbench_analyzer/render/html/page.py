@@ -6,14 +6,14 @@ from markupsafe import Markup
 from spanbench_analyzer.findings.page import Details
 from spanbench_analyzer.findings.runs.timelines import Course
 from spanbench_analyzer.findings.summary import Summary
-from spanbench_analyzer.metrics import METRICS
 from spanbench_analyzer.render import answer, comparisons, figures, ranking
 from spanbench_analyzer.render import context as usage
 from spanbench_analyzer.render.bill import profile
 from spanbench_analyzer.render.bill.usage import note_blocks
-from spanbench_analyzer.render.http.checks import http_blocks
+from spanbench_analyzer.render.gate.pages import http_blocks
 from spanbench_analyzer.render.summary import period_blocks
 from spanbench_core.errors import printable
+from spanbench_core.metrics import METRICS
 from .bill import SOURCES, bill_of
 from .charts import Chart, Scale
 from .http import page_cards

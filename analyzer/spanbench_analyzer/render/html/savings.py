@@ -5,8 +5,8 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from spanbench_analyzer.findings.savings import Comparison, Figures, Saving, ScenarioResult
-from spanbench_analyzer.metrics import RUN_METRICS, SAVING_METRICS
 from spanbench_analyzer.render.figures import interval, moved
+from spanbench_core.metrics import RUN_METRICS, SAVING_METRICS
 from .charts import Chart, Range, Scale, Symbol, compact
 from .room import Room
 

@@ -7,8 +7,8 @@ from markupsafe import Markup
 
 from spanbench_analyzer.findings import Row
 from spanbench_analyzer.findings.runs.timelines import Course, Folding
-from spanbench_analyzer.metrics import RUN_METRICS
 from spanbench_analyzer.render.figures import counted, duration, number, shortened
+from spanbench_core.metrics import RUN_METRICS
 from spanbench_core.settings.modes import is_warm
 from .charts import Chart, Range, Scale, Symbol
 from .room import Room

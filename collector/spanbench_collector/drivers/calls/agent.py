@@ -10,6 +10,7 @@ import httpx
 from spanbench_collector.drivers.probe.loopback import is_loopback, try_both_addresses
 from spanbench_collector.formats.loose import Json, mapping, mappings, parsed
 from spanbench_collector.formats.model_apis import openai_chat
+from spanbench_collector.formats.model_apis.addresses import origin_of
 from spanbench_collector.log.spans import compact
 from spanbench_core import vocabulary as v
 from spanbench_core.settings.modes import Mode
@@ -48,6 +49,7 @@ def converse(mode: Mode, question: str, toolbox: Toolbox) -> str:
             start_ns, body = _post(client, request, toolbox.deadline)
             reply, recording = openai_chat.FORMAT.read_reply(body), toolbox.recording
             reply.call.model = reply.call.model or mode.model
+            reply.call.provider = reply.call.provider or origin_of(str(client.base_url))
             recording.add([recording.run.llm_span(reply.call, start_ns, time.time_ns(), {v.ROUTE: "agent"})])
             # A server that reports no usage must not be let off the budget.
             spent += (reply.call.input_tokens or len(compact(request)) // 4) + (reply.call.output_tokens or 0)

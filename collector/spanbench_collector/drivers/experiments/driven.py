@@ -80,6 +80,9 @@ class Driver(contextlib.ExitStack):
                         _follow(mode.calls or [], toolbox, job.values(ready.scratch), made)
                 finally:
                     end_ns, fault = time.time_ns(), ready.server.fault if ready.server else None
+                    outcome.lacking_tools = {call.tool for call in (mode.calls or [])[len(made) :]} - {
+                        *toolbox.offered
+                    }
                     toolbox.flush()
         except RunFailed as error:
             outcome.problem, outcome.exit_code = _masked(str(error), job), outcome.exit_code or 1

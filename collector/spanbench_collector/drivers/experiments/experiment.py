@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 
 from spanbench_collector.children.signals import ending_politely
 from spanbench_collector.runs.identity import Run
@@ -22,8 +22,8 @@ def run_in_foreground(job: Job, store: Store) -> Outcome:
     return outcome
 
 
-def run_in_turn(jobs: Sequence[Job], store: Store) -> list[Outcome]:
-    """A failed run is recorded and named, and the rest go on."""
+def run_in_turn(jobs: Iterable[Job], count: int, store: Store) -> Iterator[Outcome]:
+    """A failed run is recorded and named, and the rest go on. `count` is how many are planned."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -41,34 +41,38 @@ def run_in_turn(jobs: Sequence[Job], store: Store) -> list[Outcome]:
         auto_refresh=False,
         disable=not sys.stderr.isatty(),
     )
-    outcomes = []
     said: set[str] = set()
     with ending_politely(), progress, contextlib.ExitStack() as stack:
-        driver = None
-        if not all(job.mode.command for job in jobs):
-            from .driven import Driver  # The MCP SDK takes a while to load.
-
-            driver = stack.enter_context(Driver(store))
-        bar = progress.add_task("", total=len(jobs))
+        driver, bar = None, progress.add_task("", total=count)
         for job in jobs:
+            if not (driver or job.mode.command):
+                from .driven import Driver  # The MCP SDK takes a while to load.
+
+                driver = stack.enter_context(Driver(store))
             progress.update(
                 bar, description=printable(f"{job.run.scenario.scenario_id} in {job.run.mode}"), refresh=True
             )
             outcome = (
                 driver.run(job) if driver and not job.mode.command else run_job(job, store, foreground=False)
             )
-            outcomes.append(outcome)
-            for text in (f"{_place(job.run)}: {text}" for text in outcome.remarks):
-                if text not in said:  # Each repeat would say it again.
-                    said.add(text)
-                    remark(text)
-            if outcome.problem or outcome.lost or not outcome.saw_tools:
-                failure = f"{_place(job.run)}: {outcome.problem} {outcome.last_stderr}"
-                is_known = outcome.problem and failure in said
-                remark(f"{_place(job.run)}: failed again, in the same way." if is_known else _report(outcome))
-                said.add(failure)
+            if not job.may_fail:
+                _tell(outcome, said)
             progress.advance(bar)
-    return outcomes
+            yield outcome
+
+
+def _tell(outcome: Outcome, said: set[str]) -> None:
+    """Each thing once, since every repeat would say it again."""
+    place = _place(outcome.run)
+    for text in (f"{place}: {text}" for text in outcome.remarks):
+        if text not in said:
+            said.add(text)
+            remark(text)
+    if outcome.problem or outcome.lost or not outcome.saw_tools:
+        failure = f"{place}: {outcome.problem} {outcome.last_stderr}"
+        is_known = outcome.problem and failure in said
+        remark(f"{place}: failed again, in the same way." if is_known else _report(outcome))
+        said.add(failure)
 
 
 def _place(run: Run) -> str:

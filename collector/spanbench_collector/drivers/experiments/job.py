@@ -40,10 +40,12 @@ class Job:
     timeout_s: float | None = None
     notes: str | None = None
     hidden: Sequence[Path] = ()  # The files that hold answer keys.
+    may_fail: bool = False  # It follows the other side's plan, and the report says what came of that.
+    home: Path = field(default_factory=Path.cwd)  # Where it runs, in the user's checkout.
 
     @property
     def folder(self) -> Path:
-        return self.checkout.place(Path.cwd())
+        return self.checkout.place(self.home)
 
     def values(self, scratch: str) -> dict[str, str]:
         """Each is a {placeholder} and a SPANBENCH_ variable. The answer key is never among them."""
@@ -65,14 +67,14 @@ class Job:
     def filled(self, words: Sequence[str], values: Mapping[str, str]) -> list[str]:
         words = fill_command(words, values)
         return (
-            words if self.checkout.root == self.checkout.origin else self.checkout.command(words, Path.cwd())
+            words if self.checkout.root == self.checkout.origin else self.checkout.command(words, self.home)
         )
 
     def environment(self, values: Mapping[str, str], with_values: bool = True) -> dict[str, str]:
         given = (
             dict(os.environ)
             if self.checkout.root == self.checkout.origin
-            else self.checkout.environment(Path.cwd())
+            else self.checkout.environment(self.home)
         )
         given |= {f"SPANBENCH_{name.upper()}": text for name, text in values.items() if with_values}
         given.pop(RUN_VARIABLE, None)  # What a setup command does is no call of the agent's.
@@ -90,6 +92,9 @@ class Outcome:
     lost: int = 0  # Records that never reached the log.
     likely_cause: str = ""  # Why there may be no tool events.
     captured: dict[str, Counter[str]] | None = None  # Of a command: by route, then "tool" or "llm".
+    lacking_tools: set[str] = field(
+        default_factory=set
+    )  # Those that its plan calls, and that were not offered.
     remarks: list[str] = field(default_factory=list)  # What went wrong without ending it.
 
     @property

@@ -1,10 +1,9 @@
 """The jobs of an experiment: every mode of every scenario, in rounds, in a seeded order."""
 
-import contextlib
 import json
 import os
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,13 +13,14 @@ from spanbench_collector.drivers.checkouts import Checkout
 from spanbench_collector.drivers.probe.urls import parse_url
 from spanbench_collector.log.spans import random_id
 from spanbench_collector.routes.gateway.gateway import upstreams
+from spanbench_collector.runs.identity import Run
 from spanbench_collector.runs.recording import new_run
 from spanbench_core.errors import InputError
 from spanbench_core.fields import mode_name
-from spanbench_core.settings import load_settings, read_settings, settings_file
+from spanbench_core.settings import Settings, load_settings
 from spanbench_core.settings.modes import Mode, is_warm
 from spanbench_core.settings.variables import with_variables
-from spanbench_scenarios.scenario import Scenario, find_scenarios, load_scenario
+from spanbench_scenarios.scenario import Scenario, find_scenarios
 from .job import Job
 
 
@@ -39,48 +39,56 @@ class Experiment:
     gateway: bool = False
 
 
-def plan_jobs(experiment: Experiment, sides: Sequence[Checkout] = ()) -> list[Job]:
-    """A round runs everything once, each scenario's modes and sides next to each other, so drift hits all alike.
-
-    `sides` are a base's worktree and the working tree's. Without them, all runs where we are.
-    """
+def scenario_jobs(
+    experiment: Experiment, settings: Settings, base: Checkout | None = None
+) -> list[list[Job]]:
+    """For each scenario, a job in each of its modes. They run where we are, also if the files are a base's."""
     if not experiment.scenarios and not experiment.command:
         raise InputError("nothing to run. Give a scenario file or folder, or a command after `--`.")
-    found, defaults = find_scenarios(experiment.scenarios or ["adhoc"]), load_settings().modes
-    here = Checkout("here", None, Path.cwd(), Path.cwd())
-    files = [path.absolute() for _, path in found if path]
-    hidden = [side.place(path) for side in (here, *sides) for path in files]
-    groups = [_jobs_of(scenario, path, defaults, experiment, here, hidden) for scenario, path in found]
+    found, here = (
+        find_scenarios(experiment.scenarios or ["adhoc"]),
+        Checkout("here", None, Path.cwd(), Path.cwd()),
+    )
+    paths = [path and path.absolute() for _, path in found]
+    if base:
+        paths = [path and base.origin / path.relative_to(base.root) for path in paths]
+    for scenario, path in found:
+        if not any(side.place(scenario.repo()).is_dir() for side in (here, base or here)):
+            raise InputError(
+                f"{path}: repo_path {scenario.repo()} is not a folder. It is relative to where you run."
+            )
+    hidden, groups = [*filter(None, paths)], []
+    for (scenario, given), path in zip(found, paths, strict=True):
+        runs = _runs_of(scenario, given, settings.modes, experiment)
+        folder = path.parent if path else Path.cwd()
+        groups.append(
+            [Job(*own, here, folder, experiment.timeout_s, experiment.notes, hidden) for own in runs]
+        )
     planned = {job.run.mode for group in groups for job in group}
-    if missing := [mode for mode in map(mode_name, experiment.modes) if mode not in planned]:
+    if not base and (missing := [mode for mode in map(mode_name, experiment.modes) if mode not in planned]):
         known = ", ".join(sorted({mode for scenario, _ in found for mode in scenario.modes}))
         raise InputError(f'no scenario has a mode "{missing[0]}". They have: {known}.')
-    if sides:
-        groups = [
-            [_on_side(job, side, side is sides[0], None if experiment.command else path) for side in sides]
-            for group, (_, path) in zip(groups, found, strict=True)
-            for job in group
-        ]
-    shuffler = random.Random(experiment.seed)
-    jobs: list[Job] = []
-    for _ in range(experiment.repeat):
-        for group in shuffler.sample(groups, len(groups)):
-            jobs += map(with_new_id, shuffler.sample(group, len(group)))
-    return jobs
+    return groups
+
+
+def plan_jobs(experiment: Experiment) -> list[Job]:
+    """A round runs everything once, each scenario's modes next to each other, so drift hits all alike."""
+    groups, shuffler = scenario_jobs(experiment, load_settings()), random.Random(experiment.seed)
+    return [
+        with_new_id(job)
+        for _ in range(experiment.repeat)
+        for group in shuffler.sample(groups, len(groups))
+        for job in shuffler.sample(group, len(group))
+    ]
 
 
 def with_new_id(job: Job) -> Job:
     return replace(job, run=structs.replace(job.run, run_id=random_id()))
 
 
-def _jobs_of(
-    scenario: Scenario,
-    path: Path | None,
-    defaults: dict[str, Mode],
-    experiment: Experiment,
-    here: Checkout,
-    hidden: list[Path],
-) -> list[Job]:
+def _runs_of(
+    scenario: Scenario, path: Path | None, defaults: dict[str, Mode], experiment: Experiment
+) -> Iterator[tuple[Run, Mode]]:
     where = path or f'scenario "{scenario.scenario_id}"'
     asked = list(dict.fromkeys(map(mode_name, experiment.modes)))
     # A mode that the settings describe in full needs no entry in the scenario, once it is asked for.
@@ -93,11 +101,6 @@ def _jobs_of(
         )
     else:
         names = [name for name in dict.fromkeys(offered) if name in asked or not asked]
-    if not scenario.repo().is_dir():
-        raise InputError(
-            f"{where}: repo_path {scenario.repo()} is not a folder. It is relative to where you run."
-        )
-    jobs = []
     for name in names:
         try:
             mode = _mode_of(scenario, name, defaults)
@@ -107,12 +110,8 @@ def _jobs_of(
             mode = _checked(mode, name, scenario, bool(experiment.command))
         except InputError as error:
             raise InputError(f'{where}: mode "{name}" {error}') from None
-        run = new_run(
-            _with_key(scenario, mode), name, experiment.label, experiment.internal, experiment.keep_content
-        )
-        folder = path.absolute().parent if path else Path.cwd()
-        jobs.append(Job(run, mode, here, folder, experiment.timeout_s, experiment.notes, hidden))
-    return jobs
+        labels = experiment.label, experiment.internal, experiment.keep_content
+        yield new_run(_with_key(scenario, mode), name, *labels), mode
 
 
 def _mode_of(scenario: Scenario, name: str, defaults: dict[str, Mode]) -> Mode:
@@ -168,27 +167,3 @@ def _with_key(scenario: Scenario, mode: Mode) -> Scenario:
         return scenario
     facts = list(dict.fromkeys(text for call in mode.calls for text in call.expect))
     return structs.replace(scenario, expect=structs.replace(scenario.expect, facts=facts))
-
-
-def _on_side(job: Job, side: Checkout, is_base: bool, path: Path | None) -> Job:
-    """A base that has the scenario and mode runs them as its own files say, so that a tool can be renamed."""
-
-    def own(folder: Path) -> Path:
-        return placed if (placed := side.place(folder.resolve())).exists() else folder
-
-    mode, run = job.mode, job.run
-    if is_base and path and (theirs := own(path)) != path:
-        with contextlib.suppress(InputError):
-            scenario, settings = load_scenario(theirs), settings_file(side.place(Path.cwd()))
-            defaults = read_settings(settings).modes if settings else {}
-            mode = _checked(_mode_of(scenario, run.mode, defaults), run.mode, scenario)
-            mode = structs.replace(mode, gateway=job.mode.gateway)  # Both sides are measured alike.
-            run = structs.replace(
-                run, scenario=_with_key(structs.replace(scenario, scenario_id=run.scenario.scenario_id), mode)
-            )
-    commit = side.revision if is_base else run.commit
-    label = None if side.revision == commit else side.revision
-    run = structs.replace(
-        run, label=label, commit=commit, is_base=is_base, repo=str(own(Path(run.repo or ".")))
-    )
-    return replace(job, run=run, mode=mode, checkout=side, scenario_dir=own(job.scenario_dir))

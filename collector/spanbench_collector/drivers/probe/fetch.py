@@ -1,8 +1,9 @@
 """One request on a fresh connection, read to its end, as a span for each hop."""
 
+import re
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 
 import httpx
@@ -28,6 +29,7 @@ LACKS_EXPECT = "the body lacks what `expect` names"
 _EXCERPT_CHARS = 500
 _CLIENT = 3  # OTLP's SPAN_KIND_CLIENT.
 _URLS = ("http.url", h.URL)  # In the old semantic conventions, and in the stable ones.
+_LOGIN = re.compile(r"(?<![a-z])(?:log|sign)[-_]?[io]n(?![a-z])", re.I)
 _KIND = "exception.type"
 
 
@@ -55,22 +57,23 @@ def _drain(response: httpx.Response) -> None:
 
 
 class Search:
-    """Looks for a text in a body as that streams by."""
+    """Looks for some texts in a body as that streams by."""
 
-    def __init__(self, text: str) -> None:
-        self._needle, self._rest, self.is_found = text.encode(), b"", False
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.lacking, self._rest = [text.encode() for text in texts], b""
 
     def feed(self, block: bytes) -> None:
-        if not self.is_found:
+        if self.lacking:
             window = self._rest + block
-            self._rest, self.is_found = window[-len(self._needle) :], self._needle in window
+            self._rest = window[-max(map(len, self.lacking)) :]
+            self.lacking = [text for text in self.lacking if text not in window]
 
     def read(self, response: httpx.Response) -> None:
         deque(map(self.feed, response.iter_bytes()), maxlen=0)
 
 
-def status_problem(status: int, wanted: int | None) -> str | None:
-    if status == wanted or (wanted is None and status < 400):
+def status_problem(status: int, wanted: int | None, usual: Container[int] = range(400)) -> str | None:
+    if status == wanted or (wanted is None and status in usual):
         return None
     return f"status {status}" + (f", not {wanted}" if wanted else "")
 
@@ -108,16 +111,15 @@ class Fetcher:
         follow = asset is not None or self.prepared.request.follow
         cookies = cookie_jar() if self.prepared.cookies is None else self.prepared.cookies
         request = self._first_request(asset, cookies, for_reading=read is not _drain)
-        expect, status = (
-            (None, None) if asset else (self.prepared.request.expect, self.prepared.request.status)
-        )
+        page = self.prepared.request
+        expect = () if asset else page.expect
         search = Search(expect) if expect and read is _drain else None
         client = self._client(request.url, cookies, self._traces_all or role == "traced")
         with client, trace.use_span(self._parent):
             clock = Clock(self._timeout_s)
             for _ in range(MAX_REDIRECTS + 1):
                 reply, onward = self._hop(
-                    client, request, clock, follow, search.read if search else read, status
+                    client, request, clock, follow, search.read if search else read, not asset
                 )
                 if onward is None:
                     break
@@ -125,8 +127,14 @@ class Fetcher:
                 clock.next_hop()
             else:
                 reply.fail("connection", f"more than {MAX_REDIRECTS} redirects")
-        if search and not (search.is_found or reply.failed):
+        if search and search.lacking and not reply.failed:
             reply.fail("expect", LACKS_EXPECT)
+        is_unchecked = page.login_path and not (asset or expect or reply.failed)
+        ends = [
+            url.path == page.login_path or _LOGIN.search(url.path) for url in (self.prepared.url, reply.url)
+        ]
+        if is_unchecked and ends[1] and not ends[0]:
+            reply.fail("status", f"a redirect to the login page, {shown_url(reply.url.path)}")
         reply.span.attributes[h.ROLE] = role
         return reply
 
@@ -172,15 +180,16 @@ class Fetcher:
         clock: Clock,
         follow: bool,
         read: Callable[[httpx.Response], object],
-        wanted_status: int | None,
+        is_page: bool,
     ) -> tuple[Reply, httpx.Request | None]:
         request.extensions = {"trace": clock.trace, "timeout": httpx.Timeout(clock.remaining_s).as_dict()}
         start_ns, response, onward, failure = time.time_ns(), None, None, None
-        refusal, excerpt = None, ""
+        refusal, excerpt, page = None, "", self.prepared.request
+        wanted = (page.status, page.usual_statuses) if is_page else (None, range(400))
         try:
             response = client.send(request, stream=True)
             onward = response.next_request if follow else None
-            if not onward and (refusal := status_problem(response.status_code, wanted_status)):
+            if not onward and (refusal := status_problem(response.status_code, *wanted)):
                 excerpt = _excerpt(response)
             else:
                 (_drain if onward else read)(response)
@@ -217,6 +226,7 @@ class Fetcher:
         else:  # An OTEL variable has excluded this URL, which is meant for the app's telemetry.
             span = Span(request.method, self.trace_id, random_id(), start_ns, 0, otlp_kind=_CLIENT)
         span.parent_id, span.end_ns = self.measurement_id, time.time_ns()
+        span.is_error = False  # Whether a status of 400 or more is a failure is for the route to say.
         # It holds the whole URL and, by an OTEL variable, headers. An error's text can quote either.
         url, given = shown_url(str(request.url)), span.attributes.items()
         span.attributes = {

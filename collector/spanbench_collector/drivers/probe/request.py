@@ -2,7 +2,7 @@
 
 import re
 import ssl
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,8 +29,13 @@ class Request:
     cacert: Path | None = None
     insecure: bool = False
     bundle: bool = False
-    expect: str | None = None  # Must be in the body.
-    status: int | None = None  # By default, any below 400.
+    expect: Sequence[str] = ()  # Each must be in the body.
+    status: int | None = None
+    usual_statuses: Container[int] = range(400)  # Those that pass without a `status`.
+    login_path: str | None = (
+        None  # A redirect that ends at a login page fails, unless the reply is as expected.
+    )
+    concurrency: int | None = None
     obeys_proxy: bool = True
 
 
@@ -85,7 +90,7 @@ def _headers(request: Request) -> httpx.Headers:
         given.append((match[1].encode(), match[2].encode(errors="surrogateescape")))
     headers = httpx.Headers({"User-Agent": "spanbench", "Accept": "*/*"})
     if request.compressed:
-        headers["Accept-Encoding"] = _ENCODINGS if request.expect is None else "deflate, gzip"
+        headers["Accept-Encoding"] = "deflate, gzip" if request.expect else _ENCODINGS
     if request.data is not None:
         headers["Content-Type"] = "application/x-www-form-urlencoded"
     headers.update(given)

@@ -1,0 +1,264 @@
+"""The runs and HTTP measurements of one revision against those of another."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct, field, structs
+
+from spanbench_analyzer.engine.cache.manifest import SkippedLine
+from spanbench_analyzer.engine.database import literal, text_rows
+from spanbench_analyzer.engine.evidence import Evidence, evidence_of
+from spanbench_analyzer.engine.replay import NO_RUNS, Replay, Row
+from spanbench_analyzer.engine.selection import revision_condition
+from spanbench_core.errors import InputError
+from spanbench_core.metrics import BY_KEY, RUN_METRICS
+from spanbench_core.notes import Note
+from spanbench_core.settings import ToolKinds
+from spanbench_core.settings.check import CompareSettings
+from .causes import explain_routes
+from .checks import load_checks
+from .measurements import Sampled, load_measurements
+from .result import Case, GateResult, RouteCase, ScenarioCase, verdict_of, worst_first
+from .routes import judge_route
+from .runs import Runs
+from .scenarios import RunChange, judge_runs, run_changes
+
+
+class Revision(Struct):
+    name: str  # As the user gave it.
+    commit: str | None  # The commit that the name stood for then, if it is a git ref.
+    runs: list[str] = []  # Just these, where one experiment made both sides.
+
+    @property
+    def spellings(self) -> list[str]:
+        return [self.name, *filter(None, [self.commit])]
+
+
+class PatchOptions(Struct):
+    base: Revision
+    head: Revision
+    thresholds: CompareSettings
+    require_improvement: bool = False
+    modes: list[str] = []  # Only these; by default all.
+    metrics: list[str] = field(default_factory=lambda: list(RUN_METRICS))
+    edition: int = 3  # Of the rules, for whoever keeps reports. Nothing is judged by it.
+    check_id: str | None = None  # Just this check.
+
+
+class ToolChange(Struct):
+    """A tool's mean per run: its results' tokens, its milliseconds, or for context_proxy its schema's tokens."""
+
+    scenario_id: str
+    mode: str
+    metric: str
+    tool_name: str
+    base: float
+    head: float
+
+
+class PatchResult(GateResult, kw_only=True):
+    schema_version: int = 1
+    type: str = "compare"
+    reason: Note
+    exit_code: int
+    base_runs: int
+    head_runs: int
+    skipped_lines: int
+    skipped: list[SkippedLine]  # As in the summary.
+    changes: list[RunChange]
+    tools: list[ToolChange]
+    http: list[RouteCase]
+    tool_kinds: ToolKinds
+    options: PatchOptions
+    evidence: Evidence
+
+    @property
+    def cases(self) -> list[Case]:
+        return worst_first([*self.http, *self.scenarios])
+
+
+def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
+    """What a check has judged between the two keeps its rules and its verdict. The rest is paired here."""
+    sides = options.base, options.head
+    run_ids = [[] if options.check_id else _runs_at(replay, side) for side in sides]
+    pages = [
+        [] if options.modes or side.runs or options.check_id else _pages_at(replay, side) for side in sides
+    ]
+    logged = _logged_check(replay, options, run_ids[1], pages[1])
+    checks = load_checks(replay, f"report_id = {literal(logged['report_id'])}") if logged else []
+    scenarios = [case for check in checks for case in check.scenarios]
+    routes = [c for check in checks for c in check.cases if isinstance(c, RouteCase) and not options.modes]
+    judged = {case.current.measurement_id for case in routes}
+    paired = {side.page_key for side in pages[1] if side.measurement_id in judged}
+    pairs = pairs_of(replay, *([side for side in own if side.page_key not in paired] for own in pages))
+    paired |= {side.page_key for side, _ in pairs}
+    if not checks:
+        _refuse_unless_comparable(replay, sides, run_ids, pages, pairs)
+    explain_routes(replay, routes)
+    routes += judge_pairs(replay, pairs)
+    if any(run_ids):
+        runs, covered = Runs(replay, run_ids[0] + run_ids[1]), {(c.scenario_id, c.mode) for c in scenarios}
+        others = judge_runs(runs, run_ids[0], run_ids[1], structs.asdict(options.thresholds), options.metrics)
+        scenarios += [case for case in others if (case.scenario_id, case.mode) not in covered]
+    used = [*run_ids[0], *run_ids[1], *(run for case in scenarios for run in case.base_runs + case.head_runs)]
+    scenarios = [case for case in scenarios if case.mode in options.modes or not options.modes]
+    if absent := sorted(set(options.modes) - {case.mode for case in scenarios if case.base_runs}):
+        raise InputError(f'"{sides[0].name}" has no runs in mode "{absent[0]}". `analyze runs` lists them.')
+    if logged:  # Also the runs that its judge set aside.
+        query = f"FROM _run_checks WHERE check_id = {literal(logged['report_id'])}"
+        used += [run for row in replay.sql(query) for run in row["base_runs"] + row["usual_base_runs"]]
+    problem = checks[0].problem if checks and not options.modes else None
+    verdict, changes = verdict_of([*routes, *scenarios], problem), list(run_changes(scenarios))
+    count = Counter([change.verdict for change in changes] + [case.verdict for case in routes])
+    tally = Note("tally", regressed=count["REGRESSION"], improved=count["IMPROVEMENT"], figures=count.total())
+    lacks_gain = options.require_improvement and verdict == "PASS"
+    traces = {side.trace_id for side in pages[0] + pages[1]} | ({logged["trace_id"]} if logged else set())
+    return PatchResult(
+        verdict=verdict,
+        problem=problem,
+        output=checks[0].output if problem else None,
+        caveats=[
+            *(caveat for check in checks for caveat in check.caveats),
+            *(
+                note
+                for own in zip(sides, run_ids, pages, strict=True)
+                for note in _caveats(replay, *own, paired)
+            ),
+            *(Note("about", name=case.name, note=note) for case in scenarios for note in case.caveats),
+        ],
+        scenarios=worst_first(scenarios),
+        reason=Note("not_improved", tally=tally) if lacks_gain else tally,
+        exit_code={"REGRESSION": 1, "ERROR": 2}.get(verdict, int(lacks_gain)),
+        base_runs=len({run for case in scenarios for run in case.base_runs}),
+        head_runs=len({run for case in scenarios for run in case.head_runs}),
+        skipped_lines=replay.skipped_lines,
+        skipped=replay.first_skipped,
+        changes=changes,
+        tools=[row for case in scenarios for row in _tool_changes(case)],
+        http=worst_first(routes),
+        tool_kinds=replay.tool_kinds,
+        options=options,
+        evidence=evidence_of(replay.of_runs(used), sorted(traces)),
+    )
+
+
+def pairs_of(
+    replay: Replay, before: Sequence[Sampled], after: Sequence[Sampled]
+) -> list[tuple[Sampled, Sampled]]:
+    """Each page's newest measurement, and its own baseline if that is among `before`; else the newest that worked."""
+    if not (before and after):
+        return []
+    own = {row["measurement_id"]: row["baseline_id"] for row in replay.narrowed(NO_RUNS).sql("FROM _pairs")}
+    by_id = {side.measurement_id: side for side in before}
+    newest = {side.page_key: side for side in sorted(before, key=lambda side: side.error_type is None)}
+    return [
+        (by_id.get(own.get(side.measurement_id) or "", newest[key]), side)
+        for key, side in {side.page_key: side for side in after}.items()
+        if key and key in newest
+    ]
+
+
+def judge_pairs(replay: Replay, pairs: Sequence[tuple[Sampled, Sampled]]) -> list[RouteCase]:
+    cases = worst_first(judge_route(now.measurement_id, now, old, old.measurement_id) for old, now in pairs)
+    explain_routes(replay, cases)
+    return cases
+
+
+def _logged_check(
+    replay: Replay, options: PatchOptions, run_ids: list[str], pages: list[Sampled]
+) -> Row | None:
+    """The newest check of the two revisions, unless the later one was measured again after it."""
+    if not replay.has_http or (options.head.runs and not options.check_id):
+        return None
+    (newest,) = replay.sql(
+        f"SELECT max(epoch_ns(started_at)) AS at FROM runs WHERE run_id IN {text_rows(run_ids)}"
+    )
+    of_both = f"""base_revision IN {text_rows(options.base.spellings)}
+        AND revision IN {text_rows(options.head.spellings)}
+        AND revision <> base_revision AND end_ns >= {max([newest["at"] or 0, *(side.start_ns for side in pages)])}"""
+    wanted = f"report_id = {literal(options.check_id)}" if options.check_id else of_both
+    return next(
+        iter(replay.narrowed(NO_RUNS).sql(f"FROM _checks WHERE {wanted} ORDER BY start_ns DESC")), None
+    )
+
+
+def _refuse_unless_comparable(
+    replay: Replay,
+    sides: tuple[Revision, Revision],
+    run_ids: list[list[str]],
+    pages: list[list[Sampled]],
+    pairs: list[tuple[Sampled, Sampled]],
+) -> None:
+    # Pages may stand in for runs, but never for runs that the other side has.
+    for side, ids, own in zip(sides, run_ids, pages, strict=True) if any(run_ids) or not pairs else ():
+        if not ids and (any(run_ids) or not own or side is sides[1]):
+            raise _no_runs(replay, side)
+    if set(run_ids[0]) & set(run_ids[1]) or any(old == new for old, new in pairs):
+        raise InputError(
+            f'"{sides[0].name}" and "{sides[1].name}" name the same runs. '
+            "Commit the change before running, or name each side with --label."
+        )
+
+
+def _tool_changes(case: ScenarioCase) -> Iterator[ToolChange]:
+    # Of metrics that a tool has the same part in, the last stands for all.
+    for change in {BY_KEY[change.metric].cause: change for change in case.metrics if change.causes}.values():
+        for part in change.causes:
+            yield ToolChange(
+                case.scenario_id, case.mode, change.metric, part.key, part.before or 0, part.after
+            )
+
+
+def _caveats(
+    replay: Replay, side: Revision, run_ids: list[str], pages: list[Sampled], paired: set[str | None]
+) -> Iterator[Note]:
+    (row,) = replay.sql(f"""
+        SELECT count(DISTINCT "commit") AS commits, count(*) FILTER (origin = 'declared') AS declared
+        FROM runs WHERE run_id IN {text_rows(run_ids)}
+    """)
+    if row["commits"] > 1:
+        yield Note("pooled", side=side.name, commits=row["commits"])
+    if row["declared"]:
+        yield Note("typed_times", side=side.name, runs=row["declared"])
+    if lone := [page.name or page.url for page in pages if page.page_key not in paired]:
+        yield Note("lone_pages", names=lone, side=side.name)
+
+
+def _pages_at(replay: Replay, side: Revision) -> list[Sampled]:
+    """A label comes first, then the commit."""
+    return next(
+        filter(None, (load_measurements(replay, f"revision = {literal(name)}") for name in side.spellings)),
+        [],
+    )
+
+
+def _runs_at(replay: Replay, side: Revision) -> list[str]:
+    """A label comes first; then a commit's unlabelled runs; then its labelled ones, if they agree."""
+    if side.runs:
+        return side.runs
+    conditions = [revision_condition(side.name)]
+    if side.commit:
+        conditions += [f"revision = {literal(side.commit)}", f'"commit" = {literal(side.commit)}']
+    for condition in conditions:
+        rows = replay.sql(f"SELECT run_id, revision FROM runs WHERE {condition} ORDER BY run_id")
+        revisions = sorted({row["revision"] for row in rows})
+        if len(revisions) > 1:
+            raise InputError(
+                f'"{side.name}" has runs under several labels ({", ".join(revisions)}). Name one.'
+            )
+        if rows:
+            return [row["run_id"] for row in rows]
+    return []
+
+
+def _no_runs(replay: Replay, side: Revision) -> InputError:
+    newest = replay.sql(
+        """SELECT if(regexp_full_match(revision, '[0-9a-f]{40,}'), left(revision, 10), revision) AS name
+        FROM (SELECT revision, started_at FROM runs UNION ALL SELECT revision, timestamp FROM measurements)
+        WHERE revision IS NOT NULL GROUP BY 1 ORDER BY max(started_at) DESC, 1 LIMIT 8"""
+    )
+    known = ", ".join(row["name"] for row in newest) or "none"
+    return InputError(
+        f'{replay.store.root} has no runs at "{side.name}" (newest revisions: {known}). '
+        f"Record some at that commit, or with --label {side.name}."
+    )

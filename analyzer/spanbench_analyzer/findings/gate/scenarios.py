@@ -1,0 +1,205 @@
+"""The verdict on a scenario in one mode: each metric's, from the judge, and whether the change does less."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from spanbench_analyzer.engine.database import text_rows
+from spanbench_analyzer.engine.replay import NO_RUNS, Replay, Row
+from spanbench_analyzer.findings.runs.cells import CONTEXT_PARTS, QUALITIES, Cell, mixes_schema_bases, tidy
+from spanbench_core import losses
+from spanbench_core.judge import Limit, Verdict, change_pct, judge
+from spanbench_core.metrics import RUN_METRICS
+from spanbench_core.notes import Note, joined
+from .accept import accept
+from .causes import explain
+from .faults import doing_less, withhold_credit
+from .result import Change, ScenarioCase
+from .runs import Runs, ScenarioSide
+
+_MIN_SHARE = 0.1  # A part of the context proxy is named when it moved by so much.
+_SIDES = ("base_runs", "head_runs", "usual_base_runs")
+
+
+class RunChange(Struct):
+    """A scenario's `Change` as a row of its own."""
+
+    scenario_id: str
+    mode: str
+    metric: str
+    base: float | str | None
+    head: float | str | None
+    delta_pct: float | None
+    verdict: Verdict
+    note: Note | None
+    out_of: tuple[int, int] | None
+    tool_name: str | None
+
+
+def run_changes(cases: Iterable[ScenarioCase]) -> Iterator[RunChange]:
+    for case in cases:
+        for c in case.metrics:
+            sides = [
+                QUALITIES[int(n)] if c.unit == "quality" and n is not None else n
+                for n in (c.baseline, c.current)
+            ]
+            figures = sides[0], sides[1], c.delta_pct
+            yield RunChange(
+                case.scenario_id,
+                case.mode,
+                c.metric,
+                *figures,
+                c.verdict,
+                joined(c.notes),
+                c.out_of,
+                c.tool_name,
+            )
+
+
+def logged_scenarios(replay: Replay, check_ids: list[str]) -> list[ScenarioCase]:
+    query = f"FROM _run_checks WHERE check_id IN {text_rows(check_ids)} ORDER BY name, report_id"
+    return judge_logged(replay, replay.narrowed(NO_RUNS).sql(query))
+
+
+def judge_logged(replay: Replay, rows: list[Row]) -> list[ScenarioCase]:
+    """`rows` are those of `_run_checks`."""
+    if not rows:
+        return []
+    runs, cases = Runs(replay, (run for row in rows for name in _SIDES for run in row[name])), []
+    for row in rows:
+        case = ScenarioCase(**{name: row[name] for name in ScenarioCase.__struct_fields__ if name in row})
+        base, head, usual = (next(iter(runs.sides(row[name]).values()), None) for name in _SIDES)
+        case.metrics = [
+            Change(
+                "tools",
+                "",
+                None,
+                None,
+                verdict="REGRESSION",
+                notes=[Note("gone_tool", tool=tool)],
+                loss=losses.tool(tool),
+            )
+            for tool in row["gone_tools"]
+        ]
+        if sum(side.cell.run_count for side in (base, head) if side) < len(case.base_runs + case.head_runs):
+            case.metrics.append(_no_verdict(Note("lost_runs")))
+        elif head and not row["gone_tools"]:
+            if row["is_new"] and base and _cannot_follow(base, head.cell):
+                base, case.base_runs = usual, row["usual_base_runs"]
+            case.metrics += _changes(runs, case, base, head, row["rules"], RUN_METRICS)
+            if row["is_new"] and not (_follows(head) or any(c.verdict == "REGRESSION" for c in case.metrics)):
+                case.metrics.append(_no_verdict(Note("new_plan_fails", problem=head.cell.labels["problem"])))
+        cases.append(_concluded(case, row["acceptances"]))
+    return cases
+
+
+def judge_runs(
+    runs: Runs, base_ids: list[str], head_ids: list[str], rules: Mapping[str, Any], metrics: Iterable[str]
+) -> list[ScenarioCase]:
+    """Each scenario and mode that either set of runs has."""
+    old, new, cases = runs.sides(base_ids), runs.sides(head_ids), []
+    for key in sorted(old | new):
+        base, head = old.get(key), new.get(key)
+        own = [side.cell.ok_run_ids + side.cell.failed_run_ids if side else [] for side in (base, head)]
+        case = ScenarioCase(
+            report_id=(own[1] or own[0])[0],
+            name=" in ".join(key),
+            scenario_id=key[0],
+            mode=key[1],
+            base_runs=own[0],
+            head_runs=own[1],
+        )
+        missing = Change("runs", "", len(own[0]), 0, verdict="ERROR", notes=[Note("missing")])
+        case.metrics = _changes(runs, case, base, head, rules, metrics) if head else [missing]
+        cases.append(_concluded(case, []))
+    return cases
+
+
+def _follows(side: ScenarioSide) -> bool:
+    return bool(side.cell.ok_run_ids) and not any(
+        any(side.counts(tool, "missed_count")) for tool in side.tools
+    )
+
+
+def _cannot_follow(base: ScenarioSide, head: Cell) -> bool:
+    """A new plan may ask for what only the change has."""
+    return not _follows(base) or (
+        head.is_plan and (base.cell.mean("tool_errors") or 0) > (head.mean("tool_errors") or 0)
+    )
+
+
+def _no_verdict(note: Note) -> Change:
+    return Change("runs", "", None, None, verdict="ERROR", notes=[note])
+
+
+def _concluded(case: ScenarioCase, bounds: list[dict[str, Any]]) -> ScenarioCase:
+    accept(case, bounds)
+    case.conclude()
+    if case.verdict == "ERROR":
+        case.problem = next(joined(change.notes) for change in case.metrics if change.verdict == "ERROR")
+    return case
+
+
+def _changes(
+    runs: Runs,
+    case: ScenarioCase,
+    base: ScenarioSide | None,
+    head: ScenarioSide,
+    rules: Mapping[str, Any],
+    metrics: Iterable[str],
+) -> list[Change]:
+    """A metric that neither side knows is left out."""
+    if base is None:
+        case.is_compared, case.caveats = False, [Note("new")]
+        return []
+    old, new = base.cell, head.cell
+    lost = sorted(runs.damaged.intersection(old.ok_run_ids + new.ok_run_ids))
+    changes = [_no_verdict(Note("damaged_side", run=run)) for run in lost[:1]]
+    failures, *others = doing_less(base, head)
+    changes.append(failures)
+    for metric in map(RUN_METRICS.__getitem__, metrics if old.ok_run_ids and new.ok_run_ids else ()):
+        if metric.name == "structured_proxy" and not (old.has_structured or new.has_structured):
+            continue  # It would repeat the token proxy.
+        if metric.name == "context_proxy" and mixes_schema_bases([old, new]):
+            changes.append(
+                Change(metric.key, metric.unit, None, None, verdict="ERROR", notes=[Note("schemas_unlike")])
+            )
+            continue
+        limit = Limit.of(metric, rules)
+        found = limit and judge(metric, old.readings[metric.name], new.readings[metric.name], limit)
+        if found and (found.before, found.after) != (None, None):
+            figures = (
+                tidy(found.before),
+                tidy(found.after),
+                change_pct(found.before, found.after),
+                tidy(found.limit),
+            )
+            change = Change(metric.key, metric.unit, *figures, verdict=found.verdict, notes=found.notes)
+            change.is_in_doubt = found.is_in_doubt
+            change.loss = (
+                losses.figure(metric.key)
+                if change.has_note("not_always_reached", "too_seldom_known")
+                else None
+            )
+            changes.append(change)
+    changes += others
+    withhold_credit(changes, base, head)
+    if moved := [c for c in changes if c.verdict in ("REGRESSION", "IMPROVEMENT") and c.delta_pct]:
+        explain(moved, base.breakdowns(), head.breakdowns())
+    for change in moved:
+        change.notes[:0] = _context_causes(old, new) if change.metric == "context_proxy" else ()
+    doubts = {
+        "no_sizes": new.ok_run_ids and not (new.known("token_proxy") or old.known("token_proxy")),
+        "plan_differs": old.labels["plan_digest"] != new.labels["plan_digest"],
+        "plan_unchecked": new.is_plan and new.ok_run_ids and not new.qualities,
+    }
+    case.caveats = [Note(code) for code, applies in doubts.items() if applies]
+    return changes
+
+
+def _context_causes(base: Cell, head: Cell) -> Iterator[Note]:
+    for name in CONTEXT_PARTS:
+        old, new = base.median(name), head.median(name)
+        if old is not None and new is not None and abs(new - old) > _MIN_SHARE * old:
+            yield Note(f"moved_{name}", before=old, after=new)

@@ -1,1 +1,0 @@
-"""The HTTP gate's results, as the views give them."""

@@ -1,0 +1,135 @@
+"""Why a page, route or scenario got its verdict, in words."""
+
+from spanbench_analyzer.findings.gate.result import Case, Change, RouteCase
+from spanbench_analyzer.findings.runs.cells import QUALITIES
+from spanbench_analyzer.render.figures import UNKNOWN, moved, number, percent
+from spanbench_analyzer.render.wording import worded
+from spanbench_core.metrics import BY_KEY
+
+_SUBJECTS = {
+    "ttfb": "The first byte is",
+    "total": "Replies are",
+    "size": "The body is",
+    "bundle": "The bundle is",
+    "assets": "The front end is",
+}
+_QUIET = ("within_floor", "not_known_before")
+
+
+def label(metric: str) -> str:
+    text = BY_KEY[metric].label if metric in BY_KEY else metric.replace("_", " ")
+    return text if text[1:2].isdigit() else text[0].upper() + text[1:]
+
+
+def amount(value: float | None, unit: str) -> str:
+    if value is None:
+        return UNKNOWN
+    if unit in ("%", "quality"):
+        return percent(value) if unit == "%" else QUALITIES[int(value)]
+    return number(value) if unit in ("", "queries", "calls", "tokens") else f"{number(value)} {unit}"
+
+
+def step(before: float | None, after: float | None) -> str:
+    """Rounded, to be read at a glance."""
+    texts = [number(v and round(v, 0 if v >= 10 else 1 if v >= 1 else 2)) for v in (before, after)]
+    return texts[1] if before is None or texts[0] == texts[1] else " → ".join(texts)
+
+
+def delta(delta_pct: float | None) -> str:
+    return percent(delta_pct, signed=True).replace(",", "")
+
+
+def over_ceiling(metric: str, value: float | None, ceiling: float | None) -> str:
+    figure, most = (amount(n, BY_KEY[metric].unit) for n in (value, ceiling))
+    if metric == "assets":
+        return f"{figure} are over the budget of {most}"
+    return f"{label(metric)} of {figure} is over its ceiling of {most}"
+
+
+def problem_text(case: Case) -> str:
+    start = "Could not judge" if case.verdict == "ERROR" else "A request failed"
+    return f"{start}: {worded(case.problem).rstrip('.')}."
+
+
+def reasons_of(case: Case) -> list[str]:
+    """A sentence for each thing that moved, the surest first. Empty when nothing did."""
+    if case.problem:
+        return [problem_text(case)]
+    shown = [
+        c
+        for c in case.metrics
+        if (c.verdict in (case.verdict, "ERROR") and c.verdict != "PASS") or c.accepted
+    ]
+    if total := next((change for change in shown if change.metric == "total"), None):
+        shown = [
+            c for c in shown if (c.metric, c.accepted) != ("ttfb", total.accepted)
+        ]  # It says the same again.
+    shown.sort(key=lambda change: (change.metric in BY_KEY, change.unit in ("ms", "bytes", "requests/s")))
+    return [
+        f"{change_text(case, c).rstrip('.')}.{f' Accepted: {c.accepted}' if c.accepted else ''}"
+        for c in shown
+    ]
+
+
+def doubts_of(case: Case) -> list[str]:
+    """Its caveats, and for a scenario why a figure that moved passed all the same."""
+    passed = (
+        []
+        if isinstance(case, RouteCase)
+        else [c for c in case.metrics if c.verdict == "PASS" and not c.accepted]
+    )
+    noted = [f"{change_text(case, c)}." for c in passed if c.notes and not c.has_note(*_QUIET)]
+    return [*map(worded, case.caveats), *noted]
+
+
+def change_text(case: Case, change: Change) -> str:
+    if change.has_note("over_ceiling"):
+        return over_ceiling(change.metric, change.current, change.notes[0].values["ceiling"])
+    notes = "; ".join(map(worded, change.notes))
+    if change.has_note("lost_figure") or (change.baseline is None and change.current is None):
+        return notes[:1].upper() + notes[1:]
+    if isinstance(case, RouteCase) and (text := _route_text(case, change)):
+        return text
+    sides = [amount(value, change.unit) for value in (change.baseline, change.current)]
+    sides = [f"{a} of {b:,}" for a, b in zip(sides, change.out_of, strict=True)] if change.out_of else sides
+    text = f"{label(change.metric)}: {' → '.join(sides)}"
+    text += f" ({moved(change.baseline, change.current, change.unit)})" if change.delta_pct else ""
+    parts = ", ".join(f"{part.key} ({step(part.before or 0, part.after)})" for part in change.causes)
+    schemas = "the schemas of " * (change.metric in BY_KEY and BY_KEY[change.metric].cause == "schemas")
+    return text + f", most of all in {schemas}{parts}" * bool(parts) + f"; {notes}" * bool(notes)
+
+
+def _route_text(case: RouteCase, change: Change) -> str | None:
+    """The metrics that have words of their own."""
+    now, base, is_gain = case.current, case.baseline, change.metric in case.improved
+    rise = (change.current or 0) - (change.baseline or 0)
+    grown = next((part for part in change.causes if part.rise > 0 < rise), None)
+    cause = grown if grown and 2 * grown.rise >= rise else None
+
+    def how(better: str, worse: str) -> str:
+        times = f"{change.times:.1f}× " if change.times else ""
+        return (
+            f"{times}{better if is_gain else worse} ({step(change.baseline, change.current)} {change.unit})"
+        )
+
+    match change.metric:
+        case "db_queries" | "outgoing_calls":
+            text = f"{number(change.current)} {BY_KEY[change.metric].label} a request, "
+            text += f"{'down' if is_gain else 'up'} from {number(change.baseline)}"
+            return f"{text}: {number(cause.after)} × {cause.key}" if cause else text
+        case "errors":
+            before = f"{base.error_count:,} of {base.reply_count:,}" if base and base.reply_count else "none"
+            return f"{change.hits:,} of {now.reply_count:,} replies failed ({now.first_error}), against {before} before"
+        case "tail":
+            slow = f"{change.hits} of {now.sample_count} replies took over {step(None, change.limit)} ms"
+            return f"p95 is {how('faster', 'slower')}: {slow}"
+        case "throughput":
+            return f"Throughput with {now.concurrency} users is {how('higher', 'lower')}"
+        case "ttfb" | "total":
+            place = f", mostly in {cause.key} ({step(cause.before or 0, cause.after)} ms)" if cause else ""
+            return f"{_SUBJECTS[change.metric]} {how('faster', 'slower')}{place}"
+        case "size" | "bundle" | "assets":
+            text = f"{_SUBJECTS[change.metric]} {how('lighter', 'heavier')}"
+            news = "is new" if grown and grown.before is None else "grew most"
+            return f"{text}: {grown.key} {news} ({step(grown.before, grown.after)} bytes)" if grown else text
+    return None

@@ -1,0 +1,238 @@
+"""The one report of a gate. The answer comes first, and the worst case before the others."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+from spanbench_analyzer.findings.gate.accept import bound_for
+from spanbench_analyzer.findings.gate.result import Baseline, Case, Check, GateResult, RouteCase, ScenarioCase
+from spanbench_analyzer.findings.gate.revisions import PatchResult
+from spanbench_analyzer.render.figures import counted, short_revision
+from spanbench_analyzer.render.formats.document import Block, Code, Heading, Paragraph, Table
+from spanbench_analyzer.render.formats.junit import JunitCase
+from spanbench_analyzer.render.lists import bullets
+from spanbench_analyzer.render.wording import worded
+from spanbench_core.metrics import BY_KEY, METRICS
+from spanbench_core.notes import Note
+from spanbench_core.settings.service import ASSETS, UNNAMED
+from .pages import assets_table, page_title
+from .reasons import doubts_of, label, reasons_of, step
+
+Figures = Mapping[str, float | None]  # By a metric's name.
+
+_MAX_OPERATIONS = 6
+_MAX_DETAILED = 10
+_MAX_LISTED = 12
+_TOLD = {"REGRESSION": "got worse", "ERROR": "could not be judged", "IMPROVEMENT": "got better"}
+
+
+def baseline_blocks(baseline: Baseline) -> list[Block]:
+    at = f" at {short_revision(baseline.revision)}" if baseline.revision else ""
+    return [
+        Heading(f"Baseline: {baseline.service}{at}", 1),
+        _table([([part.name or ""], {}, part.figures) for part in baseline.parts], ["Route"]),
+        *bullets(_notes({part.name or "": part.caveats for part in baseline.parts})),
+    ]
+
+
+def gate_blocks(result: GateResult, in_full: bool = True) -> list[Block]:
+    """Unless `in_full`, the cases that passed are only counted where there are many, and the details are left out."""
+    cases = result.cases
+    blocks: list[Block] = [Heading(_title(result), 1), Paragraph(answer(result))]
+    blocks += [Code(result.output)] if result.output else []
+    blocks += case_blocks(cases, None if in_full else _MAX_LISTED)
+    details = [
+        (case, tables)
+        for case in cases
+        if isinstance(case, RouteCase)
+        and case.reasons
+        and (tables := [*_work_table(case), *assets_table(case)])
+    ]
+    for case, tables in details[:_MAX_DETAILED] if in_full else ():
+        blocks += [Heading(f"Behind {name_of(case)}"), *tables]
+    if not in_full and (details or len(cases) > _MAX_LISTED):
+        blocks.append(
+            Paragraph(
+                "--verbose lists all that was gated, and what the server does for the routes that got worse."
+            )
+        )
+    notes = [worded(note) for note in result.caveats if not (isinstance(note, Note) and note.code == "about")]
+    notes += _notes({name_of(case): doubts_of(case) for case in cases})
+    shown = {change.loss for case in cases for change in case.accepted}
+    notes += dict.fromkeys(
+        f"Accepted, that {key}: {why}" for c in cases for key, why in c.allowed.items() if key not in shown
+    )
+    if notes := notes + _footnotes(result):
+        blocks += [Heading("Notes"), *bullets(notes)]
+    if entries := [entry for case in cases if case.check_id and (entry := _acceptance(case))]:
+        blocks += [
+            Paragraph("If this is meant, accept it in the settings. Ratios have some room for noise:"),
+            Code("\n\n".join(dict.fromkeys(entries))),
+        ]
+    return [*blocks, *map(Paragraph, _provenance(result)), Paragraph(f"Verdict: {result.verdict}")]
+
+
+def case_blocks(cases: Sequence[Case], most_listed: int | None = None) -> list[Block]:
+    """Why each moved, and then the figures."""
+    blocks = bullets([f"{name_of(case)}: {reason}" for case in cases for reason in reasons_of(case)])
+    shown = [case for case in cases if len(cases) <= (most_listed or len(cases)) or case.verdict != "PASS"]
+    for kind, heading in ((RouteCase, "Route"), (ScenarioCase, "Scenario")):
+        if rows := [([name_of(c), c.verdict], *_figures(c)) for c in shown if isinstance(c, kind)]:
+            blocks.append(_table(rows, [heading, "Verdict"]))
+    return blocks
+
+
+def name_of(case: Case) -> str:
+    return page_title(case) if isinstance(case, RouteCase) and not case.service else case.name or ""
+
+
+def answer(result: GateResult) -> str:
+    kinds: dict[str, list[Case]] = {"route": [], "page": [], ASSETS: [], "scenario": []}
+    for case in result.cases:
+        is_page = isinstance(case, RouteCase) and not case.service
+        kind = "scenario" if isinstance(case, ScenarioCase) else "page" if is_page else "route"
+        kinds[ASSETS if (kind, case.name) == ("route", ASSETS) else kind].append(case)
+    sentences = []
+    for verdict, words in _TOLD.items():
+        subjects = [
+            "the assets" if kind == ASSETS else f"{count} of {counted(len(own), kind)}"
+            for kind, own in kinds.items()
+            if (count := sum(case.verdict == verdict for case in own))
+        ]
+        if subject := " and ".join(subjects):
+            sentences.append(f"{subject[0].upper()}{subject[1:]} {words}.")
+    if result.problem:
+        sentences.insert(int(result.verdict == "REGRESSION"), f"Could not judge: {worded(result.problem)}.")
+    but = (
+        ", beyond what the settings accept"
+        if any(case.accepted or case.allowed for case in result.cases)
+        else ""
+    )
+    return " ".join(sentences) or f"Nothing got worse{but}."
+
+
+def junit_cases(result: GateResult) -> list[JunitCase]:
+    group = result.service if isinstance(result, Check) else "compare"
+    cases = (
+        [JunitCase(group, "service", "ERROR", answer(result), result.output or "")] if result.problem else []
+    )
+    for case in result.cases:
+        message = " ".join(reasons_of(case) + doubts_of(case)) or "Within every threshold."
+        cases.append(JunitCase(group, name_of(case), case.verdict, message))
+    if isinstance(result, PatchResult) and result.verdict == "PASS" and result.exit_code:
+        cases.append(JunitCase(group, "require_improvement", "REGRESSION", worded(result.reason)))
+    return cases
+
+
+def _title(result: GateResult) -> str:
+    if isinstance(result, PatchResult):
+        return f"{result.options.head.name} against {result.options.base.name}"
+    has_name = isinstance(result, Check) and (
+        result.routes or result.service != UNNAMED or not result.scenarios
+    )
+    return f"Check: {result.service if isinstance(result, Check) and has_name else 'scenarios'}"
+
+
+def _figures(case: Case) -> tuple[Figures, Figures]:
+    if isinstance(case, RouteCase):
+        return case.baseline.figures if case.baseline else {}, case.current.figures
+    known = [change for change in case.metrics if change.metric in BY_KEY]
+    return {c.metric: c.baseline for c in known}, {c.metric: c.current for c in known}
+
+
+def _table(rows: Sequence[tuple[list[str], Figures, Figures]], first: list[str]) -> Table:
+    """Metrics of one heading share a column."""
+    columns: dict[str, list[str]] = {}
+    for name, metric in METRICS.items():
+        if metric.heading != "" and any(side.get(name) for row in rows for side in row[1:]):
+            columns.setdefault(
+                metric.heading or label(metric.key) + metric.title[len(metric.label) :], []
+            ).append(name)
+
+    def cell(base: Figures, now: Figures, names: list[str]) -> str:
+        return next((step(base.get(name), now[name]) for name in names if now.get(name) is not None), "")
+
+    cells = [[*start, *(cell(base, now, names) for names in columns.values())] for start, base, now in rows]
+    return Table([*first, *columns], cells, "l" * len(first) + "r" * len(columns))
+
+
+def _work_table(case: RouteCase) -> list[Block]:
+    if not any(BY_KEY[reason.metric].cause in ("time", "db", "call") for reason in case.reasons):
+        return []
+    # What is done more often comes before what only takes longer.
+    work = sorted(
+        case.server_work, key=lambda w: w.baseline_count is None or w.current_count <= w.baseline_count
+    )
+    rows = [
+        [step(w.baseline_count, w.current_count), step(w.baseline_ms, w.current_ms), w.operation]
+        for w in work[:_MAX_OPERATIONS]
+    ]
+    return [Table(["Count", "Own ms", "What the server does for one request"], rows, "rrl")] if rows else []
+
+
+def _notes(by_case: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each once, after the cases that it touches."""
+    cases: dict[str, list[str]] = {}
+    for name, caveats in by_case.items():
+        for caveat in caveats:
+            cases.setdefault(caveat, []).append(name)
+    return [
+        f"{f'{len(names)} of them' if len(names) > 3 else ', '.join(names)}: {text}"
+        for text, names in cases.items()
+    ]
+
+
+def _footnotes(result: GateResult) -> list[str]:
+    """Why an N+1 query would not have been counted. Without this, missing instrumentation looks like health."""
+    if isinstance(result, PatchResult) and result.skipped_lines:
+        return [f"{counted(result.skipped_lines, 'log line')} could not be read."]
+    routes = result.routes if isinstance(result, Check) and result.verdict != "ERROR" else []
+    if not (
+        counts := [(case.baseline.db_queries, case.current.db_queries) for case in routes if case.baseline]
+    ):
+        return []
+    base_sent, own_sent = (any(count is not None for count in side) for side in zip(*counts, strict=True))
+    if not own_sent:
+        return ["Queries were not counted, as the server sent no OpenTelemetry spans."]
+    if not base_sent:
+        return ["Queries are judged once the base sends spans too. Merge the change that switches them on."]
+    is_blind = not any(map(any, counts))
+    return [
+        "The server's spans hold no query. If it has a database, check that its driver is instrumented."
+    ] * is_blind
+
+
+def _acceptance(case: Case) -> str | None:
+    if not (case.reasons or case.losses) or (
+        isinstance(case, RouteCase) and case.current.error_type == "timeout"
+    ):
+        return None
+    bounds = [f"{c.metric} = {bound}" for c in case.reasons + case.accepted if (bound := bound_for(c))]
+    key, name = ("scenario", case.scenario_id) if isinstance(case, ScenarioCase) else ("route", case.name)
+    name = case.current.route if isinstance(case, RouteCase) else name
+    lines = ["[[check.accept]]", f"{key} = {json.dumps(name, ensure_ascii=False)}"]
+    lines += [f"up_to = {{ {', '.join(bounds)} }}"] if bounds else []
+    lines += [f"allow = {json.dumps(case.losses, ensure_ascii=False)}"] if case.losses else []
+    lines += [
+        f"# Raise the setting {BY_KEY[c.metric].name} too."
+        for c in case.reasons
+        if c.has_note("over_ceiling")
+    ]
+    return "\n".join([*lines, 'reason = ""  # Say why.'])
+
+
+def _provenance(result: GateResult) -> list[str]:
+    if isinstance(result, PatchResult):
+        runs = f"Medians of {counted(result.head_runs, 'run')} against {result.base_runs}. " * bool(
+            result.base_runs
+        )
+        return [f"{runs}{worded(result.reason)}."]
+    if not isinstance(result, Check) or not result.cases:
+        return []
+    own = short_revision(result.revision) if result.revision else "The working tree"
+    if result.base_name:
+        return [
+            f"{own} against {result.base_name} ({short_revision(result.base_revision)}), sampled in turn."
+        ]
+    bases = [case.baseline for case in result.cases if isinstance(case, RouteCase) and case.baseline]
+    at = f", at {short_revision(bases[0].revision)}" if bases and bases[0].revision else ""
+    return [f"{own} against the baseline of {base.timestamp}{at}." for base in bases[:1]]

@@ -1,0 +1,126 @@
+"""Throughput: some users who each send a request as soon as the last is answered, in short bursts."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Sequence
+
+import aiohttp
+import msgspec
+from aiohttp.abc import ResolveResult
+from yarl import URL
+
+from spanbench_collector.drivers.gate.server import ServiceSide, each_route
+from spanbench_collector.drivers.probe.fetch import LACKS_EXPECT, Search, status_problem
+from spanbench_collector.drivers.probe.loopback import ADDRESSES, is_localhost
+from spanbench_collector.drivers.probe.probe import Probe
+from spanbench_collector.drivers.rounds import in_turn
+from spanbench_core.vocabulary import http as h
+
+LOOKS = (3, 7)
+_SECONDS = 0.5
+_REQUESTS_EACH = 10  # Or the last replies, while some users are already done, would weigh too much.
+_LONGEST_S = 3
+
+
+class Burst(msgspec.Struct):
+    replies: int = 0
+    failures: int = 0
+    problem: str | None = None  # Of the first failure.
+    seconds: float = 0
+    cpu_s: float = 0  # Ours.
+    p95_ms: float | None = None
+
+    @property
+    def rate(self) -> float:
+        return (self.replies - self.failures) / self.seconds
+
+
+def read_load(sides: Sequence[ServiceSide], routes: Sequence[Sequence[Probe]]) -> None:
+    loaded = [
+        [p for p in probes if p.is_usable and p.fetcher.prepared.request.concurrency] for probes in routes
+    ]
+    for probes in each_route("Loading", sides, [*filter(None, loaded)]):
+        _load(probes, probes[-1].fetcher.prepared.request.concurrency or 1)
+
+
+def _load(probes: Sequence[Probe], users: int) -> None:
+    """The first burst of each side only warms up its pools and threads."""
+    conditions, bursts = probes[-1].conditions, {probe: list[Burst]() for probe in probes}
+    for probe in probes:
+        asyncio.run(_burst(probe, users, 0, 2))
+
+    def in_doubt(_: int) -> Sequence[Probe]:
+        return probes if conditions.is_baseline or conditions.is_in_doubt(probes, "throughput_rps") else []
+
+    for probe in in_turn(probes, LOOKS, in_doubt):
+        bursts[probe].append(burst := asyncio.run(_burst(probe, users, _SECONDS, _REQUESTS_EACH)))
+        probe.samples["throughput_rps"].append(burst.rate)
+        probe.facts |= {h.CONCURRENCY: users, h.BURSTS: msgspec.json.encode(bursts[probe]).decode()}
+
+
+class _Resolver(aiohttp.ThreadedResolver):
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        if not is_localhost(host):
+            return await super().resolve(host, port, family)
+        return [
+            ResolveResult(
+                hostname=host, host=address, port=port, family=kind, proto=0, flags=socket.AI_NUMERICHOST
+            )
+            for address, kind in zip(ADDRESSES, (socket.AF_INET, socket.AF_INET6), strict=True)
+        ]
+
+
+async def _burst(probe: Probe, users: int, seconds: float, requests_each: int) -> Burst:
+    """aiohttp and not httpx, which takes several times the CPU for a request and would be the bottleneck."""
+    prepared, fetcher, timeout_s = probe.fetcher.prepared, probe.fetcher, probe.conditions.rules.timeout_s
+    request, burst = prepared.request, Burst()
+    times: list[float] = []
+    headers = [*prepared.headers_for(prepared.url, False, prepared.cookies).multi_items()]
+    headers.append(("traceparent", f"00-{fetcher.trace_id}-{fetcher.measurement_id}-00"))
+    url = URL(str(prepared.url), encoded=True)
+
+    async def problem_of_one() -> str | None:
+        search = Search(request.expect)
+        try:
+            async with session.request(
+                prepared.method, url, data=prepared.body, allow_redirects=False
+            ) as reply:
+                async for block in reply.content.iter_any():
+                    search.feed(block)
+        except TimeoutError:
+            return f"timed out after {timeout_s:g} s"
+        except aiohttp.ClientError as error:
+            return f"no connection, or the reply broke off ({type(error).__name__})"
+        return status_problem(reply.status, probe.status) or (LACKS_EXPECT if search.lacking else None)
+
+    async def user() -> None:
+        while (sent := time.perf_counter()) - began < (
+            seconds if burst.replies >= users * requests_each else _LONGEST_S
+        ):
+            problem = await problem_of_one()
+            burst.replies += 1
+            if problem:
+                burst.failures, burst.problem = burst.failures + 1, burst.problem or problem
+            else:
+                times.append((time.perf_counter() - sent) * 1000)
+
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, ssl=prepared.tls_for(prepared.url), resolver=_Resolver()),
+        headers=headers,
+        skip_auto_headers=["Accept", "Accept-Encoding", "Content-Type", "User-Agent"],
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(total=timeout_s),
+        auto_decompress=bool(request.expect),
+        trust_env=request.obeys_proxy,
+    ) as session:
+        began, cpu_before = time.perf_counter(), time.thread_time()
+        await asyncio.gather(*(user() for _ in range(users)))
+        burst.seconds, burst.cpu_s = (
+            round(time.perf_counter() - began, 6),
+            round(time.thread_time() - cpu_before, 6),
+        )
+    burst.p95_ms = round(sorted(times)[(len(times) * 95 - 1) // 100], 3) if times else None
+    return burst

@@ -1,0 +1,125 @@
+"""Builds and starts the sides of a service, and has each meter read every route on them."""
+
+import contextlib
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from spanbench_collector.drivers.probe.probe import Probe, folder_identity
+from spanbench_collector.drivers.probe.request import Prepared, Request
+from spanbench_collector.drivers.probe.sampler import SERVICE_CHANCE, SUSPICION, Readings, SamplingConditions
+from spanbench_collector.log.spans import Attributes, Span, random_id
+from spanbench_core import losses
+from spanbench_core import vocabulary as v
+from spanbench_core.settings.service import ASSETS
+from spanbench_core.vocabulary import http as h
+from .meters import ROUTE_METERS
+from .meters.assets import weigh_assets
+from .rules import HeldRoute, acceptance_attributes
+from .server import ServiceSide, tell
+
+_NO_REDIRECT = frozenset(
+    [*range(300), 304]
+)  # After a redirect, as to a login page, the route's own work may never run.
+
+
+@dataclass
+class CheckRecord:
+    """What the spans of one check, or of one baseline, have in common."""
+
+    service: str
+    task: str
+    purpose: str
+    id: str = field(default_factory=random_id)
+    trace_id: str = field(default_factory=lambda: random_id(32))
+    start_ns: int = field(default_factory=time.time_ns)
+
+    def span(self, facts: Attributes) -> Span:
+        own = {v.KIND: "http_service", h.SERVICE: self.service, h.TASK: self.task, h.PURPOSE: self.purpose}
+        return Span(
+            f"service {self.purpose}", self.trace_id, self.id, self.start_ns, time.time_ns(), own | facts
+        )
+
+
+def measure_service(
+    record: CheckRecord,
+    sides: Sequence[ServiceSide],
+    cases: Sequence[HeldRoute],
+    stored: Mapping[str, Readings],
+) -> dict[str, list[Probe]]:
+    """Each case's probes in the order of the sides, with the one to be judged last. No server outlasts it."""
+    head, probes = sides[-1], dict[str, list[Probe]]()
+    can_serve = head.terms.service.start or head.terms.service.url
+    gone = [
+        case
+        for case in cases
+        if case.is_waived or not (case.key == ASSETS or (can_serve and (case.own or case.base)))
+    ]
+    routes = [case for case in cases if case not in gone and case.key != ASSETS]
+
+    def probe(case: HeldRoute, side: ServiceSide, request: Request) -> Probe:
+        chance = SERVICE_CHANCE / max(len(routes), 1)
+        conditions = SamplingConditions(
+            case.rules, True, record.purpose == "baseline", stored.get(case.name), chance
+        )
+        identity = (
+            record.purpose if side is head else "against",
+            record.task,
+            side.checkout.revision,
+            record.trace_id,
+        )
+        made = Probe(Prepared(replace(request, name=case.name), side.cookies), conditions, *identity)
+        made.facts |= {h.SERVICE: record.service, h.SERVICE_REPORT: record.id, h.SUSPICION: SUSPICION}
+        made.facts |= {h.ROUTE: case.key, h.ONLY_BASE_HAS: case.only_base_has}
+        made.facts |= acceptance_attributes(side.terms.accepted(case.key))
+        return made
+
+    for side in sides if len(gone) < len(cases) else ():
+        side.build()
+    for case in cases:
+        if case in gone or case.key == ASSETS:
+            weights = {} if case in gone else weigh_assets(sides, losses.route(ASSETS) in case.allowed)
+            probes[case.name] = []
+            for side, (folder, facts) in (weights or {head: (case.name, {h.IS_GONE: True})}).items():
+                probes[case.name].append(made := probe(case, side, Request("localhost")))
+                made.facts |= folder_identity(folder) | facts
+    with contextlib.ExitStack() as stack:
+        for side in sides if routes else ():
+            tell(f"Starting {side.checkout.name}")
+            stack.enter_context(side.serving())
+            side.log_in()
+        for case in routes:
+            has_bundle = bool(
+                stored.get(case.name, {}).get("bundle_bytes") or (case.base and case.base.bundle)
+            )
+            probes[case.name] = [probe(case, side, _request(case, side, sides, has_bundle)) for side in sides]
+            # Only what the base expects vouches for a reply that has changed.
+            vouching = (case.base if sides[1:] else None) or case.route
+            for made in probes[case.name]:
+                made.facts |= {h.HAS_EXPECT: vouching.expect is not None, h.EXPECTED_STATUS: vouching.status}
+        for meter in ROUTE_METERS if routes else ():
+            meter(sides, [probes[case.name] for case in routes])
+    return probes
+
+
+def _request(case: HeldRoute, side: ServiceSide, sides: Sequence[ServiceSide], has_bundle: bool) -> Request:
+    """Both get the same request. The base is held to the reply that it expects, and the change to both sides'."""
+    base, own = case.base, case.own
+    if side is not sides[-1]:
+        held = [base or case.route]
+    else:
+        held = [
+            route for route in (None if own and losses.OTHER_REPLY in case.allowed else base, own) if route
+        ]
+    # A header that the change drops still goes with the base's routes, and one that it adds never breaks the base.
+    request = case.terms.request(case.route, side.url, sides[0].terms.service.headers | side.headers)
+    login = side.terms.service.login
+    return replace(
+        request,
+        bundle=request.bundle or has_bundle,
+        expect=tuple(dict.fromkeys(route.expect for route in held if route.expect)),
+        status=next((route.status for route in held if route.status), None),
+        usual_statuses=_NO_REDIRECT | {case.route.status or 200},
+        concurrency=None if request.follow else (base and base.concurrency) or case.route.concurrency,
+        login_path=login.path if login else "/login",
+    )

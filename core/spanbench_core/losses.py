@@ -1,0 +1,26 @@
+"""The keys by which `allow` accepts a loss that is no figure. Settings hold them, so they never change."""
+
+from spanbench_core.settings.service import ASSETS
+
+OTHER_REPLY = "reply has changed"
+# The ways in which a scenario's runs may do less, by the name of the figure that shows it.
+DOING_LESS = {
+    "failed_runs": "runs fail",
+    "answer_quality": "answers are worse",
+    "evidence_pct": "evidence is lost",
+    "failed_calls": "tool {} fails",
+    "empty_results": "tool {} returns nothing",
+    "missed_expect": "tool {} lacks its expect",
+}
+
+
+def route(name: str) -> str:
+    return "assets are gone" if name == ASSETS else f"route {name} is gone"
+
+
+def tool(name: str) -> str:
+    return f"tool {name} is gone"
+
+
+def figure(metric: str) -> str:
+    return f"{metric} is no longer measured"
