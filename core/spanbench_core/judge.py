@@ -117,9 +117,9 @@ def _moved(metric: Metric, was: float, became: float, limit: Limit) -> Verdict:
 def _by_median(
     found: Judgement, metric: Metric, old: list[float], new: list[float], became: float, limit: Limit
 ) -> None:
-    """Nothing is a multiple of a base of 0."""
+    """Nothing is a multiple of a base of 0, so there it takes a floor."""
     was, rank, base_rank = found.before, interval_rank(len(new)), interval_rank(len(old))
-    if was:
+    if was is not None and (was or limit.floor):
         found.verdict = _moved(metric, was, became, limit)
         found.limit = limit.over(was) if metric.worse == "higher" else was / limit.ratio
         is_halfway = Limit(limit.ratio**0.5, limit.floor).separates(*sorted((was, became)))

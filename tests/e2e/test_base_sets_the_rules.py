@@ -215,7 +215,7 @@ def test_one_check_gates_a_service_and_scenarios_and_every_command_agrees(toy, i
     assert pick(compared, "verdict", "problem") == pick(result, "verdict", "problem")
     assert "REGRESSION  callers in index_warm (token_proxy" in spanbench("history").stdout
     assert [check["verdict"] for check in summary()["checks"]] == ["REGRESSION"]
-    assert "callers in index_warm got worse" in spanbench("analyze", "trends").stdout
+    assert "callers in index_warm (token proxy) got worse" in spanbench("analyze", "trends").stdout
     assert (
         rows("SELECT verdict FROM verdicts UNION ALL SELECT verdict FROM service_verdicts")
         == [{"verdict": "REGRESSION"}] * 2

@@ -41,6 +41,9 @@ class Handler(BaseHTTPRequestHandler):
             print("out of memory")
             os._exit(9)
         time.sleep(route.get("wait_s", 0))
+        busy_until = time.thread_time() + route.get("spin_s", 0)
+        while time.thread_time() < busy_until:
+            pass
         if TOLD.get("exports", True):
             export(self.headers["traceparent"], route.get("queries", 1))
         body = route.get("body", "x" * route.get("size", 1000)).encode()

@@ -34,6 +34,8 @@ KEYS = {
     "verdicts": "check_id",
     "metric_verdicts": "check_id, metric",
     "service_verdicts": "report_id",
+    "samples": "measurement_id, metric, seq",
+    "breakdowns": "measurement_id, kind, key",
     "server_work": "measurement_id, kind, operation",
 }
 

@@ -52,9 +52,7 @@ THRESHOLD = "spanbench.http.threshold."
 CHANCE = "spanbench.http.chance"  # The p-value under which more slow or failed replies are no accident.
 # Logged with the rules that a figure must not vanish, and that new failures cannot pass under this p-value.
 SUSPICION = "spanbench.http.suspicion"
-SAMPLES = (
-    "spanbench.samples."  # Prefix for what a meter read, by metric, as a JSON list. A run has one number.
-)
+SAMPLES = "spanbench.samples."  # Prefix for what a meter read, by metric, as a JSON list.
 BREAKDOWN = "spanbench.breakdown."  # Prefix for the parts of a figure, by kind, as a JSON object.
 
 # Kind "http_measurement", of a service's route or its assets.

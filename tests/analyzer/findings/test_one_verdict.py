@@ -129,6 +129,4 @@ def test_every_command_gives_one_verdict_for_one_log(routes, scenarios):
     assert {row["name"]: row["verdict"] for row in in_views} == cases | {None: check.verdict}
     assert {case["name"]: case["verdict"] for case in compared["http"] + compared["scenarios"]} == cases
     for report in (summed, trends):
-        assert {page["name"]: page["verdict"] for page in report["http"]} | report["checks"][0][
-            "scenarios"
-        ] == cases
+        assert {c["name"]: c["verdict"] for c in report["http"] + report["checks"][0]["scenarios"]} == cases

@@ -56,8 +56,8 @@ def test_in_markdown_and_junit(store, project):
         _, head, body = path.read_text().split("---\n", 2)
         assert yaml.safe_load(head)["type"] in ("summary", "compare")
         page = MARKDOWN.render(body)
-        assert "<td>&lt;b&gt;x&lt;/b&gt; | y</td>" in page and "<b>" not in page and "<hr" not in page
-    assert ElementTree.parse(project / "junit.xml").find(".//testcase").get("classname").startswith(NAME)
+        assert "<td>&lt;b&gt;x&lt;/b&gt; | y" in page and "<b>" not in page and "<hr" not in page
+    assert ElementTree.parse(project / "junit.xml").find(".//testcase").get("name").startswith(NAME)
 
 
 def test_in_csv_and_json():

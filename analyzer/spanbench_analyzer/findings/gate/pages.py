@@ -11,7 +11,7 @@ from spanbench_core.judge import VERDICTS, Verdict
 from spanbench_core.notes import Note
 from .checks import load_checks, load_routes
 from .measurements import Sampled
-from .result import RouteCase
+from .result import RouteCase, ScenarioCase
 
 History = list[
     tuple[Sampled, RouteCase | None]
@@ -58,7 +58,7 @@ class NewestCheck(Struct):
     revision: str | None
     verdict: Verdict
     problem: Note | str | None
-    scenarios: dict[str, Verdict]
+    scenarios: list[ScenarioCase]
 
 
 def newest_checks(replay: Replay, selection: Selection) -> list[NewestCheck]:
@@ -73,7 +73,7 @@ def newest_checks(replay: Replay, selection: Selection) -> list[NewestCheck]:
             c.revision,
             c.verdict,
             c.problem,
-            {s.name or "": s.verdict for s in c.scenarios},
+            c.scenarios
         )
         for c in load_checks(replay, newest)
     ]

@@ -84,7 +84,9 @@ def check_alarms(checks: Sequence[NewestCheck], pages: Sequence[HttpEntry | Page
     """About each service's newest check, and each page's newest measurement."""
     down = [page for page in pages if isinstance(page, HttpEntry) and page.problem]
     verdicts = [(page_title(page), page.verdict) for page in pages if page not in down]
-    verdicts += [entry for check in checks for entry in check.scenarios.items()]
+    for case in (case for check in checks for case in check.scenarios):
+        metrics = few([label(metric).lower() for metric in case.regressed])
+        verdicts.append((f"{case.name} ({metrics})" if metrics else f"{case.name}", case.verdict))
     worse, unjudged = (
         [name for name, own in verdicts if own == verdict] for verdict in ("REGRESSION", "ERROR")
     )
