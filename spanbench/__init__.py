@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from spanbench_analyzer.engine.replay import connect
-    from spanbench_collector.routes.api.calls import mark, run, setup, tool
-    from spanbench_collector.routes.api.exporter import JsonlSpanExporter
+    from spanbench_collector.recorders.api.calls import mark, run, setup, tool
+    from spanbench_collector.recorders.api.exporter import JsonlSpanExporter
 
 __all__ = ["JsonlSpanExporter", "connect", "mark", "run", "setup", "tool"]
 
 # Loaded on first use: an agent should not wait for DuckDB, nor a command for the SDK.
 _HOMES = {
     "connect": "spanbench_analyzer.engine.replay",
-    "JsonlSpanExporter": "spanbench_collector.routes.api.exporter",
+    "JsonlSpanExporter": "spanbench_collector.recorders.api.exporter",
 }
 
 if not TYPE_CHECKING:
@@ -28,7 +28,7 @@ if not TYPE_CHECKING:
         if name not in __all__:
             raise AttributeError(f"module 'spanbench' has no attribute {name!r}")
         globals()[name] = getattr(
-            importlib.import_module(_HOMES.get(name, "spanbench_collector.routes.api.calls")), name
+            importlib.import_module(_HOMES.get(name, "spanbench_collector.recorders.api.calls")), name
         )
         return globals()[name]
 

@@ -11,7 +11,7 @@ import pytest
 
 from agents.scripted_model import ScriptedModel
 from spanbench_collector.log.files import read_spans
-from spanbench_collector.routes.wrapper.capture import capture
+from spanbench_collector.recorders.wrapper.capture import capture
 from spanbench_collector.runs.recording import Recording, new_run
 from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Scenario

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from spanbench_collector.routes.wrapper.capture import capture
+from spanbench_collector.recorders.wrapper.capture import capture
 from spanbench_collector.runs.recording import Recording, new_run
 from spanbench_core.store import Store
 from spanbench_scenarios.scenario import Scenario

@@ -18,7 +18,7 @@ import pytest
 import spanbench as api
 from spanbench_collector.log.files import LogWriter, read_spans
 from spanbench_collector.measure.tools import ToolRules
-from spanbench_collector.routes.otlp.sorter import RunSorter
+from spanbench_collector.recorders.otlp.sorter import RunSorter
 from spanbench_core import vocabulary as v
 from support.otlp import root, tool
 from support.product import only_run, pick, runs, spanbench

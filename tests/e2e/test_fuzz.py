@@ -39,11 +39,11 @@ from spanbench_collector.log.spans import Span, encode_line
 from spanbench_collector.measure import results
 from spanbench_collector.measure.tools import ToolCall, ToolRules
 from spanbench_collector.privacy import masking
-from spanbench_collector.routes.importing import hook
-from spanbench_collector.routes.importing.batch import import_paths
-from spanbench_collector.routes.mcp.exchanges import ExchangeObserver
-from spanbench_collector.routes.mcp.framing import Framer
-from spanbench_collector.routes.mcp.observer import Observer
+from spanbench_collector.recorders.importing import hook
+from spanbench_collector.recorders.importing.batch import import_paths
+from spanbench_collector.recorders.mcp.exchanges import ExchangeObserver
+from spanbench_collector.recorders.mcp.framing import Framer
+from spanbench_collector.recorders.mcp.observer import Observer
 from spanbench_collector.runs.identity import Run
 from spanbench_core import fields
 from spanbench_core.errors import InputError

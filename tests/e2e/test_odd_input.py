@@ -11,10 +11,10 @@ from spanbench_collector.formats.transcripts.contract import ImportOptions
 from spanbench_collector.measure.shell import read_command
 from spanbench_collector.measure.tools import ToolRules
 from spanbench_collector.privacy.masking import mask
-from spanbench_collector.routes.importing import hook, ledger
-from spanbench_collector.routes.importing.batch import import_paths
-from spanbench_collector.routes.importing.index import Index
-from spanbench_collector.routes.mcp.observer import Observer
+from spanbench_collector.recorders.importing import hook, ledger
+from spanbench_collector.recorders.importing.batch import import_paths
+from spanbench_collector.recorders.importing.index import Index
+from spanbench_collector.recorders.mcp.observer import Observer
 from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError

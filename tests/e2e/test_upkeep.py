@@ -13,7 +13,7 @@ import pytest
 
 import spanbench as api
 from spanbench_analyzer.outputs import reports
-from spanbench_collector.routes.importing import ahead, batch
+from spanbench_collector.recorders.importing import ahead, batch
 from spanbench_core.scratch import scratch_path
 from support.product import only_run, pick, rows, runs, spanbench, summary
 from support.transcripts import Claude, save

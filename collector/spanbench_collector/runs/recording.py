@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from spanbench_collector.log.files import LogWriter, files_by_subject, files_of_run, opening_files, read_spans
 from spanbench_collector.log.spans import Attributes, Span, random_id
 from spanbench_collector.measure.tools import ToolRules
-from spanbench_collector.routes.wrapper.boot.interruptions import is_from_signal_handler
+from spanbench_collector.recorders.wrapper.boot.interruptions import is_from_signal_handler
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError, warn_once
 from spanbench_core.fields import mode_name

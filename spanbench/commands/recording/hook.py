@@ -28,7 +28,7 @@ def command(
         data = sys.stdin.buffer.read()
 
         from spanbench_collector.measure.tools import ToolRules
-        from spanbench_collector.routes.importing.hook import Labels, record_hook
+        from spanbench_collector.recorders.importing.hook import Labels, record_hook
         from spanbench_core.settings import load_settings
         from spanbench_core.store import find_store
         from spanbench_scenarios.scenario import resolve_scenario

@@ -39,8 +39,8 @@ def command(
     """
     from spanbench_collector.formats.transcripts.contract import ImportOptions
     from spanbench_collector.measure.tools import ToolRules
-    from spanbench_collector.routes.importing.batch import import_paths
-    from spanbench_collector.routes.importing.sources import usual_places
+    from spanbench_collector.recorders.importing.batch import import_paths
+    from spanbench_collector.recorders.importing.sources import usual_places
     from spanbench_core.fields import mode_name
     from spanbench_core.settings import load_settings
     from spanbench_core.store import find_store

@@ -47,7 +47,7 @@ def command(
         return new_run(resolve_scenario(scenario), mode, label, None, keep_content)
 
     if url and not server:
-        from spanbench_collector.routes.mcp.http_proxy import http_proxy
+        from spanbench_collector.recorders.mcp.http_proxy import http_proxy
 
         with http_proxy(url, port, store, own_run) as address, signals.until_stopped():
             remark("Give the MCP client this URL; Ctrl-C stops.")
@@ -63,6 +63,6 @@ def command(
         remark(f"spanbench: {error}")
         raise typer.Exit(error.exit_code) from None
     # The rest loads while the server starts, since the client's clock is running.
-    from spanbench_collector.routes.mcp.proxy import run_proxy
+    from spanbench_collector.recorders.mcp.proxy import run_proxy
 
     signals.exit_as_child(run_proxy(child, server, store, own_run))

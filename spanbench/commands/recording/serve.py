@@ -38,11 +38,11 @@ def command(
 
     from spanbench_collector.children.signals import until_stopped
     from spanbench_collector.measure.tools import ToolRules
-    from spanbench_collector.routes.gateway.gateway import Gateway
-    from spanbench_collector.routes.gateway.standing import StandingRuns
-    from spanbench_collector.routes.otlp.receiver import Receiver
-    from spanbench_collector.routes.otlp.sorter import RunSorter
-    from spanbench_collector.routes.serving.server import TOKEN_VARIABLE
+    from spanbench_collector.recorders.gateway.gateway import Gateway
+    from spanbench_collector.recorders.gateway.standing import StandingRuns
+    from spanbench_collector.recorders.otlp.receiver import Receiver
+    from spanbench_collector.recorders.otlp.sorter import RunSorter
+    from spanbench_collector.recorders.serving.server import TOKEN_VARIABLE
     from spanbench_collector.runs.identity import Run
     from spanbench_collector.runs.recording import new_run
     from spanbench_core.errors import remark

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from spanbench_analyzer.engine.replay import replay
 from spanbench_collector.formats.transcripts.contract import ImportOptions
-from spanbench_collector.routes.importing.batch import import_paths
+from spanbench_collector.recorders.importing.batch import import_paths
 from spanbench_core.store import Store
 from support import transcripts as t
 from support.index import write_scenario

@@ -10,7 +10,7 @@ import pytest
 from spanbench_collector.log.files import write_whole
 from spanbench_collector.measure.results import result_text
 from spanbench_collector.measure.tools import ToolCall, ToolRules, tool_attributes
-from spanbench_collector.routes.mcp.observer import Observer
+from spanbench_collector.recorders.mcp.observer import Observer
 from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Expect, Scenario

@@ -67,14 +67,7 @@ def newest_checks(replay: Replay, selection: Selection) -> list[NewestCheck]:
         WHERE purpose = 'check' AND {selection.http_condition} GROUP BY service
     )"""
     return [
-        NewestCheck(
-            c.service,
-            c.timestamp,
-            c.revision,
-            c.verdict,
-            c.problem,
-            c.scenarios
-        )
+        NewestCheck(c.service, c.timestamp, c.revision, c.verdict, c.problem, c.scenarios)
         for c in load_checks(replay, newest)
     ]
 

@@ -18,7 +18,7 @@ from spanbench_collector.drivers.checkouts import Checkout
 from spanbench_collector.log.files import files_of_run, read_spans
 from spanbench_collector.privacy.given import mask_given
 from spanbench_collector.privacy.masking import mask, mask_command
-from spanbench_collector.routes.wrapper.capture import capture
+from spanbench_collector.recorders.wrapper.capture import capture
 from spanbench_collector.runs.identity import Run
 from spanbench_collector.runs.recording import RUN_VARIABLE, Recording
 from spanbench_core import vocabulary as v

@@ -12,7 +12,7 @@ from msgspec import structs
 from spanbench_collector.drivers.checkouts import Checkout
 from spanbench_collector.drivers.probe.urls import parse_url
 from spanbench_collector.log.spans import random_id
-from spanbench_collector.routes.gateway.gateway import upstreams
+from spanbench_collector.recorders.gateway.gateway import upstreams
 from spanbench_collector.runs.identity import Run
 from spanbench_collector.runs.recording import new_run
 from spanbench_core.errors import InputError

@@ -9,8 +9,8 @@ import msgspec
 
 from spanbench_collector.log.otlp import decode_protobuf, decode_spans
 from spanbench_collector.log.spans import Span
-from spanbench_collector.routes.otlp.receiver import Receiver
-from spanbench_collector.routes.serving.server import past_any_proxy
+from spanbench_collector.recorders.otlp.receiver import Receiver
+from spanbench_collector.recorders.serving.server import past_any_proxy
 
 _DELAY_MS = 100
 _QUIET_S = 3 * _DELAY_MS / 1000

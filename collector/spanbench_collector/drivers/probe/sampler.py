@@ -27,7 +27,7 @@ _CLOCKED = ("ttfb_ms", "total_ms", "total_p95_ms", "error_pct")
 Readings = Mapping[str, Sequence[float]]  # One side's samples, by metric.
 
 
-class Source(Protocol):
+class SampleSource(Protocol):
     samples: dict[str, list[float]]
 
     def sample(self, is_warmup: bool) -> bool:
@@ -42,7 +42,7 @@ class SamplingConditions:
     stored: Readings | None = None  # A baseline's samples.
     chance: float = PAGE_CHANCE
 
-    def is_in_doubt(self, sides: Sequence[Source], *metrics: str) -> bool:
+    def is_in_doubt(self, sides: Sequence[SampleSource], *metrics: str) -> bool:
         """The side to be judged comes last."""
         base = sides[0].samples if sides[1:] else self.stored or {}
         rules = structs.asdict(self.rules) | {"chance": self.chance}
@@ -57,7 +57,7 @@ class SamplingConditions:
 
 
 def take_samples(
-    sides: Sequence[Source], conditions: SamplingConditions, clock: Callable[[], float] = time.monotonic
+    sides: Sequence[SampleSource], conditions: SamplingConditions, clock: Callable[[], float] = time.monotonic
 ) -> None:
     rules, is_route = conditions.rules, conditions.is_route
     usual = _ROUTE_BASELINE_SAMPLES if conditions.is_baseline else _ROUTE_SAMPLES
@@ -67,7 +67,7 @@ def take_samples(
     last = most if rules.max_samples or conditions.is_baseline or not is_route else _PURSUIT_SAMPLES
     looks = [look for look in sorted({_FIRST_LOOK, *later, most, last}) if look <= last]
 
-    def in_doubt(count: int) -> Sequence[Source]:
+    def in_doubt(count: int) -> Sequence[SampleSource]:
         if not all(
             side.samples.get("total_ms") for side in sides
         ):  # One that always fails has nothing more to tell.

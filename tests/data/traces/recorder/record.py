@@ -13,8 +13,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from spanbench_collector.log.spans import encode_line
 from spanbench_collector.routes.otlp.receiver import Receiver
+
+from spanbench_collector.log.spans import encode_line
 
 FILES = {
     "src/a.py": '"""Größe in €, 価格, 🚀."""\nfrom .b import rate\n\ntotal = 3 * rate("de")  # back\\slash\n',

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from spanbench_collector.measure.tools import ToolRules
-from spanbench_collector.routes.otlp.sorter import RunSorter
+from spanbench_collector.recorders.otlp.sorter import RunSorter
 from spanbench_collector.runs.recording import Recording, new_run
 from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Scenario

@@ -17,10 +17,10 @@ from spanbench_collector.formats.model_apis.observer import Exchange, WireObserv
 from spanbench_collector.log.otlp import decode_spans
 from spanbench_collector.log.spans import Span, random_id
 from spanbench_collector.privacy.masking import mask
-from spanbench_collector.routes.gateway.gateway import Gateway, base_urls
-from spanbench_collector.routes.mcp.exchanges import ExchangeObserver, via
-from spanbench_collector.routes.otlp.receiver import Handler, Receiver
-from spanbench_collector.routes.serving.server import past_any_proxy
+from spanbench_collector.recorders.gateway.gateway import Gateway, base_urls
+from spanbench_collector.recorders.mcp.exchanges import ExchangeObserver, via
+from spanbench_collector.recorders.otlp.receiver import Handler, Receiver
+from spanbench_collector.recorders.serving.server import past_any_proxy
 from spanbench_collector.runs.losses import loss_folder
 from spanbench_collector.runs.recording import Recording
 from spanbench_core import vocabulary as v

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from spanbench_collector.formats.transcripts.contract import ImportOptions
 from spanbench_collector.log.files import files_by_subject
 from spanbench_collector.log.spans import encode_line
-from spanbench_collector.routes.importing.batch import import_paths
-from spanbench_collector.routes.importing.ledger import Ledger
+from spanbench_collector.recorders.importing.batch import import_paths
+from spanbench_collector.recorders.importing.ledger import Ledger
 from spanbench_core.store import Store
 from support.product import SPANBENCH, only_run, pick, rows, runs, spanbench
 from support.transcripts import (

@@ -17,8 +17,8 @@ from yarl import URL
 from agents.harness import AGENTS, FILE_CONTENT, calls_made, calls_seen, model, node, of_kind, python_of  # noqa: F401
 from agents.scripted_model import ANSWER, CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS
 from spanbench_collector.log.files import read_spans
-from spanbench_collector.routes.gateway.gateway import upstream_path
-from spanbench_collector.routes.wrapper.capture import capture
+from spanbench_collector.recorders.gateway.gateway import upstream_path
+from spanbench_collector.recorders.wrapper.capture import capture
 from spanbench_collector.runs.recording import Recording, new_run
 from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Scenario

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanbench_collector.routes.mcp import framing
+from spanbench_collector.recorders.mcp import framing
 from support.product import (
     ROOT,
     SPANBENCH,

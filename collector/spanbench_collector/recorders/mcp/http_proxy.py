@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from aiohttp import web
 
-from spanbench_collector.routes.serving.relay import Relay, upstream_url
-from spanbench_collector.routes.serving.server import Server, is_loopback, refusal
+from spanbench_collector.recorders.serving.relay import Relay, upstream_url
+from spanbench_collector.recorders.serving.server import Server, is_loopback, refusal
 from spanbench_collector.runs.identity import Run
 from .exchanges import ExchangeObserver, via
 from .proxy import end_session, session_recording

@@ -10,7 +10,7 @@ import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from spanbench_collector.routes.otlp.receiver import MAX_BODY_BYTES, Receiver
+from spanbench_collector.recorders.otlp.receiver import MAX_BODY_BYTES, Receiver
 from spanbench_core.errors import InputError
 from support.otlp import message, span
 

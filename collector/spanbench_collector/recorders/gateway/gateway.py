@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from aiohttp import web
 from yarl import URL
 
-from spanbench_collector.routes.serving.relay import Observe, Relay, base_of, upstream_url
-from spanbench_collector.routes.serving.server import Handler, Server, is_from_a_page, is_loopback, refusal
+from spanbench_collector.recorders.serving.relay import Observe, Relay, base_of, upstream_url
+from spanbench_collector.recorders.serving.server import Handler, Server, is_from_a_page, is_loopback, refusal
 from spanbench_core.errors import InputError
 
 # Each variable's path here, and where its SDKs go when it is not set.

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from agents.harness import calls_seen, captured, model, of_kind, python_of  # noqa: F401
-from spanbench_collector.routes.wrapper import boot
-from spanbench_collector.routes.wrapper.capture import capture
+from spanbench_collector.recorders.wrapper import boot
+from spanbench_collector.recorders.wrapper.capture import capture
 from spanbench_collector.runs.recording import Recording, new_run
 from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Scenario
@@ -305,7 +305,7 @@ def test_users_endpoint_is_kept_but_that_of_an_outer_run_is_not(store):
 def test_capture_that_cannot_start_is_one_warning(store):
     ending = """
         import resource
-        from spanbench_collector.routes.wrapper.capture import capture
+        from spanbench_collector.recorders.wrapper.capture import capture
         from spanbench_collector.runs.recording import Recording
         from spanbench_collector.runs.recording import new_run
         from spanbench_core.store import find_store

@@ -13,7 +13,7 @@ from aiohttp import web
 
 from spanbench_collector.log.otlp import decode_protobuf, decode_spans
 from spanbench_collector.log.spans import Span
-from spanbench_collector.routes.serving.server import MAX_BODY_BYTES, Server, is_from_a_page
+from spanbench_collector.recorders.serving.server import MAX_BODY_BYTES, Server, is_from_a_page
 from spanbench_core.errors import InputError, warn_once
 from spanbench_core.reading import decode, parse_json
 
