@@ -310,7 +310,7 @@ def test_the_manuals_bisect_recipe_finds_the_commit_past_one_that_cannot_start(t
         commits.append(commit(project))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     recipe = re.search(
-        r"```sh\n(cp .*?git bisect run.*?)```", (ROOT / "docs" / "service.md").read_text(), re.S
+        r"```sh\n(cp .*?git bisect run.*?)```", (ROOT / "docs" / "check.md").read_text(), re.S
     )[1]
     said = subprocess.run(["sh", "-ec", recipe], capture_output=True, text=True)
     assert f"{commits[2]} is the first bad commit" in said.stdout, said
