@@ -39,7 +39,7 @@ _CLOSED = re.compile(r"claude|gemini|grok|gpt-(?!oss)|\bo\d|deepseek-(?:chat|rea
 _BEDROCK = re.compile(r"(?:^|[/.])[a-z]+\.[a-z]+[\d.-]")  # As in us.meta.llama3-8b.
 
 
-class Use(NamedTuple):
+class ModelUse(NamedTuple):
     """What decides a call's rates. "" is the usual, or not stated."""
 
     model: str
@@ -72,11 +72,11 @@ class Rate(Struct, omit_defaults=True):
     surcharges: dict[str, float] = {}  # What a million of a unit add to the above.
 
     @property
-    def use(self) -> Use:
-        return Use(self.model, self.tier, self.provider, self.region)
+    def use(self) -> ModelUse:
+        return ModelUse(self.model, self.tier, self.provider, self.region)
 
 
-def rates_of(use: Use, own: Prices) -> list[Rate]:
+def rates_of(use: ModelUse, own: Prices) -> list[Rate]:
     if keys := sorted(_keys_for(use, own), key=lambda key: key.lower() != use.name.lower()):
         return [_rate(use, "settings", own[keys[0]])]
     model, provider = use.model.lower(), use.provider.lower()
@@ -87,7 +87,7 @@ def rates_of(use: Use, own: Prices) -> list[Rate]:
     return list(_list_rates(use, *found)) if found else []
 
 
-def warn_of_unused(own: Prices, uses: Collection[Use]) -> None:
+def warn_of_unused(own: Prices, uses: Collection[ModelUse]) -> None:
     """A misspelt key would leave its model at the list price."""
     used, names = {key for use in uses for key in _keys_for(use, own)}, sorted({use.name for use in uses})
     for key in (key for key in own if uses and key not in used):
@@ -104,7 +104,7 @@ def rates_macro(rates: list[Rate], scope: str = "") -> str:
     return f"CREATE {scope} MACRO rate_rows() AS TABLE SELECT unnest(from_json({listed}, {shaped}), recursive := true)"
 
 
-def _keys_for(use: Use, own: Prices) -> Iterator[str]:
+def _keys_for(use: ModelUse, own: Prices) -> Iterator[str]:
     """A tier has other prices, so a key must name it, as in "gpt-5 (flex)"."""
     name = use.name.lower()
     for key in (key for key in own if not use.tier or key.endswith(")")):
@@ -112,7 +112,7 @@ def _keys_for(use: Use, own: Prices) -> Iterator[str]:
             yield key
 
 
-def _rate(use: Use, source: str, price: Price, **more: Any) -> Rate:
+def _rate(use: ModelUse, source: str, price: Price, **more: Any) -> Rate:
     read, write = (price.input if own is None else own for own in (price.cache_read, price.cache_write))
     hour = write if price.cache_write_1h is None else price.cache_write_1h
     return Rate(
@@ -151,7 +151,7 @@ def _listed(model: str, provider: str) -> "tuple[Provider, ModelInfo] | None":
     return None
 
 
-def _list_rates(use: Use, seller: "Provider", info: "ModelInfo") -> Iterator[Rate]:
+def _list_rates(use: ModelUse, seller: "Provider", info: "ModelInfo") -> Iterator[Rate]:
     """Asks for the prices at each date and time of day at which one changes. A tier is unpriced until it has any."""
     from genai_prices import __version__
     from genai_prices.types import TieredPrices

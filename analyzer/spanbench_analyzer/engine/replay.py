@@ -16,7 +16,7 @@ from spanbench_core.vocabulary import FORMAT_VERSION
 from spanbench_sql import LOG, views
 from .cache.manifest import SkippedLine
 from .cache.parts import CACHED_VIEWS
-from .cache.refresh import Rules, Scope, refresh, with_parts_from
+from .cache.refresh import PartSettings, Scope, refresh, with_parts_from
 from .cache.segments import MAX_LOCATED
 from .cache.tables import Cache, Mapper, on_threads
 from .database import copies_macro, kinds_macro, literal, log_spans, open_database, text_rows
@@ -203,7 +203,7 @@ def replay(
     """
     if store.root.is_file():
         raise InputError(f"{store.root} is a file, but a store is a folder. Check --store.")
-    rules = Rules(tool_kinds, prices or {}) if spans == "true" and tool_kinds is not None else None
+    rules = PartSettings(tool_kinds, prices or {}) if spans == "true" and tool_kinds is not None else None
     cache = refresh(store, part, mapper, rules, also)
     newest = max((segment.format_version for segment in cache.manifest.segments), default=0)
     if newest > FORMAT_VERSION:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from spanbench_analyzer.engine.replay import Replay
 from .bill.profile import Profile, build_profile
-from .bill.sessions import Session, sessions_of
+from .bill.sessions import CostlySession, sessions_of
 from .gate.causes import explain_routes
 from .gate.pages import History, page_histories
 from .runs.spread import Modes, runs_by_scenario
@@ -24,7 +24,7 @@ class PageDetails(NamedTuple):
 class Details(NamedTuple):
     scenarios: dict[str, Modes]
     profile: Profile | None
-    sessions: list[Session]
+    sessions: list[CostlySession]
     pages: list[PageDetails]  # Those that fail first, then the newest.
 
 

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 import spanbench_sql
-from spanbench_analyzer.engine.prices import Rate, Use
+from spanbench_analyzer.engine.prices import ModelUse, Rate
 from spanbench_core.settings import Prices, ToolKinds
 from spanbench_core.store import replace_file
 from .copies import Copy
@@ -69,7 +69,7 @@ class Segment(Struct):
     run_spans: dict[str, int] = {}  # How many spans of each run.
     has_http: bool = False
     has_sessions: bool = False  # Calls from transcripts.
-    uses: list[Use] = []
+    uses: list[ModelUse] = []
     format_version: int = 0  # The newest that it holds.
     skipped_count: int = 0
     skipped: list[SkippedLine] = []  # The first few, and the first of every piece.
@@ -79,7 +79,7 @@ class Segment(Struct):
         return sum(piece.end - piece.start for piece in self.pieces)
 
 
-class Part(Struct):
+class CachePart(Struct):
     name: str
     run_ids: list[str]
     span_count: int
@@ -91,7 +91,7 @@ class Manifest(Struct):
     version: str
     files: dict[str, Stamp] = {}
     segments: list[Segment] = []
-    parts: list[Part] = []
+    parts: list[CachePart] = []
     tool_kinds: ToolKinds = []  # The rules that the parts were derived by.
     copies: list[Copy] = []
     prices: Prices = {}

@@ -22,7 +22,7 @@ from spanbench_analyzer.engine.prices import Rate, rates_macro
 from spanbench_core.settings import ToolKinds
 from spanbench_sql import LOG, views
 from .copies import Copy
-from .manifest import CacheFile, Part, Segment
+from .manifest import CacheFile, CachePart, Segment
 
 # A row of these depends on one run's spans alone, so any split by run gives the same rows. A stage is derived,
 # with those before it, when one of its views is first read.
@@ -49,28 +49,28 @@ PART_SPANS = 100_000
 class Shard(Struct):
     """A part, and what deriving it takes."""
 
-    part: Part
+    part: CachePart
     segments: list[Path]
     copies: list[Copy]
 
 
-def plan_parts(run_ids: set[str], segments: Iterable[Segment]) -> list[Part]:
+def plan_parts(run_ids: set[str], segments: Iterable[Segment]) -> list[CachePart]:
     """Runs that lie together in the log stay together, so that a part reads few segments."""
     sizes: Counter[str] = Counter()
     for segment in segments if run_ids else ():
         sizes.update({run_id: count for run_id, count in segment.run_spans.items() if run_id in run_ids})
     # Of equal size and an even number, so that two cores finish together.
     size = max(PART_SPANS / 8, sizes.total() / (2 * math.ceil(sizes.total() / (2 * PART_SPANS)) or 1))
-    planned: list[Part] = []
+    planned: list[CachePart] = []
     for run_id, count in sizes.items():
         if not planned or planned[-1].span_count >= size:
-            planned.append(Part(os.urandom(8).hex(), [], 0))
+            planned.append(CachePart(os.urandom(8).hex(), [], 0))
         planned[-1].run_ids.append(run_id)
         planned[-1].span_count += count
     return planned
 
 
-def rows_in(parts: list[Part], view: str, folder: Path) -> str:
+def rows_in(parts: list[CachePart], view: str, folder: Path) -> str:
     """A query for a view's rows in some parts."""
     whole = [folder / part.tables[view].name for part in parts if not part.left]
     partial = [

@@ -18,7 +18,7 @@ from spanbench_core.settings import Prices, ToolKinds
 from spanbench_core.store import Store, may_hold_baselines
 from . import parts, segments
 from .copies import Copy, find_copies
-from .manifest import CacheFile, Manifest, Part, Piece, Segment, Stamp, checksum, stamp_of
+from .manifest import CacheFile, CachePart, Manifest, Piece, Segment, Stamp, checksum, stamp_of
 from .tables import Cache, Mapper
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ _MAX_SMALL = 16  # Past this many small segments or parts, they are made anew as
 _KEEP_DROPPED_S = 3600  # Another process may still be reading a file that we dropped.
 
 
-class Rules(NamedTuple):
+class PartSettings(NamedTuple):
     """The settings that parts are derived by."""
 
     tool_kinds: ToolKinds
@@ -37,7 +37,7 @@ class Rules(NamedTuple):
 
 
 def refresh(
-    store: Store, scope: Scope, mapper: Mapper, rules: Rules | None, also: Collection[Path] = ()
+    store: Store, scope: Scope, mapper: Mapper, rules: PartSettings | None, also: Collection[Path] = ()
 ) -> Cache:
     """Without `rules`, the cache keeps those that it has. `also` are log files to read whatever the scope."""
     folder = store.cache / scope
@@ -105,7 +105,9 @@ def _copies(cache: Cache, manifest: Manifest, condition: str = "true") -> list[C
     return find_copies([cache.path(segment.parquet) for segment in held if segment.parquet], condition)
 
 
-def _updated(cache: Cache, store: Store, scope: Scope, files: dict[str, Stamp], rules: Rules | None) -> Cache:
+def _updated(
+    cache: Cache, store: Store, scope: Scope, files: dict[str, Stamp], rules: PartSettings | None
+) -> Cache:
     old = cache.manifest
     kept = [segment for segment in old.segments if _still_holds(segment, cache, store.log, files)]
     kept = _unless_many(kept, lambda segment: segment.size < segments.SEGMENT_BYTES // 8)
@@ -129,7 +131,7 @@ def _updated(cache: Cache, store: Store, scope: Scope, files: dict[str, Stamp], 
     return Cache(cache.folder, manifest, cache.mapper, cache.is_shared)
 
 
-def _updated_parts(cache: Cache, current: Manifest, touched: set[str]) -> list[Part]:
+def _updated_parts(cache: Cache, current: Manifest, touched: set[str]) -> list[CachePart]:
     """A run that changed leaves its part, whose other runs keep their rows."""
     old, kept = cache.manifest, []
     for part in old.parts if (current.tool_kinds, current.prices) == (old.tool_kinds, old.prices) else []:

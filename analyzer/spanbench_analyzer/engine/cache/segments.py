@@ -14,7 +14,7 @@ from pathlib import Path
 import duckdb
 
 from spanbench_analyzer.engine.database import PARQUET, exact_path, literal, parquet, task_database
-from spanbench_analyzer.engine.prices import Use
+from spanbench_analyzer.engine.prices import ModelUse
 from spanbench_core.vocabulary import FORMAT, MAX_LINE_BYTES
 from spanbench_sql import script
 from .manifest import CacheFile, Piece, Segment, SkippedLine, checksum
@@ -101,7 +101,7 @@ def parse_segment(pieces: list[Piece], log: Path, folder: Path, only_http: bool)
                 model_name, coalesce(model_tier, ''), coalesce(model_provider, ''), coalesce(model_region, '')
             FROM {parquet([target])} WHERE model_name IS NOT NULL ORDER BY ALL
         """).fetchall()
-        segment.uses = [Use(*row) for row in uses]
+        segment.uses = [ModelUse(*row) for row in uses]
         if segment.skipped_count:
             database.execute(f"""
                 CREATE TEMP TABLE problems AS

@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from spanbench_core.scratch import scratch_path
 from . import parts
-from .manifest import CacheFile, Manifest, Part
+from .manifest import CacheFile, CachePart, Manifest
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 """Applies a function to each item, anywhere, and gives the results in order."""
@@ -50,7 +50,7 @@ class Cache:
         other._move_aside()
         return other
 
-    def rows(self, view: str, among: list[Part]) -> str:
+    def rows(self, view: str, among: list[CachePart]) -> str:
         """A query for a cached view's rows in some of its parts."""
         if self.is_shared and any(view not in part.tables for part in among):
             try:
@@ -61,7 +61,7 @@ class Cache:
         self._derive(view, among)
         return parts.rows_in(among, view, self.folder)
 
-    def _derive_for_all(self, view: str, among: list[Part]) -> None:
+    def _derive_for_all(self, view: str, among: list[CachePart]) -> None:
         """Another process may have derived the same, or moved the manifest on, since we opened it."""
         stored = Manifest.load(self.folder)
         theirs = {part.name: part for part in stored.parts}
@@ -74,7 +74,7 @@ class Cache:
         if twins:
             stored.save(self.folder)
 
-    def _derive(self, view: str, among: list[Part]) -> None:
+    def _derive(self, view: str, among: list[CachePart]) -> None:
         manifest, shards = self.manifest, []
         for part in (part for part in among if view not in part.tables):
             own = set(part.run_ids)

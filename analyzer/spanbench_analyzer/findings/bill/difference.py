@@ -13,7 +13,7 @@ _EXACT_UP_TO = (
 )
 
 
-class Side(Struct):
+class ComparedRun(Struct):
     run_id: str
     scenario_id: str
     mode: str
@@ -26,7 +26,7 @@ class Side(Struct):
     cost_usd: float | None
 
 
-class Call(Struct):
+class ComparedCall(Struct):
     seq: int
     tool_name: str
     target: str | None
@@ -35,11 +35,11 @@ class Call(Struct):
     carried_tokens: int | None
 
 
-class Step(Struct):
+class CallPair(Struct):
     """Calls of the same tool on the same target, or a call that only one run made."""
 
-    first: Call | None
-    second: Call | None
+    first: ComparedCall | None
+    second: ComparedCall | None
 
 
 class Cause(Struct):
@@ -51,10 +51,10 @@ class Cause(Struct):
 
 
 class Difference(Struct):
-    first: Side
-    second: Side
+    first: ComparedRun
+    second: ComparedRun
     shared_start: int  # How many calls both made before they part.
-    steps: list[Step]
+    steps: list[CallPair]
     metric: (
         str | None
     )  # What the causes are in: carried_tokens, or payload_chars where a run lacks its usage.
@@ -63,24 +63,24 @@ class Difference(Struct):
 
 def difference_between(whole: Replay, run_ids: list[str]) -> Difference:
     replay = whole.narrowed(f"run_id IN {text_rows(run_ids)}")
-    runs = {row["run_id"]: msgspec.convert(row, Side) for row in replay.sql("FROM runs")}
+    runs = {row["run_id"]: msgspec.convert(row, ComparedRun) for row in replay.sql("FROM runs")}
     rows = replay.sql("""
         SELECT events.run_id, seq, events.tool_name, events.target, is_error, payload_chars, carried_tokens
         FROM tool_events AS events LEFT JOIN context_items AS items ON items.run_id = events.run_id AND tool_seq = seq
         WHERE is_counted ORDER BY seq
     """)
     first, second = (
-        msgspec.convert([row for row in rows if row["run_id"] == own], list[Call]) for own in run_ids
+        msgspec.convert([row for row in rows if row["run_id"] == own], list[ComparedCall]) for own in run_ids
     )
     names = [[(call.tool_name, call.target) for call in calls] for calls in (first, second)]
     matcher = difflib.SequenceMatcher(None, names[0], names[1], autojunk=len(rows) > 2 * _EXACT_UP_TO)
-    steps: list[Step] = []
+    steps: list[CallPair] = []
     for change, start, end, other_start, other_end in matcher.get_opcodes():
         ours, theirs = first[start:end], second[other_start:other_end]
         if change == "equal":
-            steps += map(Step, ours, theirs)
+            steps += map(CallPair, ours, theirs)
         else:
-            steps += [*(Step(call, None) for call in ours), *(Step(None, call) for call in theirs)]
+            steps += [*(CallPair(call, None) for call in ours), *(CallPair(None, call) for call in theirs)]
     sides = [runs[run_id] for run_id in run_ids]
     shared = next(
         (number for number, step in enumerate(steps) if not (step.first and step.second)), len(steps)

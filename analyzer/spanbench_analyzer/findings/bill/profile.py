@@ -23,7 +23,7 @@ class Share(Struct):
     share_pct: float | None  # Of the cost; of the input tokens if some model is unpriced.
 
 
-class Result(Struct):
+class CarriedResult(Struct):
     run_id: str
     tool_seq: int
     tool_name: str
@@ -34,7 +34,7 @@ class Result(Struct):
     cost_usd: float | None
 
 
-class Evidence(Struct):
+class FindingCase(Struct):
     """A row of the view bill_findings."""
 
     run_id: str
@@ -53,7 +53,7 @@ class Finding(Struct):
     count: int
     carried_tokens: int
     cost_usd: float | None
-    evidence: list[Evidence]  # The costliest few.
+    evidence: list[FindingCase]  # The costliest few.
     remedy: Note
 
 
@@ -76,7 +76,7 @@ class Profile(Struct):
     tools: list[Share]
     servers: list[Share]
     files: list[Share]
-    results: list[Result]
+    results: list[CarriedResult]
     findings: list[Finding]
     caveats: list[Note]
     growth: list[Turn] = []  # For one run.
@@ -140,7 +140,7 @@ def build_profile(replay: Replay) -> Profile | None:
         tools=shares("tool_name"),
         servers=shares("server_name", by_server),
         files=shares("file", by_file),
-        results=msgspec.convert(results, list[Result]),
+        results=msgspec.convert(results, list[CarriedResult]),
         findings=_findings(replay),
         caveats=_caveats(replay, total, whole),
     )

@@ -9,7 +9,7 @@ from .profile import Turn, growth_of
 from .usage import Spent
 
 
-class Session(NamedTuple):
+class CostlySession(NamedTuple):
     spent: Spent
     run: Row
     layers: list[dict[str, float]]  # For each model call of its busiest thread: the input, by source.
@@ -20,7 +20,7 @@ class Session(NamedTuple):
 
 def sessions_of(
     replay: Replay, bounds_ns: tuple[int | None, int | None], costliest: list[Spent]
-) -> list[Session]:
+) -> list[CostlySession]:
     ids = [str(spent.keys["session"]) for spent in costliest]
     own = replay.during(bounds_ns, f"run_id IN {text_rows(ids)}")
     own.keep("_items")
@@ -39,7 +39,7 @@ def sessions_of(
         threads = Counter(turn.thread for turn in growth.get(run_id, []))
         busiest = "main" if "main" in threads else max(threads, key=threads.__getitem__, default=None)
         sessions.append(
-            Session(
+            CostlySession(
                 spent,
                 runs[run_id],
                 _layers([turn for turn in growth.get(run_id, []) if turn.thread == busiest]),

@@ -1,6 +1,6 @@
 """Two runs side by side."""
 
-from spanbench_analyzer.findings.bill.difference import Call, Cause, Difference, Side, Step
+from spanbench_analyzer.findings.bill.difference import CallPair, Cause, ComparedCall, ComparedRun, Difference
 from spanbench_analyzer.render.figures import counted, dollars, duration, number, shortened
 from spanbench_analyzer.render.formats.document import Block, Heading, Paragraph, Table
 from .profile import SOURCES
@@ -63,7 +63,7 @@ def _name(cause: Cause) -> str:
     return f"the results of {cause.tool_name}" if cause.tool_name else SOURCES[cause.source].partition(":")[0]
 
 
-def _side_row(name: str, side: Side) -> list[str]:
+def _side_row(name: str, side: ComparedRun) -> list[str]:
     counts = side.input_tokens, side.output_tokens, side.llm_calls, side.tool_calls
     return [
         f"{name}: {side.run_id[:8]}",
@@ -75,11 +75,11 @@ def _side_row(name: str, side: Side) -> list[str]:
     ]
 
 
-def _outcome(call: Call | None) -> str:
+def _outcome(call: ComparedCall | None) -> str:
     return "" if call is None else number(call.payload_chars) + " (failed)" * call.is_error
 
 
-def _step_row(step: Step) -> list[str]:
+def _step_row(step: CallPair) -> list[str]:
     calls = step.first, step.second
     own = next(filter(None, calls))
     return [

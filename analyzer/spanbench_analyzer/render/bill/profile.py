@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from spanbench_analyzer.findings.bill.profile import Evidence, Finding, Profile, Share, Turn
+from spanbench_analyzer.findings.bill.profile import Finding, FindingCase, Profile, Share, Turn
 from spanbench_analyzer.render.figures import counted, dollars, duration, number, percent, shortened
 from spanbench_analyzer.render.formats.document import Block, Bullets, Heading, Paragraph, Table
 from spanbench_analyzer.render.wording import worded
@@ -117,7 +117,7 @@ def evidence_text(finding: Finding, name_run: bool) -> str:
     )
 
 
-def _evidence(kind: str, row: Evidence) -> str:
+def _evidence(kind: str, row: FindingCase) -> str:
     tokens, turns = counted(row.tokens, "token"), counted(row.turns, "call")
     if row.cause:
         why = _MISSES[row.cause].format(duration(1000 * (row.idle_s or 0)))

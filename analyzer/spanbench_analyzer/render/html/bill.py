@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from spanbench_analyzer.findings.bill.sessions import Session
+from spanbench_analyzer.findings.bill.sessions import CostlySession
 from spanbench_analyzer.findings.bill.spending import Spending
 from spanbench_analyzer.findings.bill.usage import Spent
 from spanbench_analyzer.render.bill.usage import cost_text, tokens_text, usage_table
 from spanbench_analyzer.render.figures import number, shortened
 from spanbench_analyzer.render.formats.document import Table
 from .charts import Chart, Range, Scale, compact
-from .room import Room
+from .limits import PageLimits
 
 # From the bottom of a chart up.
 SOURCES = {
@@ -29,7 +29,7 @@ _COLUMNS = 150
 
 
 class SessionCard(NamedTuple):
-    session: Session
+    session: CostlySession
     amount: str
     growth: Markup | None
     filling: Markup
@@ -44,7 +44,7 @@ class Bill(NamedTuple):
     cards: list[SessionCard]
 
 
-def bill_of(spending: Spending, sessions: list[Session], room: Room) -> Bill:
+def bill_of(spending: Spending, sessions: list[CostlySession], limits: PageLimits) -> Bill:
     """In dollars, or in input tokens where no model has a price."""
     is_priced = bool(spending.total.cost_usd)
 
@@ -61,13 +61,13 @@ def bill_of(spending: Spending, sessions: list[Session], room: Room) -> Bill:
         else []
     )
     drawn = sum(day in dated for day in span)
-    room.note(drawn, len(dated), "Days with spending", "the newest")
+    limits.note(drawn, len(dated), "Days with spending", "the newest")
     values = [(size(dated[day]), f"{day}: {amount(dated[day])}") if day in dated else (0, "") for day in span]
     scale = Scale((value for value, _ in values), lambda value: "$" * is_priced + compact(value))
-    projects = room.first(spending.projects, _PROJECTS, "Projects", "the costliest")
+    projects = limits.first(spending.projects, _PROJECTS, "Projects", "the costliest")
     widest = Scale(map(size, projects))
-    shown = sessions[: room.limit(len(sessions))]
-    room.note(len(shown), spending.session_count, "Sessions", "the costliest")
+    shown = sessions[: limits.scaled(len(sessions))]
+    limits.note(len(shown), spending.session_count, "Sessions", "the costliest")
     return Bill(
         Chart.history(len(span), scale, 120).columns(values).svg("Spending by day") if span else None,
         list(dict.fromkeys(map(str, span[:1] + span[-1:]))),
@@ -88,7 +88,7 @@ def bill_of(spending: Spending, sessions: list[Session], room: Room) -> Bill:
     )
 
 
-def _growth(session: Session) -> Markup | None:
+def _growth(session: CostlySession) -> Markup | None:
     if not (layers := session.layers):
         return None
     step, peak = -(-len(layers) // _COLUMNS), max(sum(layer.values()) for layer in layers)
@@ -102,7 +102,7 @@ def _growth(session: Session) -> Markup | None:
     return chart.svg(f"The input of {len(layers)} model calls, which reached {number(round(peak))} tokens")
 
 
-def _filling(session: Session) -> Markup:
+def _filling(session: CostlySession) -> Markup:
     ranges, start = [], 0.0
     for name, share in session.shares.items():
         ranges.append(Range(start, start := start + share, f"from-{name}", ""))

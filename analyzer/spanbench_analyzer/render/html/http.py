@@ -17,7 +17,7 @@ from spanbench_analyzer.render.trends import change_text
 from spanbench_analyzer.render.wording import worded
 from spanbench_core.metrics import HTTP_METRICS, Metric
 from .charts import Chart, Scale, Symbol
-from .room import Room
+from .limits import PageLimits
 
 _CHANGES = 6
 _ABOVE = 1.14  # Of the scale's top: where a measurement with no figure is marked, clear of every line.
@@ -42,15 +42,15 @@ class PageCard(NamedTuple):
     notes: list[str]
 
 
-def page_cards(pages: list[PageDetails], room: Room) -> list[PageCard]:
-    shown = room.first(pages, MAX_PAGES, "Pages in the HTTP history", "failing ones first, then the newest")
-    return [_card(page, room) for page in shown]
+def page_cards(pages: list[PageDetails], limits: PageLimits) -> list[PageCard]:
+    shown = limits.first(pages, MAX_PAGES, "Pages in the HTTP history", "failing ones first, then the newest")
+    return [_card(page, limits) for page in shown]
 
 
-def _card(page: PageDetails, room: Room) -> PageCard:
+def _card(page: PageDetails, limits: PageLimits) -> PageCard:
     history = page.history
     title, trends = page_title(history), {trend.metric: trend for trend in history.trends}
-    shown = [*room.first(page.measured[::-1], MAX_POINTS, f"Measurements of {title}", "the newest")][::-1]
+    shown = [*limits.first(page.measured[::-1], MAX_POINTS, f"Measurements of {title}", "the newest")][::-1]
     panels = [
         _panel(shown, metric, trends.get(name))
         for name, metric in HTTP_METRICS.items()
@@ -60,7 +60,7 @@ def _card(page: PageDetails, room: Room) -> PageCard:
         ((c.timestamp, change_text(trend.metric, c)) for trend in history.trends for c in trend.changes),
         reverse=True,
     )
-    notes = [text for _, text in room.first(changes, _CHANGES, f"Changes of {title}", "the newest")]
+    notes = [text for _, text in limits.first(changes, _CHANGES, f"Changes of {title}", "the newest")]
     if len(page.measured) > 1:
         notes += [f"Drift and changes: {worded(caveat)}" for caveat in history.caveats]
     lines = [line for side, case in shown[::-1] if case for line in _lines(side, case)]

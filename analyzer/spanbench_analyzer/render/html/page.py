@@ -17,7 +17,7 @@ from spanbench_core.metrics import METRICS
 from .bill import SOURCES, bill_of
 from .charts import Chart, Scale
 from .http import page_cards
-from .room import Room
+from .limits import PageLimits
 from .savings import savings_of
 from .spread import spreads_of
 from .timeline import timelines_of
@@ -29,15 +29,15 @@ _TEXT_CHARS = 2000
 
 
 def to_html(summary: Summary, details: Details, courses: list[list[Course]], share: float) -> str:
-    room = Room(share)
-    compared = room.first(answer.shown_comparisons(summary), _MODES, "Comparisons", "as they rank")
+    limits = PageLimits(share)
+    compared = limits.first(answer.shown_comparisons(summary), _MODES, "Comparisons", "as they rank")
     in_order = sorted((c for c in summary.context if c.tools), key=lambda c: c.mode != summary.baseline_mode)
-    contexts = list(room.first(in_order, _MODES + 1, "Modes in where the context went", "in order of name"))
-    entries = room.first(summary.http, _ROWS, "Pages in the HTTP table", "in order of name")
+    contexts = list(limits.first(in_order, _MODES + 1, "Modes in where the context went", "in order of name"))
+    entries = limits.first(summary.http, _ROWS, "Pages in the HTTP table", "in order of name")
     # Bars are per run and on one scale, so that modes with more runs do not look costlier.
     scale = Scale(tool.known_chars_per_run or 0 for context in contexts for tool in context.tools)
-    bill = summary.spending and bill_of(summary.spending, details.sessions, room)
-    timelines = timelines_of(courses, summary.run_count, room)
+    bill = summary.spending and bill_of(summary.spending, details.sessions, limits)
+    timelines = timelines_of(courses, summary.run_count, limits)
     # A session that is its scenario's only run has its calls on its own card.
     carded = {card.session.run["run_id"] for card in bill.cards} if bill else set()
     alone = {
@@ -53,20 +53,20 @@ def to_html(summary: Summary, details: Details, courses: list[list[Course]], sha
     template = _environment().get_template("page.html")
     return template.render(
         summary=summary,
-        savings=[savings_of(comparison, room) for comparison in compared],
+        savings=[savings_of(comparison, limits) for comparison in compared],
         bill=bill,
         profile=details.profile,
         session_lanes=alone,
-        period=period_blocks(previous, room.limit(_ROWS))[1:] if previous and has_period else [],
-        spreads=spreads_of(details.scenarios, summary.outliers, room),
+        period=period_blocks(previous, limits.scaled(_ROWS))[1:] if previous and has_period else [],
+        spreads=spreads_of(details.scenarios, summary.outliers, limits),
         timelines=timelines,
         anchors={timeline.scenario_id: f"timeline-{place}" for place, timeline in enumerate(timelines, 1)},
         contexts=contexts,
         amount_bar=lambda chars: Chart.lane(scale, 14).bar(chars or 0, "amount").svg(),
         http_blocks=http_blocks(entries)[1:],
-        pages=page_cards(details.pages, room),
-        left_out=room.left_out,
-        rows=room.limit(_ROWS),
+        pages=page_cards(details.pages, limits),
+        left_out=limits.left_out,
+        rows=limits.scaled(_ROWS),
         named=_NAMED,
     )
 

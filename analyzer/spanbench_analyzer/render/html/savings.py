@@ -8,7 +8,7 @@ from spanbench_analyzer.findings.savings import Comparison, Figures, Saving, Sce
 from spanbench_analyzer.render.figures import interval, moved
 from spanbench_core.metrics import RUN_METRICS, SAVING_METRICS
 from .charts import Chart, Range, Scale, Symbol, compact
-from .room import Room
+from .limits import PageLimits
 
 _SCENARIOS = 100
 _EDGE = 100  # No saving is larger. A larger loss is cut off, and marked.
@@ -30,7 +30,7 @@ class Savings(NamedTuple):
     rows: list[tuple[ScenarioResult, list[Figure]]]
 
 
-def savings_of(comparison: Comparison, room: Room) -> Savings:
+def savings_of(comparison: Comparison, limits: PageLimits) -> Savings:
     scale = Scale([-_EDGE, _EDGE])
     headline = comparison.headline
     tones = [_tone(getattr(result, headline)) for result in comparison.scenarios]
@@ -42,9 +42,11 @@ def savings_of(comparison: Comparison, room: Room) -> Savings:
             own.savings_pct or 0,
         ),
     )
-    half = room.limit(_SCENARIOS // 2)
+    half = limits.scaled(_SCENARIOS // 2)
     shown = ranked if len(ranked) <= 2 * half else ranked[:half] + ranked[-half:]
-    room.note(len(shown), len(ranked), f"Savings by scenario in {comparison.mode}", "the worst and the best")
+    limits.note(
+        len(shown), len(ranked), f"Savings by scenario in {comparison.mode}", "the worst and the best"
+    )
     metrics = sorted(SAVING_METRICS, key=lambda name: name != headline)
     known = [metric for metric in metrics if getattr(comparison, metric).scenario_count]
     return Savings(

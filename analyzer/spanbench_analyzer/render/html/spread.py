@@ -8,7 +8,7 @@ from spanbench_analyzer.findings.runs.spread import Modes, Sample, samples_of
 from spanbench_analyzer.findings.summary import Outlier
 from spanbench_analyzer.render.figures import counted, number
 from .charts import Chart, Scale, Symbol
-from .room import Room
+from .limits import PageLimits
 
 _SCENARIOS = 24
 _MODES = 6
@@ -21,7 +21,7 @@ class Spread(NamedTuple):
     lanes: dict[str, dict[str, Markup]]  # By metric, then mode.
 
 
-def spreads_of(scenarios: dict[str, Modes], outliers: list[Outlier], room: Room) -> list[Spread]:
+def spreads_of(scenarios: dict[str, Modes], outliers: list[Outlier], limits: PageLimits) -> list[Spread]:
     """Only of scenarios with repeated ok runs. Those with outliers come first."""
     odd = {(outlier.run_id, outlier.metric) for outlier in outliers}
     with_outliers = {outlier.scenario_id for outlier in outliers if outlier.run_id}
@@ -31,10 +31,10 @@ def spreads_of(scenarios: dict[str, Modes], outliers: list[Outlier], room: Room)
         if any([run["status"] for run in runs].count("ok") > 1 for runs in modes.values())
     ]
     repeated.sort(key=lambda name: name not in with_outliers)
-    shown = room.first(repeated, _SCENARIOS, "Scenarios in the spread of runs", "those with outliers first")
-    spreads, drawn, total, most = [], 0, 0, room.limit(_DOTS)
+    shown = limits.first(repeated, _SCENARIOS, "Scenarios in the spread of runs", "those with outliers first")
+    spreads, drawn, total, most = [], 0, 0, limits.scaled(_DOTS)
     for name in shown:
-        modes = room.first(
+        modes = limits.first(
             list(scenarios[name].items()), _MODES, f"Modes in the spread of {name}", "in order of name"
         )
         lanes = {}
@@ -43,7 +43,7 @@ def spreads_of(scenarios: dict[str, Modes], outliers: list[Outlier], room: Room)
             drawn += sum(min(len(sample.points), max(most, 2)) for sample in samples.values())
             total += sum(len(sample.points) for sample in samples.values())
         spreads.append(Spread(name, lanes))
-    room.note(drawn, total, "Dots in the spread of runs", "evenly by rank, with the lowest and the highest")
+    limits.note(drawn, total, "Dots in the spread of runs", "evenly by rank, with the lowest and the highest")
     return spreads
 
 

@@ -11,7 +11,7 @@ from spanbench_analyzer.render.figures import counted, duration, number, shorten
 from spanbench_core.metrics import RUN_METRICS
 from spanbench_core.settings.modes import is_warm
 from .charts import Chart, Range, Scale, Symbol
-from .room import Room
+from .limits import PageLimits
 
 _MAX_MARKS = 402
 _MARKS = {"time_to_first_good_answer_ms": "good-answer", "time_to_full_proof_ms": "full-proof"}
@@ -46,14 +46,16 @@ class _Drawing(NamedTuple):
         return self.folding.at(max([self.run["wall_ms"] or 0, *ends] if self.is_timed else [0, *ends]))
 
 
-def timelines_of(groups: list[list[Course]], run_count: int, room: Room) -> list[Timeline]:
+def timelines_of(groups: list[list[Course]], run_count: int, limits: PageLimits) -> list[Timeline]:
     courses, by_scenario = [course for group in groups for course in group], defaultdict(list)
     which = "of the scenarios with the worst savings, then the costliest, then the newest"
-    room.note(len(courses), run_count, "Runs in the timelines", which)
+    limits.note(len(courses), run_count, "Runs in the timelines", which)
     drawn, logged = sum(len(c.calls) for c in courses), sum(c.logged_calls for c in courses)
-    room.note(drawn, logged, "Tool calls of those runs", "the first of each run")
+    limits.note(drawn, logged, "Tool calls of those runs", "the first of each run")
     for group in groups:
-        by_scenario[group[0].run["scenario_id"]].append([_drawing(c, room.limit(_MAX_MARKS)) for c in group])
+        by_scenario[group[0].run["scenario_id"]].append(
+            [_drawing(c, limits.scaled(_MAX_MARKS)) for c in group]
+        )
     timelines = []
     for name, modes in by_scenario.items():
         every = [drawing for own in modes for drawing in own]

@@ -8,16 +8,16 @@ T = TypeVar("T")
 
 
 @dataclass
-class Room:
+class PageLimits:
     share: float = 1  # Of every limit; it shrinks when a page comes out too large.
     left_out: list[str] = field(default_factory=list)
 
-    def limit(self, full: int) -> int:
+    def scaled(self, full: int) -> int:
         return max(1, int(full * self.share))
 
     def first(self, items: Sequence[T], full: int, what: str, which: str) -> Sequence[T]:
         """For example, what="HTTP pages" and which="the newest"."""
-        shown = items[: self.limit(full)]
+        shown = items[: self.scaled(full)]
         self.note(len(shown), len(items), what, which)
         return shown
 
