@@ -21,14 +21,14 @@ _OURS = ("plan", "agent")
 _MAX_EXPECTED = 2
 
 
-class Written(NamedTuple):
+class WrittenPlan(NamedTuple):
     file: Path
     active: int
     commented: int
     needs_server: bool
 
 
-def write_plan(replay: Replay, given: str, folder: Path) -> Written:
+def write_plan(replay: Replay, given: str, folder: Path) -> WrittenPlan:
     run_id = find_run(replay, given)
     own = replay.narrowed(f"run_id = {literal(run_id)}")
     header, calls = own.sql("SELECT mode, attributes FROM _run_headers")[0], _calls_of(own)
@@ -70,7 +70,7 @@ def write_plan(replay: Replay, given: str, folder: Path) -> Written:
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text("\n".join([*lines, "]", ""]), encoding="utf-8")
     commented = sum(bool(step.doubt) for step in steps)
-    return Written(file, len(steps) - commented, commented, needs_server)
+    return WrittenPlan(file, len(steps) - commented, commented, needs_server)
 
 
 def _calls_of(replay: Replay) -> list[Row]:
@@ -80,7 +80,7 @@ def _calls_of(replay: Replay) -> list[Row]:
             SELECT span_id, start_ns, end_ns, attributes['{v.TOOL_NAME}'] AS name,
                 attributes['{v.TARGET}'] AS target,
                 attributes['{v.ARGUMENTS}'] AS arguments, attributes['{v.RESULT}'] AS result,
-                attributes['{v.ROUTE}'] IN {_SERVED} AS is_served
+                attributes['{v.RECORDER}'] IN {_SERVED} AS is_served
             FROM spans WHERE kind = 'tool'
         )
         SELECT

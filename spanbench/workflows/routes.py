@@ -29,14 +29,14 @@ _SERVICE = """
 _LOGIN = "# It needs a login: give the service `login` or `headers`."
 
 
-class Written(NamedTuple):
+class WrittenRoutes(NamedTuple):
     file: Path
     active: int
     commented: int
     can_start: bool
 
 
-def write_routes(source: str, folder: Path) -> Written:
+def write_routes(source: str, folder: Path) -> WrittenRoutes:
     """Adds to the settings that exist, and leaves out the routes that they have, also as comments."""
     is_url = re.match(r"https?://|localhost[:/]|[\d.]+:\d", source, re.I) is not None
     if is_url:
@@ -78,7 +78,7 @@ def write_routes(source: str, folder: Path) -> Written:
         ) from None
     folder.mkdir(parents=True, exist_ok=True)
     append_lines(file, lines)
-    return Written(file, active, commented, bool(service and service.start))
+    return WrittenRoutes(file, active, commented, bool(service and service.start))
 
 
 def _entry(operation: Operation, prefix: str) -> list[str]:

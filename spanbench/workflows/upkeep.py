@@ -20,7 +20,7 @@ from spanbench_analyzer.outputs.reports import remove_reports, reports_on, summa
 from spanbench_collector.log import upkeep
 from spanbench_collector.log.files import files_by_subject, is_being_written
 from spanbench_collector.log.spans import Span
-from spanbench_collector.recorders.importing.index import Index
+from spanbench_collector.recorders.importing.index import ImportIndex
 from spanbench_collector.runs.losses import loss_folder
 from spanbench_core import vocabulary as v
 from spanbench_core.scratch import DRAFTS, sweep, sweep_orphans
@@ -190,7 +190,7 @@ def _empty_import_index(store: Store) -> None:
 @contextlib.contextmanager
 def _alone(store: Store) -> Iterator[None]:
     """Neither an import nor a replay lists the log while its files change names."""
-    index = Index(store, _PATIENCE_S)
+    index = ImportIndex(store, _PATIENCE_S)
     try:
         with held_still(store):
             yield

@@ -13,7 +13,7 @@ from spanbench_collector.measure.tools import ToolRules
 from spanbench_collector.privacy.masking import mask
 from spanbench_collector.recorders.importing import hook, ledger
 from spanbench_collector.recorders.importing.batch import import_paths
-from spanbench_collector.recorders.importing.index import Index
+from spanbench_collector.recorders.importing.index import ImportIndex
 from spanbench_collector.recorders.mcp.observer import Observer
 from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
@@ -66,9 +66,9 @@ def test_a_fork_imported_into_a_new_store_just_ahead_of_its_parent_counts_once(s
     def late_index(*arguments):
         if paths:  # The other import takes its turn just before we ask for ours.
             import_paths([paths.pop()], store, ImportOptions())
-        return Index(*arguments)
+        return ImportIndex(*arguments)
 
-    monkeypatch.setattr(ledger, "Index", late_index)
+    monkeypatch.setattr(ledger, "ImportIndex", late_index)
     import_paths([t.save("parent.jsonl", parent.lines)], store, ImportOptions())
     assert sum(run["input_tokens"] for run in runs()) == 150
 

@@ -82,7 +82,7 @@ def event_spans(run: Run, events: list[ToolEvent], start_ns: int) -> list[Span]:
             is_setup=event.is_setup,
         )
         attributes: Attributes = {
-            v.ROUTE: "record",
+            v.RECORDER: "record",
             v.POSITION: position,
             v.TIMING: v.timing(event.timestamp is not None, event.elapsed_ms is not None),
             **extra_attributes(event.extra),

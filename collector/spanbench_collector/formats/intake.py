@@ -121,7 +121,7 @@ def _measure(sighting: Sighting, span: Span, cleaned: Span, run: Run | None, lim
             caveat = caveat or _MAYBE_CUT  # Or the tool's own cap, and then the size is right.
         measured = run.tool_attributes(call) if run else tool_attributes(call, _DEFAULT_RULES, None, ())
         cleaned.is_error = call.is_error
-    measured[v.ROUTE] = sighting.route
+    measured[v.RECORDER] = sighting.recorder
     measured[v.OBSERVER] = f"{span.scope} {sighting.layer}".strip()
     measured[v.CAVEATS] = [caveat] if caveat else None
     attributes = cleaned.attributes

@@ -1,1 +1,1 @@
-"""A tool call's size, kind and files, worked out alike on every route."""
+"""A tool call's size, kind and files, worked out alike by every recorder."""

@@ -19,7 +19,7 @@ INTERRUPTED = "the receiver was not running for all of a trace, so calls may be 
 _GAPS = "some spans' parents are missing, so calls may be missing too"
 
 
-class Labels(NamedTuple):
+class RunLabels(NamedTuple):
     """What a span, or its resource, says of its run."""
 
     run: str | None = None
@@ -28,16 +28,16 @@ class Labels(NamedTuple):
     revision: str | None = None
 
     @classmethod
-    def of(cls, span: Span) -> "Labels":
+    def of(cls, span: Span) -> "RunLabels":
         names = (v.RUN_ID, v.SCENARIO_ID, v.MODE, v.REVISION)
         values = (span.attributes.get(name, span.resource.get(name)) for name in names)
         return _tidied(*(None if value is None else str(value) for value in values))
 
-    def over(self, other: "Labels") -> "Labels":
+    def over(self, other: "RunLabels") -> "RunLabels":
         """These labels, with their gaps filled from the other's."""
         if self == other:
             return self
-        return Labels(*(own or inherited for own, inherited in zip(self, other, strict=True)))
+        return RunLabels(*(own or inherited for own, inherited in zip(self, other, strict=True)))
 
     def run_id(self) -> str | None:
         """An id of ours stays. Any other, such as "1", is one run within its scenario and mode."""
@@ -47,9 +47,9 @@ class Labels(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _tidied(*texts: str | None) -> Labels:
+def _tidied(*texts: str | None) -> RunLabels:
     run, scenario, mode, revision = ((text and mask(text.strip()[:200])) or None for text in texts)
-    return Labels(run, scenario, mode and mode.lower(), revision)
+    return RunLabels(run, scenario, mode and mode.lower(), revision)
 
 
 def is_run_id(text: object) -> bool:

@@ -109,7 +109,7 @@ class Run(Struct):
     def tool_span(
         self, call: ToolCall, start_ns: int, end_ns: int, attributes: Attributes, key: object = None
     ) -> Span:
-        """`attributes` names the route, and holds whatever else the source adds."""
+        """`attributes` names the recorder, and holds whatever else the source adds."""
         measured = {**self.tool_attributes(call), **attributes}
         return self.span(f"execute_tool {call.name}", start_ns, end_ns, measured, key, call.is_error)
 

@@ -22,10 +22,10 @@ TIMING = "spanbench.timing"  # Which times are real when not both: "start", "ela
 POSITION = "spanbench.position"  # Order within the run, where times cannot give it.
 CAVEATS = "spanbench.caveats"  # Shown on the run's record.
 EXTRA = "spanbench.extra."  # Prefix for a source's fields that we do not know.
-# How a call was seen: "api", "framework", "proxy", "mcp", "wire", "hook", "transcript" or "record";
+# What saw a call: "api", "framework", "proxy", "mcp", "wire", "hook", "transcript" or "record";
 # or "plan" and "agent" for those that spanbench made itself.
-ROUTE = "spanbench.route"
-# Tells apart observers within one route. An observer reports each real call at most once.
+RECORDER = ROUTE = "spanbench.route"
+# Tells apart observers within one recorder. An observer reports each real call at most once.
 OBSERVER = "spanbench.observer"
 THREAD = "spanbench.thread"  # The conversation that a call belongs to, such as a subagent's. Absent for the main one.
 LOST = "spanbench.lost"  # How many of the source's records were lost. The run's totals are then unknown.

@@ -21,33 +21,36 @@ _PAGE_LINES = 80
 _HEADER = re.compile(r"( *)(?:async )?(?:def|class) (\w+)")
 
 
-class Use(NamedTuple):
+class SourceLine(NamedTuple):
     file: str
     line: int
     text: str
 
 
 class Tools(Protocol):
-    def uses(self, name: str) -> list[Use]:
+    def uses(self, name: str) -> list[SourceLine]:
         """Every line that mentions a name."""
 
-    def imports(self, place: str) -> list[Use]:
+    def imports(self, place: str) -> list[SourceLine]:
         """The import lines in or below a path."""
 
-    def owner(self, use: Use) -> str:
+    def owner(self, use: SourceLine) -> str:
         """The function that a line is in."""
 
-    def source(self, name: str, around: Use | None = None) -> str:
+    def source(self, name: str, around: SourceLine | None = None) -> str:
         """The first definition of a function or of Class.method, or the one that holds a line."""
 
     def close(self) -> None: ...
 
 
-def _lines(text: str) -> list[Use]:
-    return [Use(file, int(line), rest) for file, line, rest in re.findall(r"^(.+?):(\d+):(.*)$", text, re.M)]
+def _lines(text: str) -> list[SourceLine]:
+    return [
+        SourceLine(file, int(line), rest)
+        for file, line, rest in re.findall(r"^(.+?):(\d+):(.*)$", text, re.M)
+    ]
 
 
-def _nearest(definitions: list[Use], around: Use | None) -> list[Use]:
+def _nearest(definitions: list[SourceLine], around: SourceLine | None) -> list[SourceLine]:
     return (
         [use for use in definitions if use.file == around.file and use < around][-1:]
         if around
@@ -65,13 +68,13 @@ class GrepAndRead:
         self._tracer = trace.get_tracer("reference-agent")
         self._seen: dict[tuple[str, int], str] = {}
 
-    def uses(self, name: str) -> list[Use]:
+    def uses(self, name: str) -> list[SourceLine]:
         return self._grep(rf"\b{name}\b", "")
 
-    def imports(self, place: str) -> list[Use]:
+    def imports(self, place: str) -> list[SourceLine]:
         return self._grep(r"^\s*(from \S+ )?import ", place)
 
-    def owner(self, use: Use) -> str:
+    def owner(self, use: SourceLine) -> str:
         depth = len(use.text) - len(use.text.lstrip())
         for number in range(use.line - 1, 0, -1) if depth else ():
             header = _HEADER.match(self._line(use.file, number, max(1, number - _PAGE_LINES // 2)) or "")
@@ -79,7 +82,7 @@ class GrepAndRead:
                 return header[2]
         return ""
 
-    def source(self, name: str, around: Use | None = None) -> str:
+    def source(self, name: str, around: SourceLine | None = None) -> str:
         *outer, own = name.split(".")
         found = self._grep(
             rf"\b({'|'.join([f'def {own}', *(f'class {part}' for part in outer)])})\b",
@@ -106,7 +109,7 @@ class GrepAndRead:
             self._seen |= {(file, at): line for at, line in enumerate(text.split("\n"), page_start)}
         return self._seen.get((file, number))
 
-    def _grep(self, pattern: str, path: str) -> list[Use]:
+    def _grep(self, pattern: str, path: str) -> list[SourceLine]:
         return _lines(self._call(self._grep_files, pattern=pattern, path=path))
 
     def _call(self, tool: Callable[..., str], **arguments: object) -> str:
@@ -142,13 +145,13 @@ class SymbolIndex:
     def __init__(self, command: list[str]) -> None:
         self._server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._last_id = 0
-        self._owners: dict[Use, str] = {}
+        self._owners: dict[SourceLine, str] = {}
         client = {"name": "reference-agent", "version": "1"}
         self._ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
         self._send(method="notifications/initialized")
         self._ask("tools/list")
 
-    def uses(self, name: str) -> list[Use]:
+    def uses(self, name: str) -> list[SourceLine]:
         found = []
         for use in _lines(self._call("seek", query=name)):
             owner, _, text = use.text.partition("] ")
@@ -156,13 +159,13 @@ class SymbolIndex:
             self._owners[found[-1]] = owner.strip(" [").rpartition(".")[2]
         return found
 
-    def imports(self, place: str) -> list[Use]:
+    def imports(self, place: str) -> list[SourceLine]:
         return [use for use in _lines(self._call("outline", path=place)) if re.search(r"\bimport ", use.text)]
 
-    def owner(self, use: Use) -> str:
+    def owner(self, use: SourceLine) -> str:
         return self._owners[use]
 
-    def source(self, name: str, around: Use | None = None) -> str:
+    def source(self, name: str, around: SourceLine | None = None) -> str:
         place = _nearest(_lines(self._call("seek", query=name, definitions_only=True)), around)[0]
         return self._call("view", file_path=place.file, line=place.line)
 
@@ -240,11 +243,11 @@ def prepare(tools: Tools, *functions: str) -> str:
     )
 
 
-def _calls(tools: Tools, name: str) -> list[Use]:
+def _calls(tools: Tools, name: str) -> list[SourceLine]:
     return [use for use in tools.uses(name) if f"{name}(" in use.text and not _HEADER.match(use.text)]
 
 
-def _callers(tools: Tools, calls: list[Use]) -> str:
+def _callers(tools: Tools, calls: list[SourceLine]) -> str:
     return ", ".join(dict.fromkeys(f"{tools.owner(use)} in {use.file}" for use in calls))
 
 

@@ -31,7 +31,7 @@ def _symbols(body: list[ast.stmt], prefix: str) -> Iterator[Symbol]:
             yield from _symbols(node.body, f"{prefix}{node.name}.")
 
 
-class Index:
+class SourceIndex:
     def __init__(self, files: dict[str, Any]) -> None:
         self._files = files
 
@@ -74,7 +74,9 @@ _ARGUMENTS = {
 }
 
 
-def _result(index: Index, idle_tools: int, method: str, params: dict[str, Any]) -> dict[str, Any] | None:
+def _result(
+    index: SourceIndex, idle_tools: int, method: str, params: dict[str, Any]
+) -> dict[str, Any] | None:
     if method == "initialize":
         about = {"name": "reference-index", "version": "1"}
         return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}
@@ -92,7 +94,7 @@ def _result(index: Index, idle_tools: int, method: str, params: dict[str, Any]) 
 def _description(name: str) -> dict[str, Any]:
     properties = {argument: {"type": kind} for argument, kind in _ARGUMENTS[name].items()}
     schema = {"type": "object", "properties": properties}
-    return {"name": name, "description": getattr(Index, name).__doc__, "inputSchema": schema}
+    return {"name": name, "description": getattr(SourceIndex, name).__doc__, "inputSchema": schema}
 
 
 def _idle_description(number: int) -> dict[str, Any]:
@@ -109,7 +111,7 @@ def _idle_description(number: int) -> dict[str, Any]:
     }
 
 
-def serve(index: Index, idle_tools: int) -> None:
+def serve(index: SourceIndex, idle_tools: int) -> None:
     for line in sys.stdin:
         request = json.loads(line)
         if "id" in request:
@@ -124,4 +126,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "build":
         Path(sys.argv[3]).write_text(json.dumps(build(Path(sys.argv[2]))))
     else:
-        serve(Index(json.loads(Path(sys.argv[2]).read_text())), int([*sys.argv, "0"][3]))
+        serve(SourceIndex(json.loads(Path(sys.argv[2]).read_text())), int([*sys.argv, "0"][3]))

@@ -15,7 +15,7 @@ from spanbench_collector.formats.transcripts.contract import ImportOptions
 from spanbench_collector.log.files import files_by_subject
 from spanbench_collector.log.spans import encode_line
 from spanbench_collector.recorders.importing.batch import import_paths
-from spanbench_collector.recorders.importing.ledger import Ledger
+from spanbench_collector.recorders.importing.ledger import ImportLedger
 from spanbench_core.store import Store
 from support.product import SPANBENCH, only_run, pick, rows, runs, spanbench
 from support.transcripts import (
@@ -75,7 +75,7 @@ def spans_after(*contents):
         for content in contents:
             path.write_bytes(content)
             import_paths([path], store, ImportOptions())
-        ledger = Ledger(store)
+        ledger = ImportLedger(store)
         spans = [span for run_id in files_by_subject(store) for span in ledger.run(run_id).spans.values()]
         ledger.close(keep_index=False)
         return sorted(map(encode_line, spans))

@@ -50,7 +50,9 @@ def converse(mode: Mode, question: str, toolbox: Toolbox) -> str:
             reply, recording = openai_chat.FORMAT.read_reply(body), toolbox.recording
             reply.call.model = reply.call.model or mode.model
             reply.call.provider = reply.call.provider or origin_of(str(client.base_url))
-            recording.add([recording.run.llm_span(reply.call, start_ns, time.time_ns(), {v.ROUTE: "agent"})])
+            recording.add(
+                [recording.run.llm_span(reply.call, start_ns, time.time_ns(), {v.RECORDER: "agent"})]
+            )
             # A server that reports no usage must not be let off the budget.
             spent += (reply.call.input_tokens or len(compact(request)) // 4) + (reply.call.output_tokens or 0)
             choice = mappings(body["choices"])[0]

@@ -50,15 +50,15 @@ class Toolbox:
             self._take_tools()
 
     def schema_spans(self) -> list[Span]:
-        run, route = self.recording.run, {v.ROUTE: self._route}
+        run, recorder = self.recording.run, {v.RECORDER: self._recorder}
         sent, unsent = as_sent(list(self._builtin.values()))
-        own = [run.schemas_span(v.BUILTIN, sent, time.time_ns(), route | unsent)] if sent else []
+        own = [run.schemas_span(v.BUILTIN, sent, time.time_ns(), recorder | unsent)] if sent else []
         return own + list(self._list_spans())
 
     def _list_spans(self) -> Iterator[Span]:
         lists, self._lists = self._lists, []
         if self._server:
-            about = server_attributes(self._server.about, self.instructions) | {v.ROUTE: self._route}
+            about = server_attributes(self._server.about, self.instructions) | {v.RECORDER: self._recorder}
             for time_ns, tools in lists:
                 sent, unsent = as_sent(tools)
                 yield self.recording.run.schemas_span("server", sent, time_ns, about | unsent)
@@ -94,14 +94,14 @@ class Toolbox:
         self.recording.add(chain(self._list_spans(), (self._span(*call) for call in made)))
 
     @property
-    def _route(self) -> str:
+    def _recorder(self) -> str:
         return "agent" if self._mode.model else "plan"
 
     def _span(self, name: str, arguments: Any, answer: Answer, expect: Sequence[str]) -> Span:
         # An echo that is there checks nothing. One that is missing is still a fault.
         lacking, idle = missed(answer, expect), echoes(expect, arguments)
         attributes: Attributes = {
-            v.ROUTE: self._route,
+            v.RECORDER: self._recorder,
             v.EXPECTED: sum(text in lacking or text not in idle for text in expect) or None,
             v.MISSED: lacking or None,
         }

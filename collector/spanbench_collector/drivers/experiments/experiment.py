@@ -93,8 +93,8 @@ def _report(outcome: Outcome) -> str:
             for kind, noun in _NOUNS.items()
             if counts[kind]
         )
-        + f" by {route}"
-        for route, counts in outcome.captured.items()
+        + f" by {recorder}"
+        for recorder, counts in outcome.captured.items()
     )
     if outcome.lost and not outcome.problem:
         return (

@@ -35,7 +35,7 @@ class Sighting(Struct):
 
     call: ToolCall | LlmCall | None  # None where we cannot read what seems to be one.
     layer: str = ""  # Tells apart the layers of one instrumentation scope that see the same call.
-    route: str = "framework"
+    recorder: str = "framework"
     caveat: str | None = None
 
 

@@ -22,4 +22,4 @@ def read(span: Span) -> Sighting | None:
     call = tool_call(span, text(given, v.TOOL_NAME) or named.strip(), given.get(v.ARGUMENTS))
     take_result(call, given.get(v.RESULT))
     sent = span.otlp_kind == 3 or prefix == "MCP send "
-    return Sighting(call, "client" if sent else "server", route="mcp")
+    return Sighting(call, "client" if sent else "server", recorder="mcp")

@@ -5,7 +5,7 @@ from spanbench_collector.formats.usage import calls_beside, is_refusal_billed, t
 from spanbench_collector.log.spans import compact
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_core.vocabulary import UNBILLED
-from .contract import Ask, Format, History, Reply, handed, named_call
+from .contract import Ask, History, ModelApi, ModelReply, handed, named_call
 
 
 def _read_request(body: Json) -> History | None:
@@ -34,9 +34,9 @@ def _asks(blocks: list[Json], *kinds: str) -> list[Ask]:
     return [Ask(text(use.get("id")), text(use.get("name")), use.get("input")) for use in uses]
 
 
-def _read_reply(body: Json) -> Reply:
+def _read_reply(body: Json) -> ModelReply:
     usage, blocks = mapping(body.get("usage")), mappings(body.get("content"))
-    reply = Reply(take_anthropic(named_call(body), usage), _asks(blocks, "tool_use"))
+    reply = ModelReply(take_anthropic(named_call(body), usage), _asks(blocks, "tool_use"))
     if reply.call.input_tokens is not None:
         reply.call.cached_tokens = reply.call.cached_tokens or 0
     reply.beside, reply.caveat = calls_beside(reply.call, usage.get("iterations"), blocks)
@@ -102,4 +102,4 @@ def _assemble(events: list[Json]) -> Json:
     return {**message, "usage": usage, "content": content}
 
 
-FORMAT = Format(("/messages", ":rawPredict", ":streamRawPredict"), _read_request, _read_reply, _assemble)
+FORMAT = ModelApi(("/messages", ":rawPredict", ":streamRawPredict"), _read_request, _read_reply, _assemble)

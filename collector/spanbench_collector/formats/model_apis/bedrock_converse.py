@@ -4,7 +4,7 @@ from spanbench_collector.formats.loose import Json, count, dig, mapping, mapping
 from spanbench_collector.formats.usage import tier_of
 from spanbench_collector.log.spans import compact
 from spanbench_collector.runs.identity import LlmCall
-from .contract import Ask, Format, History, Reply
+from .contract import Ask, History, ModelApi, ModelReply
 
 
 def _read_request(body: Json) -> History | None:
@@ -38,7 +38,7 @@ def _asks(blocks: list[Json]) -> list[Ask]:
     return [Ask(text(use.get("toolUseId")), text(use.get("name")), use.get("input")) for use in uses]
 
 
-def _read_reply(body: Json) -> Reply:
+def _read_reply(body: Json) -> ModelReply:
     usage, blocks = mapping(body.get("usage")), mappings(dig(body, "output", "message", "content"))
     call = LlmCall(
         output_tokens=count(usage.get("outputTokens")), tier=tier_of(dig(body, "serviceTier", "type"))
@@ -49,7 +49,7 @@ def _read_reply(body: Json) -> Reply:
         call.input_tokens = fresh + call.cached_tokens + call.cache_write_tokens
         lasting = [entry for entry in mappings(usage.get("cacheDetails")) if entry.get("ttl") == "1h"]
         call.hour_write_tokens = sum(count(entry.get("inputTokens")) or 0 for entry in lasting)
-    return Reply(call, _asks(blocks), text_chars=sum(len(text(block.get("text"))) for block in blocks))
+    return ModelReply(call, _asks(blocks), text_chars=sum(len(text(block.get("text"))) for block in blocks))
 
 
 def _assemble(events: list[Json]) -> Json:
@@ -70,4 +70,4 @@ def _assemble(events: list[Json]) -> Json:
     return {**body, "output": {"message": {"content": [*content, {"text": "".join(said)}]}}}
 
 
-FORMAT = Format(("/converse", "/converse-stream"), _read_request, _read_reply, _assemble)
+FORMAT = ModelApi(("/converse", "/converse-stream"), _read_request, _read_reply, _assemble)

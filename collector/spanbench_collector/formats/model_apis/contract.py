@@ -23,7 +23,7 @@ class Ask(Struct):
     arguments: Any
 
 
-class Result(Struct):
+class ToolResult(Struct):
     """A tool's result in a request."""
 
     call_id: str
@@ -37,7 +37,7 @@ class History(Struct):
     """The tool traffic in one request, oldest first."""
 
     opening: Any = None  # The first thing the user said, which tells conversations apart.
-    results: list[Result] = []
+    results: list[ToolResult] = []
     prompt_chars: int = 0  # What the user has said since the model last spoke.
     tools: list[Json] | None = None  # What is offered, where the request does not list it under "tools".
     _asks: dict[str, Ask] = {}
@@ -55,10 +55,12 @@ class History(Struct):
         self._asks.update((ask.call_id, ask) for ask in asks)
 
     def tool_answered(self, call_id: object, content: object, is_error: bool | None = None) -> None:
-        self.results.append(Result(text(call_id), handed(content), is_error, self._asks.get(text(call_id))))
+        self.results.append(
+            ToolResult(text(call_id), handed(content), is_error, self._asks.get(text(call_id)))
+        )
 
 
-class Reply(Struct):
+class ModelReply(Struct):
     call: LlmCall = field(default_factory=LlmCall)
     asks: list[Ask] = []
     hosted: list[ToolCall] = []  # Tools that the provider ran itself.
@@ -68,10 +70,10 @@ class Reply(Struct):
     text_chars: int = 0
 
 
-class Format(NamedTuple):
+class ModelApi(NamedTuple):
     paths: tuple[str, ...]  # How its URLs end.
     read_request: Callable[[Json], History | None]  # None when it is some other API with such a URL.
-    read_reply: Callable[[Json], Reply]
+    read_reply: Callable[[Json], ModelReply]
     assemble: Callable[[list[Json]], Json]  # From a stream's events to the reply that they spell out.
 
 
@@ -89,7 +91,7 @@ def named_call(reply: Json) -> LlmCall:
     return LlmCall(text(reply.get("model")) or None, text(reply.get("id")) or None)
 
 
-def openai_reply(body: Json, given: str, made: str) -> Reply:
+def openai_reply(body: Json, given: str, made: str) -> ModelReply:
     """A reply with its usage. OpenAI's two APIs differ only in what they call the input and the output."""
     call, usage = named_call(body), mapping(body.get("usage"))
     call.input_tokens, call.output_tokens = count(usage.get(given)), count(usage.get(made))
@@ -104,4 +106,4 @@ def openai_reply(body: Json, given: str, made: str) -> Reply:
             call, ((f"{side}_{kind}", dig(usage, f"{name}_details", f"{kind}_tokens")) for kind in MEDIA)
         )
     reasoning = count(dig(usage, f"{made}_details", "reasoning_tokens"))
-    return Reply(call, caveat=settle(call, count(usage.get("total_tokens")), reasoning))
+    return ModelReply(call, caveat=settle(call, count(usage.get("total_tokens")), reasoning))

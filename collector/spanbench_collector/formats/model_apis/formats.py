@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from spanbench_collector.formats.loose import mappings, parsed
 from spanbench_collector.formats.sse import event_data, is_stream
 from . import anthropic_messages, bedrock_converse, gemini, gemini_interactions, openai_chat, openai_responses
-from .contract import Format, Reply
+from .contract import ModelApi, ModelReply
 
 FORMATS = tuple(
     api.FORMAT
@@ -24,7 +24,7 @@ MODEL_PATHS = tuple(path for known in FORMATS for path in known.paths)
 _MODEL_IN_URL = re.compile(r".*/models?/(.+)(?::\w+Content|/converse(?:-stream)?)")
 
 
-def format_of(url: str) -> Format | None:
+def format_of(url: str) -> ModelApi | None:
     return next((known for known in FORMATS if url.endswith(known.paths)), None)
 
 
@@ -33,7 +33,7 @@ def model_in(url: str) -> str | None:
     return unquote(found[1]) if found else None
 
 
-def read_reply(api: Format, body: bytes) -> Reply | None:
+def read_reply(api: ModelApi, body: bytes) -> ModelReply | None:
     """A reply, streamed or not, or as much of it as came. None when it is neither JSON nor events."""
     content = body.decode("utf-8-sig", errors="replace")
     # Gemini's stream is one JSON array unless events were asked for, and the hook sends Bedrock's as one.

@@ -8,7 +8,7 @@ from spanbench_collector.formats.loose import Json, count, dig, mapping, mapping
 from spanbench_collector.formats.usage import settle, take_modalities, tier_of
 from spanbench_collector.log.spans import compact
 from spanbench_collector.runs.identity import LlmCall
-from .contract import Ask, Format, History, Reply, Result, handed
+from .contract import Ask, History, ModelApi, ModelReply, ToolResult, handed
 
 _WRAPPERS = {
     "result",
@@ -57,7 +57,7 @@ def _read_request(body: Json) -> History | None:
             asked = waiting[name, call_id] or waiting[name, ""]
             flag = True if response.get("error") else False if "output" in response else None
             history.results.append(
-                Result(call_id, response_text(response), flag, asked.popleft() if asked else None)
+                ToolResult(call_id, response_text(response), flag, asked.popleft() if asked else None)
             )
     return history
 
@@ -73,7 +73,7 @@ def _asks(parts: list[Json]) -> list[Ask]:
     return [Ask(text(call.get("id")), text(call.get("name")), call.get("args") or {}) for call in calls]
 
 
-def _read_reply(body: Json) -> Reply:
+def _read_reply(body: Json) -> ModelReply:
     usage, call = mapping(body.get("usageMetadata")), LlmCall()
     call.model, call.response_id = (
         text(body.get("modelVersion")) or None,
@@ -91,7 +91,7 @@ def _read_reply(body: Json) -> Reply:
     parts = [
         part for one in mappings(body.get("candidates")) for part in mappings(dig(one, "content", "parts"))
     ]
-    reply = Reply(call, _asks(parts), failed=bool(body.get("error")))
+    reply = ModelReply(call, _asks(parts), failed=bool(body.get("error")))
     reply.caveat = settle(call, count(usage.get("totalTokenCount")))
     reply.text_chars = sum(len(text(part.get("text"))) for part in parts if not part.get("thought"))
     return reply
@@ -108,4 +108,4 @@ def _assemble(events: list[Json]) -> Json:
     return body
 
 
-FORMAT = Format((":generateContent", ":streamGenerateContent"), _read_request, _read_reply, _assemble)
+FORMAT = ModelApi((":generateContent", ":streamGenerateContent"), _read_request, _read_reply, _assemble)

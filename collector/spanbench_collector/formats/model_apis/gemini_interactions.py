@@ -3,7 +3,7 @@
 from spanbench_collector.formats.loose import Json, count, dig, mapping, mappings, parsed, text
 from spanbench_collector.formats.usage import settle, take_modalities, tier_of
 from spanbench_collector.measure.tools import ToolCall
-from .contract import Ask, Format, History, Reply, handed, named_call
+from .contract import Ask, History, ModelApi, ModelReply, handed, named_call
 from .gemini import response_text
 
 _UNDER_WAY = ("in_progress", "queued")  # As a stream begins, or as a request for the background is answered.
@@ -45,9 +45,11 @@ def _ask(step: Json) -> Ask:
     return Ask(text(step.get("id")), name, step.get("arguments"))
 
 
-def _read_reply(body: Json) -> Reply:
+def _read_reply(body: Json) -> ModelReply:
     usage, steps = mapping(body.get("usage")), mappings(body.get("steps"))
-    reply = Reply(call := named_call(body), failed=body.get("status") == "failed" or bool(body.get("error")))
+    reply = ModelReply(
+        call := named_call(body), failed=body.get("status") == "failed" or bool(body.get("error"))
+    )
     if (prompt := count(usage.get("total_input_tokens"))) is not None:
         tools, cached, said, thought = (
             count(usage.get(f"total_{name}_tokens")) or 0
@@ -102,4 +104,4 @@ def _assemble(events: list[Json]) -> Json:
     return {**body, "steps": body.get("steps") or list(steps.values())}
 
 
-FORMAT = Format(("/interactions",), _read_request, _read_reply, _assemble)
+FORMAT = ModelApi(("/interactions",), _read_request, _read_reply, _assemble)

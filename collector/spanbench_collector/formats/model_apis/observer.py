@@ -17,13 +17,13 @@ from spanbench_collector.privacy.masking import mask
 from spanbench_collector.runs.identity import LlmCall, Run
 from spanbench_core import vocabulary as v
 from .addresses import is_model_url, origin_of, shown_url
-from .contract import Format, Reply
+from .contract import ModelApi, ModelReply
 from .formats import format_of, model_in, read_reply
 from .hops import Hop, Hops
 from .pairing import Origin, Pair, Pairing, conversation_of
 
-_ROUTE = {v.ROUTE: "wire"}
-_TOOL: Attributes = {**_ROUTE, v.TIMING: "start"}
+_WIRE = {v.RECORDER: "wire"}
+_TOOL: Attributes = {**_WIRE, v.TIMING: "start"}
 # How smolagents and pydantic-ai have the model hand in its answer. It is no work.
 _ANSWER_TOOL = re.compile(r"final_answer$|final_result(?:_|$)")
 # How agents and frameworks word a failure, where the request has no flag for one.
@@ -70,7 +70,7 @@ class Exchange(Struct):
 
 
 class _Request(NamedTuple):
-    api: Format
+    api: ModelApi
     conversation: int
     fingerprint: int
     prompt_chars: int
@@ -135,7 +135,7 @@ class WireObserver:
         )
         if tools and (offer := hash(str(tools))) not in self._offers:
             self._offers.add(offer)
-            spans.append(self._run.schemas_span("wire", tools, exchange.start_ns, _ROUTE))
+            spans.append(self._run.schemas_span("wire", tools, exchange.start_ns, _WIRE))
         return spans
 
     def response(self, exchange: Exchange, body: bytes) -> list[Span]:
@@ -160,7 +160,7 @@ class WireObserver:
         http.parent_id = call.span_id
         if len(hops) > 1:
             return [http, call]
-        beside = [self._run.llm_span(other, *times, _ROUTE) for other in reply.beside]
+        beside = [self._run.llm_span(other, *times, _WIRE) for other in reply.beside]
         if is_broken:
             return [http, call, *beside]
         asks = [ask for ask in reply.asks if ask.name and not _ANSWER_TOOL.match(ask.name)]
@@ -176,7 +176,7 @@ class WireObserver:
         return len(self._in_flight) + len(self._other_work) + self._unreadable
 
     def caveats(self, seen_elsewhere: Collection[str]) -> list[str]:
-        """What the wire left in doubt, apart from tools of the names that another route reported."""
+        """What the wire left in doubt, apart from tools of the names that another recorder reported."""
         caveats = list(self._caveats)
         if unended := len(self._in_flight) + len(self._other_work):
             caveats.append(f"{unended} model request(s) had not ended, and are not counted")
@@ -197,15 +197,15 @@ class WireObserver:
             )
         return caveats
 
-    def _reply(self, api: Format, exchange: Exchange, body: bytes) -> Reply | None:
+    def _reply(self, api: ModelApi, exchange: Exchange, body: bytes) -> ModelReply | None:
         """None if it was refused or never sent, or cannot be read."""
         if exchange.status is None or exchange.status >= 300:
             self.failures[f"HTTP {exchange.status}" if exchange.status else exchange.error or "no reply"] += 1
             if not exchange.may_be_billed:
                 return None
             self._caveats["a model request got no reply, so its tokens are unknown"] = None
-            return Reply(LlmCall(is_cut=True), failed=True)
-        reply = read_reply(api, body) or (Reply() if exchange.error else None)
+            return ModelReply(LlmCall(is_cut=True), failed=True)
+        reply = read_reply(api, body) or (ModelReply() if exchange.error else None)
         if reply is None:
             self.failures["an unreadable reply"] += 1
             self._unreadable += 1
@@ -222,7 +222,7 @@ class WireObserver:
             self._caveats["a model's reply ended in an error"] = None
         return reply
 
-    def _complete(self, reply: Reply, request: _Request, exchange: Exchange, body: bytes) -> None:
+    def _complete(self, reply: ModelReply, request: _Request, exchange: Exchange, body: bytes) -> None:
         """Add what only the request or the connection says."""
         call = reply.call
         call.model = call.model or model_in(exchange.url) or request.model
@@ -241,7 +241,7 @@ class WireObserver:
         """The side nearest the provider knows the real model and its bill, and the agent's side the conversation."""
         outer, *_, inner = sorted([*hops, hops[0]], key=lambda hop: hop.start_ns)
         call = replace(inner.call, thread=outer.call.thread, prompt_chars=outer.call.prompt_chars)
-        attributes: Attributes = _ROUTE | {v.SEQUENCE: len(hops) - 1 or None}
+        attributes: Attributes = _WIRE | {v.SEQUENCE: len(hops) - 1 or None}
         return self._run.llm_span(call, outer.start_ns, outer.end_ns, attributes, key=("llm", hops[0].key))
 
     def _other_span(self, exchange: Exchange, body: bytes) -> Span:
@@ -277,7 +277,7 @@ class WireObserver:
         refused = (exchange.status or 0) >= 400
         error = exchange.error or (str(exchange.status) if refused else None)
         attributes = {
-            **_ROUTE,
+            **_WIRE,
             "http.request.method": exchange.method,
             "url.full": shown_url(url) if is_to_a_model else mask(url),
             "server.address": urlsplit(exchange.url).hostname,

@@ -1,7 +1,7 @@
 """OpenAI's chat and plain completions, which most other providers and local servers also speak."""
 
 from spanbench_collector.formats.loose import Json, mapping, mappings, text
-from .contract import Ask, Format, History, Reply, openai_reply
+from .contract import Ask, History, ModelApi, ModelReply, openai_reply
 
 
 def _read_request(body: Json) -> History | None:
@@ -37,7 +37,7 @@ def _calls(message: Json) -> list[Json]:
     return mappings(message.get("tool_calls")) or legacy
 
 
-def _read_reply(body: Json) -> Reply:
+def _read_reply(body: Json) -> ModelReply:
     reply = openai_reply(body, "prompt_tokens", "completion_tokens")
     messages = [
         mapping(one.get("message")) or {"content": one.get("text")} for one in mappings(body.get("choices"))
@@ -73,4 +73,4 @@ def _assemble(events: list[Json]) -> Json:
     return {**body, "choices": [{"message": {"content": "".join(said), "tool_calls": calls}}]}
 
 
-FORMAT = Format(("/completions",), _read_request, _read_reply, _assemble)
+FORMAT = ModelApi(("/completions",), _read_request, _read_reply, _assemble)

@@ -4,7 +4,7 @@ from spanbench_collector.formats.loose import Json, mapping, mappings, text
 from spanbench_collector.formats.usage import take_units
 from spanbench_collector.log.spans import compact
 from spanbench_collector.measure.tools import ToolCall
-from .contract import Ask, Format, History, Reply, handed, openai_reply
+from .contract import Ask, History, ModelApi, ModelReply, handed, openai_reply
 
 
 def _read_request(body: Json) -> History | None:
@@ -50,7 +50,7 @@ def _ask(item: Json) -> Ask:
     )
 
 
-def _read_reply(body: Json) -> Reply:
+def _read_reply(body: Json) -> ModelReply:
     reply = openai_reply(body, "input_tokens", "output_tokens")
     reply.failed = bool(body.get("error")) or body.get("status") == "failed"
     items = [item for item in mappings(body.get("output")) if isinstance(item.get("type"), str)]
@@ -97,4 +97,4 @@ def _assemble(events: list[Json]) -> Json:
     return {**body, "output": body.get("output") or finished}
 
 
-FORMAT = Format(("/responses", "/responses/compact"), _read_request, _read_reply, _assemble)
+FORMAT = ModelApi(("/responses", "/responses/compact"), _read_request, _read_reply, _assemble)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from spanbench_collector.formats.loose import parsed
-from .contract import Ask, History, Result
+from .contract import Ask, History, ToolResult
 
 
 class Origin(NamedTuple):
@@ -22,7 +22,7 @@ class Origin(NamedTuple):
 
 class Pair(NamedTuple):
     ask: Ask
-    result: Result
+    result: ToolResult
     asked_ns: int
     answered_ns: int
     conversation: int
@@ -32,12 +32,12 @@ class Pairing:
     def __init__(self) -> None:
         self._waiting: list[tuple[Ask, Origin]] = []
         self._seen: set[int] = set()
-        self._early: list[tuple[Result, Origin]] = []
+        self._early: list[tuple[ToolResult, Origin]] = []
 
     def unanswered(self) -> list[Ask]:
         return [ask for ask, _ in self._waiting]
 
-    def unasked(self) -> list[Result]:
+    def unasked(self) -> list[ToolResult]:
         """Results that the model had yet to react to, for calls that we did not see it ask for."""
         return [result for result, _ in self._early if result.is_latest]
 
@@ -66,7 +66,9 @@ class Pairing:
         self._seen.update(keys)
         return pairs
 
-    def _pair(self, result: Result, sent: Origin, is_new: bool, asked_ns: int | None = None) -> Pair | None:
+    def _pair(
+        self, result: ToolResult, sent: Origin, is_new: bool, asked_ns: int | None = None
+    ) -> Pair | None:
         best: tuple[tuple[bool, ...], int] | None = None
         for index, (ask, origin) in enumerate(self._waiting):
             if origin.time_ns > sent.time_ns or asked_ns not in (None, origin.time_ns):
@@ -96,7 +98,7 @@ def conversation_of(history: History) -> int:
     return hash(_canonical(history.opening))
 
 
-def _key(result: Result, origin: Origin) -> int:
+def _key(result: ToolResult, origin: Origin) -> int:
     asked = result.ask and (result.ask.name, str(result.ask.arguments))
     return hash((origin.conversation, result.call_id, asked, result.text))
 

@@ -1,4 +1,4 @@
-"""Imports files into the log. A format is one module that follows `Format`, listed here."""
+"""Imports files into the log. A format is one module that follows `FileFormat`, listed here."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,7 +22,7 @@ from .contract import ImportOptions
 from .transcript import Transcript
 
 
-class Format(Protocol):
+class FileFormat(Protocol):
     """A format whose runs lie in several files also has `members(path) -> list[Path]`.
 
     That names the other files which `read(path)` takes in, and they are not imported on their own. A format that
@@ -42,7 +42,7 @@ class Format(Protocol):
 
 
 # The first that recognises a file reads it. Those with the surest signs come first.
-FORMATS: list[Format] = [
+FORMATS: list[FileFormat] = [
     otlp_file,
     jaeger,
     opencode,

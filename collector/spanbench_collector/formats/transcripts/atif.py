@@ -18,7 +18,7 @@ from spanbench_core.fields import Count, Name
 from spanbench_core.reading import parse_json, read_text
 from .contract import ImportOptions
 from .records import moment, text_of, typed_file
-from .transcript import Part, Transcript
+from .transcript import RunPart, Transcript
 
 NAME = "ATIF"
 
@@ -137,7 +137,7 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
     opening = next((n for n, step in enumerate(first.steps, 1) if step.source == "agent"), len(steps))
     session_id = f"{first.session_id}-{derived_id(*steps[:opening], digits=8)}"
     transcript = Transcript(
-        options, NAME, first.agent.name.strip().lower(), session_id, Part("main", steps=steps)
+        options, NAME, first.agent.name.strip().lower(), session_id, RunPart("main", steps=steps)
     )
     reader = _Reader(transcript, path)
     reader.add_chain(first, path, is_main=True)

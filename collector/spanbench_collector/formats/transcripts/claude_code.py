@@ -19,7 +19,7 @@ from spanbench_core.fields import Count
 from spanbench_core.vocabulary.imports import FINGERPRINT
 from .contract import Folder, ImportOptions
 from .records import Lines, moment, read_head, text_of
-from .transcript import HIDDEN_COMPACTION, NO_CALL, Part, Transcript
+from .transcript import HIDDEN_COMPACTION, NO_CALL, RunPart, Transcript
 
 NAME = "Claude Code"
 FOLDERS = (
@@ -187,7 +187,7 @@ def _read_file(
                 yield from _read_file(path, options, repos, (*forerunners, previous))
                 return
             labels = options.unlabelled() if origin or session in forerunners else options
-            part = Part(
+            part = RunPart(
                 (line.is_sidechain and line.agent_id) or line.uuid or "main",
                 is_subagent=bool(line.is_sidechain),
                 is_excerpt=origin is not None,

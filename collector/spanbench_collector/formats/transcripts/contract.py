@@ -15,7 +15,7 @@ from spanbench_core.vocabulary.imports import GIVEN
 from spanbench_scenarios.scenario import Expect, Scenario
 
 
-class Ledger(Protocol):
+class LoggedRuns(Protocol):
     """What the store holds already."""
 
     def run(self, run_id: str) -> LoggedRun: ...
@@ -31,7 +31,7 @@ class ImportOptions:
     mode: str | None = None
     label: str | None = None
     rules: ToolRules = field(default_factory=ToolRules)
-    ledger: Ledger | None = None
+    ledger: LoggedRuns | None = None
 
     def run(
         self,

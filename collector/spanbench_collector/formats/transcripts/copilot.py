@@ -16,7 +16,7 @@ from spanbench_core.errors import InputError
 from spanbench_core.fields import Count
 from .contract import Folder, ImportOptions
 from .records import Lines, moment, text_of
-from .transcript import Part, Transcript
+from .transcript import RunPart, Transcript
 
 NAME = "GitHub Copilot CLI"
 FOLDERS = (Folder("COPILOT_HOME", "~/.copilot", "session-state"),)
@@ -103,7 +103,9 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
             cwd, commit = (text(dig(event.data.context, key)) or None for key in ("cwd", "headCommit"))
             if session not in readers:
                 readers[session] = _Reader(
-                    Transcript(options, NAME, "copilot-cli", session, Part(session, repo=cwd, commit=commit))
+                    Transcript(
+                        options, NAME, "copilot-cli", session, RunPart(session, repo=cwd, commit=commit)
+                    )
                 )
             reader = readers[session]
         elif reader is None:

@@ -19,7 +19,7 @@ from spanbench_core.fields import Count
 from spanbench_core.reading import read_text
 from .contract import Folder, ImportOptions
 from .records import Lines, moment, read_head, text_of, typed_file
-from .transcript import HIDDEN_COMPACTION, Part, Transcript
+from .transcript import HIDDEN_COMPACTION, RunPart, Transcript
 
 NAME = "Gemini CLI"
 FOLDERS = (Folder("GEMINI_CLI_HOME", "~", ".gemini/tmp/*/chats"),)
@@ -102,7 +102,9 @@ def _read_file(path: Path, options: ImportOptions, repo: str | None) -> Transcri
         if key.endswith("path") and isinstance(value, str)
     ]
     is_subagent = header.kind == "subagent"
-    part = Part(header.session_id, is_subagent, repo=repo or _project_root(header.project_hash, paths, path))
+    part = RunPart(
+        header.session_id, is_subagent, repo=repo or _project_root(header.project_hash, paths, path)
+    )
     parent_id = path.absolute().parent.name if is_subagent and path.parent.name != "chats" else None
     transcript = Transcript(options, NAME, "gemini-cli", header.session_id, part, parent_id)
     if rewound:

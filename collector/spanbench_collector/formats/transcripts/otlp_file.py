@@ -12,7 +12,7 @@ from typing import Any
 from spanbench_collector.formats.intake import find_length_limit, normalise
 from spanbench_collector.log.otlp import decode_spans
 from spanbench_collector.log.spans import Span, derived_id
-from spanbench_collector.runs.grouping import DEFAULT_MODE, SOURCE, Labels, Traces, is_call
+from spanbench_collector.runs.grouping import DEFAULT_MODE, SOURCE, RunLabels, Traces, is_call
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError, remark
 from spanbench_core.reading import is_json_lines, json_records
@@ -25,7 +25,7 @@ NAME = SOURCE
 _START = re.compile(r'[\s\[]*\{\s*"(?:resourceSpans"|batches"\s*:\s*\[\s*\{\s*"(?:resource|\w+Spans)")')
 # The Collector's file exporter writes all three signals into one file.
 _OTHER_SIGNAL = re.compile(r'\s*\{\s*"resource(?:Logs|Metrics)"')
-_UNLABELLED = Labels()
+_UNLABELLED = RunLabels()
 
 
 def detect(head: str) -> bool:
@@ -93,17 +93,17 @@ def _spans(messages: Iterable[tuple[str, Any]]) -> Iterator[Span]:
         yield from spans
 
 
-def _by_labels(spans: list[Span]) -> dict[Labels, list[Span]]:
+def _by_labels(spans: list[Span]) -> dict[RunLabels, list[Span]]:
     """A span takes the labels it lacks from its ancestors, else its trace, else the file's only run."""
     by_id = {(span.trace_id, span.span_id): span for span in spans}
     labels = _inherited(by_id)
-    in_trace: dict[str, set[Labels]] = defaultdict(set)
+    in_trace: dict[str, set[RunLabels]] = defaultdict(set)
     for (trace_id, _), found in labels.items():
         in_trace[trace_id].add(found)
     fullest = {trace_id: _fullest(found) for trace_id, found in in_trace.items()}
     labels = {key: fullest[key[0]][found] for key, found in labels.items()}
     in_file = _fullest(set(labels.values()))
-    groups: dict[Labels, list[Span]] = defaultdict(list)
+    groups: dict[RunLabels, list[Span]] = defaultdict(list)
     for key, span in by_id.items():
         if labels.get((span.trace_id, span.parent_id or ""), labels[key]) != labels[key]:
             span.parent_is_remote = True  # Its parent is not missing, only outside this run.
@@ -111,8 +111,8 @@ def _by_labels(spans: list[Span]) -> dict[Labels, list[Span]]:
     return groups
 
 
-def _inherited(by_id: dict[tuple[str, str], Span]) -> dict[tuple[str, str], Labels]:
-    labels: dict[tuple[str, str], Labels] = {}
+def _inherited(by_id: dict[tuple[str, str], Span]) -> dict[tuple[str, str], RunLabels]:
+    labels: dict[tuple[str, str], RunLabels] = {}
     for key in by_id:
         line: dict[tuple[str, str], None] = {}  # Up to the first ancestor that is known; parents may loop.
         while key in by_id and key not in labels and key not in line:
@@ -120,23 +120,23 @@ def _inherited(by_id: dict[tuple[str, str], Span]) -> dict[tuple[str, str], Labe
             key = key[0], by_id[key].parent_id or ""
         found = labels.get(key, _UNLABELLED)
         for descendant in reversed(line):
-            found = labels[descendant] = Labels.of(by_id[descendant]).over(found)
+            found = labels[descendant] = RunLabels.of(by_id[descendant]).over(found)
     return labels
 
 
-def _fullest(found: set[Labels]) -> dict[Labels, Labels]:
+def _fullest(found: set[RunLabels]) -> dict[RunLabels, RunLabels]:
     """Complete each set of labels to the one fuller set that agrees with it, where there is just one."""
-    fuller: dict[Labels, set[Labels]] = defaultdict(set)
+    fuller: dict[RunLabels, set[RunLabels]] = defaultdict(set)
     for labels in found:
         for kept in range(2 ** len(labels) - 1):
-            part = Labels(*(value if kept >> n & 1 else None for n, value in enumerate(labels)))
+            part = RunLabels(*(value if kept >> n & 1 else None for n, value in enumerate(labels)))
             if part != labels and part in found:
                 fuller[part].add(labels)
     widest = {part: {labels for labels in wider if labels not in fuller} for part, wider in fuller.items()}
     return {labels: only.pop() if len(only := widest.get(labels, set())) == 1 else labels for labels in found}
 
 
-def _run_spans(spans: list[Span], labels: Labels, path: Path, options: ImportOptions) -> list[Span]:
+def _run_spans(spans: list[Span], labels: RunLabels, path: Path, options: ImportOptions) -> list[Span]:
     # The span that ended first stays the same when the file grows, is reordered or is renamed.
     first = min(spans, key=lambda span: (span.end_ns, span.span_id))
     run = options.run(

@@ -16,7 +16,7 @@ from spanbench_core.errors import InputError
 from spanbench_core.fields import Count
 from .contract import Folder, ImportOptions, Named
 from .records import Lines, moment, text_of
-from .transcript import HIDDEN_COMPACTION, Part, Transcript
+from .transcript import HIDDEN_COMPACTION, RunPart, Transcript
 
 NAME = "pi"
 FOLDERS = (Folder("PI_CODING_AGENT_DIR", "~/.pi/agent", "sessions"), Named("PI_CODING_AGENT_SESSION_DIR"))
@@ -73,7 +73,7 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
         if entry.type == "session" and entry.id:
             if reader:
                 yield reader.transcript.finish()
-            part = Part(entry.id, is_fork=bool(entry.parent_session), born_ns=time_ns or 0, repo=entry.cwd)
+            part = RunPart(entry.id, is_fork=bool(entry.parent_session), born_ns=time_ns or 0, repo=entry.cwd)
             reader = _Reader(Transcript(options, NAME, "pi", entry.id, part))
         elif reader is None:
             raise InputError(

@@ -16,7 +16,7 @@ from spanbench_core.fields import Amount, Count
 from spanbench_core.reading import parse_json
 from .contract import ImportOptions
 from .records import text_of, typed_file
-from .transcript import Part, Transcript
+from .transcript import RunPart, Transcript
 
 NAME = "SWE-agent"
 
@@ -83,7 +83,7 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
     digests = [derived_id(step.action, step.response, step.execution_time, digits=8) for step in steps]
     exit_status, stats = file.info.exit_status, file.info.model_stats
     commit = _field(file.replay_config, "env", "repo", "base_commit") or ""
-    part = Part(
+    part = RunPart(
         "main",
         status="ok" if exit_status == "submitted" else "incomplete" if exit_status is None else "failed",
         repo=_field(steps[0].state, "working_dir"),

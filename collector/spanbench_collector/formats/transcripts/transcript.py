@@ -30,7 +30,7 @@ _MAX_NAMED_KINDS = 5
 _GAP = "(not in the file)"
 
 
-class Part(Struct, omit_defaults=True):
+class RunPart(Struct, omit_defaults=True):
     """What one transcript says of its run. It is logged, since the run's other parts may come later."""
 
     name: str
@@ -67,7 +67,7 @@ class Transcript:
         source: str,
         agent: str,
         session_id: str,
-        part: Part,
+        part: RunPart,
         parent_id: str | None = None,
     ) -> None:
         """A subagent that has a session id of its own names its parent's in `parent_id`."""
@@ -235,7 +235,7 @@ class Transcript:
         self._cursor = begin + (elapsed_ns or 0)
         position = self.part.records if position is None else position
         attributes = {
-            v.ROUTE: "transcript",
+            v.RECORDER: "transcript",
             PART: self.part.name,
             # Only times can place a subagent's calls among its parent's.
             v.POSITION: None if self.part.is_subagent else position,

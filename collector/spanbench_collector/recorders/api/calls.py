@@ -182,7 +182,7 @@ class Tool:
             is_setup=self._in_setup,
         )
         recording = place.recording
-        attributes = {v.ROUTE: "api", v.CAVEATS: [_NESTED] if self._is_nested else None}
+        attributes = {v.RECORDER: "api", v.CAVEATS: [_NESTED] if self._is_nested else None}
         recording.add([recording.run.tool_span(call, self._start_ns, end_ns, attributes)])
 
 

@@ -17,7 +17,7 @@ from .context import current_place
 class JsonlSpanExporter(SpanExporter):
     """Writes standard OTLP/JSON, one span a line. Inside a run, the spans join it.
 
-    Tool and model calls are measured, and content and credentials are dropped, as on every route.
+    Tool and model calls are measured, and content and credentials are dropped, as by every recorder.
     Use it with a SimpleSpanProcessor: a batching one drops spans in a burst and when killed.
     """
 

@@ -7,7 +7,13 @@ from aiohttp import web
 from yarl import URL
 
 from spanbench_collector.recorders.serving.relay import Observe, Relay, base_of, upstream_url
-from spanbench_collector.recorders.serving.server import Handler, Server, is_from_a_page, is_loopback, refusal
+from spanbench_collector.recorders.serving.server import (
+    Handler,
+    HttpServer,
+    is_from_a_page,
+    is_loopback,
+    refusal,
+)
 from spanbench_core.errors import InputError
 
 # Each variable's path here, and where its SDKs go when it is not set.
@@ -39,7 +45,7 @@ class Gateway:
 
     def __init__(
         self,
-        server: Server,
+        server: HttpServer,
         prefix: str,
         environ: Mapping[str, str],
         observe: Observe,

@@ -21,8 +21,8 @@ from spanbench_collector.log.files import whole_file
 from spanbench_collector.log.spans import Span, random_id
 from spanbench_collector.runs.logged import LoggedRun
 from spanbench_core.store import Store, replace_file
-from .index import Index
-from .ledger import Ledger
+from .index import ImportIndex
+from .ledger import ImportLedger
 from .merge import Merged, merge_file
 from .sources import Source
 
@@ -40,7 +40,7 @@ class _Draft(Struct):
     homes: list[tuple[str, str, int]] = []
 
 
-class _DraftIndex(Index):
+class _DraftIndex(ImportIndex):
     """Knows only what its own file has added, and so needs no database."""
 
     def __init__(self, draft: _Draft) -> None:
@@ -70,7 +70,7 @@ class _DraftIndex(Index):
         self._draft.homes.append((session, run_id, time_ns))
 
 
-class _DraftLedger(Ledger):
+class _DraftLedger(ImportLedger):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.draft = _Draft()
@@ -92,7 +92,7 @@ class _DraftLedger(Ledger):
 
 @contextlib.contextmanager
 def reading_ahead(
-    sources: list[Source], store: Store, ledger: Ledger, options: ImportOptions
+    sources: list[Source], store: Store, ledger: ImportLedger, options: ImportOptions
 ) -> Iterator[Callable[[Source], list[Merged] | None]]:
     """Gives a function to call for each source in turn. It imports it, or says None and leaves that to the caller."""
     workers = min(os.cpu_count() or 1, _MAX_WORKERS, len(sources))
@@ -156,7 +156,7 @@ def _draft(store: Store, options: ImportOptions, source: Source) -> _Draft | Non
     return ledger.draft
 
 
-def _taken(draft: _Draft, ledger: Ledger) -> list[Merged] | None:
+def _taken(draft: _Draft, ledger: ImportLedger) -> list[Merged] | None:
     index = ledger.index
     if (
         not all(map(ledger.is_new, draft.runs))

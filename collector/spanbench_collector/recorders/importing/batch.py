@@ -12,7 +12,7 @@ from spanbench_collector.log.spans import derived_id
 from spanbench_core.errors import InputError
 from spanbench_core.store import Store
 from .ahead import reading_ahead
-from .ledger import Ledger
+from .ledger import ImportLedger
 from .merge import NO_RUN, Merged, merge_file
 from .sources import PassedOver, Source, file_state, find_sources
 
@@ -46,7 +46,7 @@ def import_paths(
     patience_s: float = 600,
 ) -> ImportReport:
     """`track` can show progress. `patience_s` is how long to wait for another import into the store."""
-    report, ledger, finished = ImportReport(), Ledger(store, patience_s), False
+    report, ledger, finished = ImportReport(), ImportLedger(store, patience_s), False
     settings = repr((options.scenario, options.mode, options.label, options.rules))
     done: list[tuple[Source, str, list[Merged]]] = []
     try:
@@ -76,7 +76,7 @@ def import_paths(
     return report
 
 
-def _unchanged(source: Source, signature: str, ledger: Ledger) -> list[Merged] | None:
+def _unchanged(source: Source, signature: str, ledger: ImportLedger) -> list[Merged] | None:
     """Its runs, if neither they nor it have changed since it was imported."""
     earlier = None if ledger.is_empty else ledger.index.source(source.path.absolute(), signature)
     if earlier and all(ledger.version(run_id) == version for run_id, version in earlier.items()):

@@ -73,7 +73,7 @@ def _record_call(payload: _Payload, store: Store, labels: Labels, now_ns: int) -
     text, is_exact = (result_text(payload.error), True) if failed else _response_text(payload.tool_response)
     call = ToolCall(payload.tool_name, payload.tool_input, text, failed, payload.tool_use_id, payload.cwd)
     attributes: Attributes = {
-        v.ROUTE: "hook",
+        v.RECORDER: "hook",
         SESSION: session,
         v.TIMING: v.timing(True, payload.duration_ms is not None),
         v.CAVEATS: None

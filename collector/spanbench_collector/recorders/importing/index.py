@@ -22,7 +22,7 @@ _SCHEMA = (
 )
 
 
-class Index:
+class ImportIndex:
     def __init__(self, store: Store, patience_s: float) -> None:
         self._owned: dict[str, str] = {}  # Not yet in the table, which takes them far quicker in order.
         path = store.make_cache() / "imports-1.sqlite"

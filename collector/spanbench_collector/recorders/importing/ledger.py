@@ -17,18 +17,18 @@ from spanbench_collector.runs.sessions import session_run_id
 from spanbench_core import vocabulary as v
 from spanbench_core.store import Store
 from spanbench_core.vocabulary.imports import FINGERPRINT, PART, PART_STATE, PREFIX, SESSION
-from .index import Index
+from .index import ImportIndex
 
 _RUNS_IN_MEMORY = 2
 
 
-class Ledger:
+class ImportLedger:
     """Touches the store only once there is something to look up or to write. Close it after use."""
 
     def __init__(self, store: Store, patience_s: float = 600) -> None:
         self._store = store
         self._patience_s = patience_s
-        self._index: Index | None = None
+        self._index: ImportIndex | None = None
         self._files: dict[str, list[Path]] = {}
         self._runs: dict[str, LoggedRun] = {}
         self._disk = ThreadPoolExecutor(1)  # Waits for the disk while the next file is read.
@@ -39,9 +39,9 @@ class Ledger:
         return self._index is None and not self._store.log.is_dir()
 
     @property
-    def index(self) -> Index:
+    def index(self) -> ImportIndex:
         if self._index is None:
-            self._index = Index(self._store, self._patience_s)
+            self._index = ImportIndex(self._store, self._patience_s)
             self._files = files_by_subject(self._store)
             self._catch_up(self._index)
         return self._index
@@ -171,7 +171,7 @@ class Ledger:
     def _name(self, path: Path) -> str:
         return ascii(f"{path.parent.name}/{path.name.removesuffix('.gz')}")
 
-    def _catch_up(self, index: Index) -> None:
+    def _catch_up(self, index: ImportIndex) -> None:
         """Take in the log files that the hook, a merge or an interrupted import has added."""
         paths = {self._name(path): path for paths in self._files.values() for path in paths}
         seen = index.logs()
@@ -192,13 +192,13 @@ def fingerprint(span: Span) -> str:
     return str(span.attributes.get(FINGERPRINT, span.span_id))
 
 
-def _note_spans(index: Index, run_id: str, spans: Iterable[Span]) -> None:
+def _note_spans(index: ImportIndex, run_id: str, spans: Iterable[Span]) -> None:
     calls = []
     for span in spans:
         attributes = span.attributes
         if SESSION in attributes:
             index.note_session(attributes[SESSION], run_id, span.end_ns)
-        if attributes.get(v.ROUTE) in ("transcript", "hook"):
+        if attributes.get(v.RECORDER) in ("transcript", "hook"):
             calls.append(fingerprint(span))
     index.own(calls, run_id)
 

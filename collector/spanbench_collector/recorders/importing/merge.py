@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from spanbench_collector.formats.transcripts.contract import ImportOptions
-from spanbench_collector.formats.transcripts.transcript import Part, Transcript, answer_key
+from spanbench_collector.formats.transcripts.transcript import RunPart, Transcript, answer_key
 from spanbench_collector.log.spans import Attributes, Span, as_text
 from spanbench_collector.runs.grouping import SOURCE, is_run_id
 from spanbench_collector.runs.logged import LoggedRun, ids
@@ -13,7 +13,7 @@ from spanbench_collector.runs.sessions import session_run_id
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError
 from spanbench_core.vocabulary.imports import GIVEN, PART, PART_STATE, SESSION
-from .ledger import Ledger, fingerprint
+from .ledger import ImportLedger, fingerprint
 from .sources import Source
 
 NO_RUN = "spans"
@@ -25,7 +25,7 @@ class Merged(NamedTuple):
     changed: bool
 
 
-def merge_file(source: Source, ledger: Ledger, options: ImportOptions) -> list[Merged]:
+def merge_file(source: Source, ledger: ImportLedger, options: ImportOptions) -> list[Merged]:
     """Import one file with its members, and name its runs."""
     was_empty = ledger.is_empty
     try:  # Read to the end before writing, so that an invalid file writes nothing.
@@ -53,7 +53,7 @@ def subject_of(spans: list[Span]) -> str:
     return str(run_id) if is_run_id(run_id) else NO_RUN
 
 
-def merge_spans(ledger: Ledger, spans: list[Span], options: ImportOptions) -> bool:
+def merge_spans(ledger: ImportLedger, spans: list[Span], options: ImportOptions) -> bool:
     """Add a run that a file holds as spans. Say whether the log changed."""
     if v.FORMAT in spans[0].resource:
         return ledger.copy(subject_of(spans), spans)
@@ -66,7 +66,7 @@ def merge_spans(ledger: Ledger, spans: list[Span], options: ImportOptions) -> bo
     held = set(map(ids, spans))
     missing = [span for key, span in logged.spans.items() if key not in held]
     # A run record lists all its events, while a trace may be spread over several files.
-    retract = [span for span in missing if span.attributes.get(v.ROUTE) == "record"]
+    retract = [span for span in missing if span.attributes.get(v.RECORDER) == "record"]
     if root and logged.attributes and any(v.MARK not in span.attributes for span in missing) and not retract:
         root.start_ns = min(root.start_ns, logged.root().start_ns)
         root.end_ns = max(root.end_ns, logged.root().end_ns)
@@ -76,7 +76,7 @@ def merge_spans(ledger: Ledger, spans: list[Span], options: ImportOptions) -> bo
     )
 
 
-def merge_transcript(ledger: Ledger, transcript: Transcript) -> bool:
+def merge_transcript(ledger: ImportLedger, transcript: Transcript) -> bool:
     """Add one part of a run, and bring the run's own span up to date. Say whether the log changed."""
     moved = _leave_other_run(ledger, transcript)
     logged, part = ledger.run(transcript.run.run_id), transcript.part
@@ -113,7 +113,7 @@ def _freshness(last_ns: int | None, records: int) -> int:
     return (last_ns or 0) + 1000 * records
 
 
-def _leave_other_run(ledger: Ledger, transcript: Transcript) -> bool:
+def _leave_other_run(ledger: ImportLedger, transcript: Transcript) -> bool:
     """A subagent that an earlier reader took for a session of its own gives up that run."""
     if ledger.is_empty or not transcript.part.is_subagent:
         return False
@@ -123,31 +123,31 @@ def _leave_other_run(ledger: Ledger, transcript: Transcript) -> bool:
     return ledger.write(other, [], list(other.spans.values()))
 
 
-def _gaps(parts: list[Part], lacks_subagents: bool = False) -> Attributes:
+def _gaps(parts: list[RunPart], lacks_subagents: bool = False) -> Attributes:
     return {
         v.LOST: sum(part.lost for part in parts) or None,
         v.UNREAD: lacks_subagents or any(part.unread for part in parts) or None,
     }
 
 
-def _parts(logged: LoggedRun) -> dict[str, Part]:
+def _parts(logged: LoggedRun) -> dict[str, RunPart]:
     states = (span.attributes.get(PART_STATE) for span in logged.spans.values())
-    return {part.name: part for part in (msgspec.json.decode(s, type=Part) for s in states if s)}
+    return {part.name: part for part in (msgspec.json.decode(s, type=RunPart) for s in states if s)}
 
 
-def _replaces(part: Part, known: Part) -> bool:
+def _replaces(part: RunPart, known: RunPart) -> bool:
     """Whether it is no older copy. An earlier reader may also have logged a later file under its name."""
     is_another_file = known.reader < part.reader and (known.start_ns or 0) > (part.last_ns or 2**63)
     return is_another_file or _extent(part) >= _extent(known)
 
 
-def _extent(part: Part) -> tuple[bool, int, int, int]:
+def _extent(part: RunPart) -> tuple[bool, int, int, int]:
     last_ns = part.last_ns or part.end_ns or 0
     return not part.is_excerpt, last_ns, part.reader if last_ns else 0, part.records
 
 
-def _is_from(span: Span, part: Part) -> bool:
-    if span.attributes.get(v.ROUTE) == "record":
+def _is_from(span: Span, part: RunPart) -> bool:
+    if span.attributes.get(v.RECORDER) == "record":
         return True  # The run came here first as an exported record, which the transcript replaces.
     return (
         span.attributes.get(PART) == part.name
@@ -156,12 +156,12 @@ def _is_from(span: Span, part: Part) -> bool:
     )
 
 
-def _is_beyond(span: Span, part: Part) -> bool:
+def _is_beyond(span: Span, part: RunPart) -> bool:
     """A file cannot speak for a time that it does not reach."""
     return part.last_ns is not None and span.start_ns > part.last_ns
 
 
-def _own_calls(ledger: Ledger, transcript: Transcript) -> list[Span]:
+def _own_calls(ledger: ImportLedger, transcript: Transcript) -> list[Span]:
     """Leave out the calls that another run made, and take back those that a fork was holding."""
     calls, part = list(transcript.spans.values()), transcript.part
     owners = (
@@ -196,16 +196,16 @@ def _own_calls(ledger: Ledger, transcript: Transcript) -> list[Span]:
     return own
 
 
-def _age(part: Part) -> tuple[bool, int]:
+def _age(part: RunPart) -> tuple[bool, int]:
     return (True, part.born_ns) if part.is_fork or part.is_excerpt else (False, 0)
 
 
-def _distance(part: Part) -> int:
+def _distance(part: RunPart) -> int:
     """How far a part is from being the session's own file."""
     return 2 if part.is_subagent else 1 if part.is_excerpt else 0
 
 
-def _wins(span: Span, logged: LoggedRun, parts: dict[str, Part]) -> bool:
+def _wins(span: Span, logged: LoggedRun, parts: dict[str, RunPart]) -> bool:
     """A subagent may repeat its parent's history. The fuller copy of a call counts, else the parent's."""
     known = logged.spans.get(ids(span))
     if known is None or known.attributes.get(PART) not in parts.keys() - {span.attributes[PART]}:
@@ -236,7 +236,7 @@ def _part_span(transcript: Transcript) -> Span:
     )
 
 
-def _run_span(transcript: Transcript, parts: dict[str, Part], more: Attributes) -> Span:
+def _run_span(transcript: Transcript, parts: dict[str, RunPart], more: Attributes) -> Span:
     ordered = sorted(parts.values(), key=lambda part: (_distance(part), part.start_ns or 0, part.name))
     main, run = ordered[0], transcript.run
     run = msgspec.structs.replace(run, repo=main.repo, commit=main.commit)

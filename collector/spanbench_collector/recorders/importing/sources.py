@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from spanbench_collector.formats.transcripts import FORMATS, Format
+from spanbench_collector.formats.transcripts import FORMATS, FileFormat
 from spanbench_collector.formats.transcripts.records import Lines, read_head, typed_file
 from spanbench_core.errors import InputError
 from spanbench_core.reading import is_json_lines
@@ -41,7 +41,7 @@ class Source:
     state: str  # Changes with the file, and with the code that reads it.
 
     @property
-    def format(self) -> Format:
+    def format(self) -> FileFormat:
         return _BY_NAME[self.format_name]
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from aiohttp import web
 
 from spanbench_collector.recorders.serving.relay import Relay, upstream_url
-from spanbench_collector.recorders.serving.server import Server, is_loopback, refusal
+from spanbench_collector.recorders.serving.server import HttpServer, is_loopback, refusal
 from spanbench_collector.runs.identity import Run
 from .exchanges import ExchangeObserver, via
 from .proxy import end_session, session_recording
@@ -27,7 +27,7 @@ def http_proxy(
             return refusal(403, "the proxy answers only to localhost.")
         return await relay.forward(request, request.raw_path)
 
-    with Server(port=port) as server:
+    with HttpServer(port=port) as server:
         recording = session_recording([url], store, own_run)
         observer = ExchangeObserver(recording.run)
         origin = upstream.with_path("", keep_query=True)

@@ -33,7 +33,7 @@ class Observer:
     """`from_client` and `from_server` each run on one thread. A request is noted before it is sent on."""
 
     def __init__(self, run: Run, server: str, source: Attributes | None = None) -> None:
-        self._source = source or {v.ROUTE: "proxy"}
+        self._source = source or {v.RECORDER: "proxy"}
         self._run = run
         self._server = server
         self._waiting: dict[object, _Request] = {}  # By id.

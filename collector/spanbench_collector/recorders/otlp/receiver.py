@@ -13,7 +13,7 @@ from aiohttp import web
 
 from spanbench_collector.log.otlp import decode_protobuf, decode_spans
 from spanbench_collector.log.spans import Span
-from spanbench_collector.recorders.serving.server import MAX_BODY_BYTES, Server, is_from_a_page
+from spanbench_collector.recorders.serving.server import MAX_BODY_BYTES, HttpServer, is_from_a_page
 from spanbench_core.errors import InputError, warn_once
 from spanbench_core.reading import decode, parse_json
 
@@ -25,7 +25,7 @@ _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "POST"}, 503: {"R
 Handler = Callable[[bytes], object]
 
 
-class Receiver(Server):
+class Receiver(HttpServer):
     """Calls `on_spans`, and each of `routes` with the body posted to its path, one at a time.
 
     One that raises ValueError refuses the request; OSError asks the sender to try again. `on_loss` hears of

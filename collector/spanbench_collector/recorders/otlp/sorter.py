@@ -17,7 +17,7 @@ from spanbench_collector.formats.intake import find_length_limit, masked, normal
 from spanbench_collector.log.files import LogWriter, files_by_subject, last_span, opening_files, read_spans
 from spanbench_collector.log.spans import Span, derived_id
 from spanbench_collector.measure.tools import ToolRules
-from spanbench_collector.runs.grouping import DEFAULT_MODE, INTERRUPTED, SOURCE, Labels, Traces, is_call
+from spanbench_collector.runs.grouping import DEFAULT_MODE, INTERRUPTED, SOURCE, RunLabels, Traces, is_call
 from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
 from spanbench_core.store import Store
@@ -33,7 +33,7 @@ _MAX_OPEN_FILES = 64  # macOS allows a process 256, sockets included.
 @dataclass(eq=False)
 class _OpenRun:
     run: Run
-    labels: Labels
+    labels: RunLabels
     writer: LogWriter
     is_ours: bool = True  # Else a live run that the spans name, which writes its own run span.
     traces: Traces = field(default_factory=Traces)
@@ -57,7 +57,7 @@ class RunSorter:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._store, self._rules, self._scenario = store, rules, scenario
-        self._defaults = Labels(None, scenario.scenario_id if scenario else None, mode, label)
+        self._defaults = RunLabels(None, scenario.scenario_id if scenario else None, mode, label)
         self._idle_seconds, self._on_run, self._clock = idle_seconds, on_run, clock
         self._lock = threading.Lock()
         self._runless = LogWriter(store, "spans")
@@ -96,11 +96,11 @@ class RunSorter:
     def _add_trace(self, spans: list[Span], limit: int | None) -> None:
         trace_id = spans[0].trace_id
         home = self._by_trace.get(trace_id)
-        named = dict.fromkeys(map(Labels.of, spans))
-        labels = home.labels if home else Labels()
+        named = dict.fromkeys(map(RunLabels.of, spans))
+        labels = home.labels if home else RunLabels()
         for more in named:
             labels = labels.over(more)
-        if home is None and labels == Labels() and not any(map(_starts_a_run, spans)):
+        if home is None and labels == RunLabels() and not any(map(_starts_a_run, spans)):
             # A default run, so that the rules hold; the span is then logged without it.
             kept = [normalise(span, Run(Scenario(SOURCE), "", "", rules=self._rules)) for span in spans]
             self._write(self._runless, [_moved(span, None) for span in kept])
@@ -130,7 +130,7 @@ class RunSorter:
                 found |= {trace_id for trace_id, trace in traces.by_id.items() if trace.missing_parents}
         return found
 
-    def _open(self, labels: Labels, span: Span) -> _OpenRun:
+    def _open(self, labels: RunLabels, span: Span) -> _OpenRun:
         key = labels.run_id() or (labels, *(str(span.resource.get(name)) for name in _SENDER))
         if key not in self._by_key:
             filled = labels.over(self._defaults)
@@ -232,14 +232,14 @@ def _may_be_open(path: Path) -> bool:
     if path.suffix == ".gz" or (last := last_span(path)) is None:
         return True
     given = last.attributes
-    is_received = v.SEQUENCE in given and given.get(v.ROUTE) != "transcript"
+    is_received = v.SEQUENCE in given and given.get(v.RECORDER) != "transcript"
     return is_received and given.get(v.STATUS, "incomplete") == "incomplete"
 
 
 def _starts_a_run(span: Span) -> bool:
     """A call does, unless a shared MCP server saw it on behalf of a client that has a run of its own."""
     measured = normalise(span, None)
-    is_served = measured.attributes.get(v.ROUTE) == "mcp" and span.otlp_kind == 2 and span.parent_id
+    is_served = measured.attributes.get(v.RECORDER) == "mcp" and span.otlp_kind == 2 and span.parent_id
     return is_call(measured) and not is_served
 
 

@@ -15,7 +15,7 @@ from yarl import URL
 from spanbench_collector.formats.model_apis.observer import Exchange
 from spanbench_collector.log.spans import random_id
 from spanbench_core.errors import InputError
-from .server import MAX_BODY_BYTES, Server, is_loopback, refusal
+from .server import MAX_BODY_BYTES, HttpServer, is_loopback, refusal
 
 # They describe one connection, and not the message (RFC 9110, 7.6.1).
 _PER_HOP = {
@@ -76,7 +76,7 @@ class Relay:
     """Serves `prefix`, which stands for `upstream`. `observe` and `lose` run on the server's worker."""
 
     def __init__(
-        self, server: Server, prefix: str, upstream: URL, observe: Observe, lose: Callable[[str], object]
+        self, server: HttpServer, prefix: str, upstream: URL, observe: Observe, lose: Callable[[str], object]
     ) -> None:
         self.via: str | None = None  # A Via header for replies.
         self.in_flight: set[asyncio.Task[Any]] = set()

@@ -23,7 +23,7 @@ _SILENT = logging.Logger(
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
-class Server:
+class HttpServer:
     """Serves inside a `with` block. Raises InputError when it cannot listen."""
 
     def __init__(self, host: str = "127.0.0.1", port: int = 0, token: str | None = None) -> None:

@@ -33,7 +33,7 @@ _ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
 _DOUBTS = ("caveat", "unread", "dropped")  # The kinds of note that the run's record shows.
 
 
-class Session:
+class Capture:
     """Start the agent with `environment`. Once it has ended, `caveats` and `likely_cause` are final."""
 
     def __init__(self, recording: Recording, environ: Mapping[str, str]) -> None:
@@ -44,7 +44,7 @@ class Session:
         self._notes: dict[str, list[str]] = {kind: [] for kind in (*_DOUBTS, "hint", "attached")}
         self._span_ids: set[str] = set()
         self._tools_in_spans: set[str] = set()
-        self._mcp = ExchangeObserver(recording.run, {v.ROUTE: "mcp", v.OBSERVER: "http"})
+        self._mcp = ExchangeObserver(recording.run, {v.RECORDER: "mcp", v.OBSERVER: "http"})
         self._has_own_endpoint = self._has_gateway = False
         self._prefix = f"/{random_id(32)}"  # Only this run's processes are told it.
 
@@ -184,9 +184,9 @@ class Session:
 
 
 @contextmanager
-def capture(recording: Recording, environ: Mapping[str, str], gateway: bool = False) -> Iterator[Session]:
+def capture(recording: Recording, environ: Mapping[str, str], gateway: bool = False) -> Iterator[Capture]:
     """Write to `recording` what an agent does while the block lasts. `environ` is not changed."""
-    session = Session(recording, environ)
+    session = Capture(recording, environ)
     with ExitStack() as stack:
         try:
             session._listen(stack, gateway)

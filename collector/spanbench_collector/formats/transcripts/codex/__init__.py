@@ -10,7 +10,7 @@ from msgspec import Struct
 from spanbench_collector.formats.loose import dig, mappings
 from spanbench_collector.formats.transcripts.contract import Folder, ImportOptions
 from spanbench_collector.formats.transcripts.records import Lines, moment, text_of, typed
-from spanbench_collector.formats.transcripts.transcript import HIDDEN_COMPACTION, NO_CALL, Part, Transcript
+from spanbench_collector.formats.transcripts.transcript import HIDDEN_COMPACTION, NO_CALL, RunPart, Transcript
 from spanbench_collector.formats.usage import tier_of
 from spanbench_collector.log.spans import as_text, compact
 from spanbench_collector.measure.tools import ToolCall
@@ -143,7 +143,7 @@ class _Reader:
         self._id, self._cwd = str(meta.id), _dig(meta.cwd)
         self._family = str(meta.forked_from_id or meta.id)
         self._may_replay = bool(meta.forked_from_id or parent_id)
-        part = Part(
+        part = RunPart(
             f"{self._id} {born_ns}" if is_later_file else self._id,
             is_subagent=parent_id is not None,
             is_fork=self._may_replay,

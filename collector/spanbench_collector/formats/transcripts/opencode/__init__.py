@@ -8,12 +8,12 @@ from typing import Any
 from spanbench_collector.formats.loose import Json, count, dig, mapping, text
 from spanbench_collector.formats.transcripts.contract import Folder, ImportOptions, Named
 from spanbench_collector.formats.transcripts.records import read_head, typed_file
-from spanbench_collector.formats.transcripts.transcript import HIDDEN_COMPACTION, Part, Transcript
+from spanbench_collector.formats.transcripts.transcript import HIDDEN_COMPACTION, RunPart, Transcript
 from spanbench_collector.formats.usage import settle
 from spanbench_collector.log.spans import compact
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
-from .sessions import Session, from_database, from_export, numbers, time_of
+from .sessions import OpenCodeSession, from_database, from_export, numbers, time_of
 
 NAME = "OpenCode"
 _DATA = Folder("XDG_DATA_HOME", "~/.local/share", "opencode")
@@ -43,9 +43,9 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
         yield _transcript(path, session, options)
 
 
-def _transcript(path: Path, session: Session, options: ImportOptions) -> Transcript:
+def _transcript(path: Path, session: OpenCodeSession, options: ImportOptions) -> Transcript:
     born_ns = session.born_ns
-    part = Part(session.id, bool(session.root_id), born_ns=born_ns, repo=session.directory or None)
+    part = RunPart(session.id, bool(session.root_id), born_ns=born_ns, repo=session.directory or None)
     transcript = Transcript(options, NAME, "opencode", session.id, part, session.root_id or None)
     for message, parts in session.messages:
         time_ns = time_of(message, "created", path)

@@ -17,7 +17,7 @@ _HEARD = ("user", "synthetic", "system", "skill", "shell")
 _SILENT = ("agent-switched", "model-switched", "location-switched", "idle")
 
 
-class Session(NamedTuple):
+class OpenCodeSession(NamedTuple):
     id: str
     root_id: str  # For a subagent, the session that the user started.
     directory: str
@@ -34,14 +34,14 @@ def numbers(tokens: Any) -> list[int]:
     return [count(dig(tokens, *keys)) or 0 for keys in _COUNTS]
 
 
-def from_export(export: Json, path: Path) -> Session:
+def from_export(export: Json, path: Path) -> OpenCodeSession:
     info, listed = mapping(export.get("info")), mappings(export.get("messages"))
     older = [(mapping(m["info"]), mappings(m.get("parts"))) for m in listed if "info" in m]
     newer = [m for m in listed if "info" not in m]
     return _session(info, older, newer, path)
 
 
-def from_database(path: Path) -> Iterator[Session]:
+def from_database(path: Path) -> Iterator[OpenCodeSession]:
     try:
         with contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
             database.row_factory = sqlite3.Row
@@ -60,7 +60,7 @@ class _Database:
         database.execute("BEGIN")
         self._tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
 
-    def sessions(self) -> Iterator[Session]:
+    def sessions(self) -> Iterator[OpenCodeSession]:
         if not self._tables & {"message", "session_message"}:
             return
         rows = {
@@ -122,7 +122,7 @@ class _Database:
 
 def _session(
     info: Json, older: list[_Message], newer: list[Json], path: Path, has_original: bool = False
-) -> Session:
+) -> OpenCodeSession:
     """`has_original` says that the session which this one was forked from is read too."""
     born_ns = time_of(info, "created", path) or 0
     # A fork's total leaves out the history that it copied.
@@ -135,7 +135,9 @@ def _session(
         messages.sort(key=lambda message: time_of(message[0], "created", path) or 0)
     directory = text(info.get("directory") or dig(info, "location", "directory"))
     left = _with_reasoning([max(0, number) for number in rest])
-    return Session(str(info.get("id")), text(info.get("parentID")), directory, born_ns, messages, left)
+    return OpenCodeSession(
+        str(info.get("id")), text(info.get("parentID")), directory, born_ns, messages, left
+    )
 
 
 def _as_version_1(messages: list[Json]) -> Iterator[_Message]:

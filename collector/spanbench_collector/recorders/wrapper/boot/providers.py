@@ -66,7 +66,7 @@ def _keep_parents(sdk: Any) -> None:
             context = api.set_span_in_context(displaced, context)
         span = start(tracer, name, context, *args, **kwargs)
         if not span.is_recording():
-            note("dropped", "the app's sampler dropped spans; calls that no other route saw are missing")
+            note("dropped", "the app's sampler dropped spans; calls that no other recorder saw are missing")
         return span
 
     sdk.Tracer.start_span = start_span

@@ -43,8 +43,8 @@ class Tracer:
         record_exception: bool = True,
         set_status_on_exception: bool = True,
         **_newer: Any,
-    ) -> Span:
-        span = Span(name, trace.get_current_span(context), kind, self.scope, start_time)
+    ) -> HookSpan:
+        span = HookSpan(name, trace.get_current_span(context), kind, self.scope, start_time)
         span.set_attributes(attributes or {})
         span.fails_on_exception = set_status_on_exception
         return span
@@ -58,7 +58,7 @@ class Tracer:
             yield current
 
 
-class Span(trace.Span):
+class HookSpan(trace.Span):
     """Has the fields of the SDK's spans too, which instrumentors read although the API has none."""
 
     resource = SimpleNamespace(attributes={})
@@ -131,7 +131,7 @@ class Span(trace.Span):
 
 
 # A method that a later API adds then does nothing, instead of making the class unusable.
-Span.__abstractmethods__ = Provider.__abstractmethods__ = frozenset()
+HookSpan.__abstractmethods__ = Provider.__abstractmethods__ = frozenset()
 
 
 def _random_id(size: int) -> int:
