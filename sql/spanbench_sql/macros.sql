@@ -8,8 +8,11 @@ CREATE MACRO present(items) AS list_filter(items, lambda item: item IS NOT NULL)
 CREATE MACRO iso_time(moment) AS strftime(moment, '%Y-%m-%dT%H:%M:%S.%fZ');
 
 -- A note is a code that logic reads, a text that people read, and two counts to fill in the text.
-CREATE MACRO note(code, applies, text, part := NULL, whole := NULL) AS
-    if(applies, {'code': code, 'text': text, 'part': part::BIGINT, 'whole': whole::BIGINT}, NULL);
+CREATE MACRO note(code, applies, part := NULL, whole := NULL, detail := '') AS
+    if(applies, {'code': code, 'text': sentence(code) || detail, 'part': part::BIGINT, 'whole': whole::BIGINT}, NULL);
+-- The log holds a source's own caveats as text. Those that differ only in counts and ids get one code.
+CREATE MACRO logged_note(text) AS
+    {'code': 'logged:' || regexp_replace(text, '\w*\d\w*', '', 'g'), 'text': text, 'part': NULL::BIGINT, 'whole': NULL::BIGINT};
 CREATE MACRO worded(notes) AS list_transform(notes, lambda n: if(n.part IS NULL, n.text, format(n.text, n.part, n.whole)));
 
 -- Measurements of one page share a baseline and a history. A name stands for a URL that may change.

@@ -1,6 +1,5 @@
 """A summary's caveats and reasons against a claim, each once, with the modes that it is about."""
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -19,10 +18,10 @@ class Shared(NamedTuple):
 
 def run_caveats_once(contexts: Iterable[Context], only_telling: bool) -> list[Shared]:
     """The commonest first, with their counts added up."""
-    groups: dict[object, list[Note]] = {}
+    groups: dict[str, list[Note]] = {}
     for note in (note for context in contexts for note in context.caveats):
         if not (only_telling and note.values["kind"] in _HARMLESS):
-            groups.setdefault(re.sub(r"\d+", "", note.values["text"]), []).append(note)
+            groups.setdefault(note.values["kind"], []).append(note)
     found = []
     for notes in groups.values():
         own = [note.values for note in notes]

@@ -17,6 +17,7 @@ _SENTENCES = {
     **GATE_SENTENCES,
     # The bill.
     "unpriced": "No price is known for {names:few}, so no cost includes it. Add one under [prices] in spanbench.toml",
+    "bill_unread": "In {count:#run}, the source holds calls that are not read, or lacks their usage",
     "bill_unmetered": "Usage is missing for {count:#model call}",
     "bill_lost": "{count:#record} could not be read, and may have held calls",
     "bill_totals": "{count:#input token} are given only as totals, so they count as unexplained",

@@ -197,11 +197,10 @@ def _caveats(replay: Replay, total: Spent, whole: Row) -> list[Note]:
         SELECT known(unsized_calls) AS unsized, count(*) FILTER (tool_calls IS NULL) AS no_tools
         FROM runs WHERE run_id IN (SELECT run_id FROM _turns)
     """)
-    # What a source said of its own tokens.
-    logged = replay.sql("""
-        SELECT min(text) AS text, count(DISTINCT run_id) AS runs FROM _run_notes
-        WHERE code = 'logged' AND regexp_matches(text, 'tokens|usage|total')
-        GROUP BY regexp_replace(text, '[0-9]+', '', 'g') ORDER BY 2 DESC, 1 LIMIT 5
+    # What the sources said of themselves. Any of it may bear on the bill or on its causes.
+    logged = replay.sql(f"""
+        SELECT min(text) AS text, count(DISTINCT run_id) AS runs FROM _run_notes SEMI JOIN billed_calls USING (run_id)
+        WHERE starts_with(code, 'logged:') GROUP BY code ORDER BY 2 DESC, 1 LIMIT {_LISTED}
     """)
     applies = {
         "bill_totals": whole["in_totals"],
@@ -216,9 +215,9 @@ def _caveats(replay: Replay, total: Spent, whole: Row) -> list[Note]:
 def gaps_in(total: Spent) -> list[Note]:
     """Why a total is only a lower bound."""
     notes = [Note("unpriced", names=total.unpriced_models)] * bool(total.unpriced_models)
-    if total.unread_runs:
-        notes.append(
-            Note("bill_logged", runs=total.unread_runs, text="some calls are in a form that is not read")
-        )
-    counts = {"bill_unmetered": total.unmetered_calls, "bill_lost": total.lost_records}
+    counts = {
+        "bill_unread": total.unread_runs,
+        "bill_unmetered": total.unmetered_calls,
+        "bill_lost": total.lost_records,
+    }
     return notes + [Note(code, count=count) for code, count in counts.items() if count]

@@ -30,7 +30,7 @@ class Spent(Struct):
     unmetered_calls: int  # Those without usage.
     unpriced_models: list[str]
     lost_records: int
-    unread_runs: int  # Runs with calls in a form that is not read.
+    unread_runs: int  # Runs with calls that are not read, or without their usage.
 
     @property
     def has_all_tokens(self) -> bool:
@@ -60,8 +60,8 @@ def spent_by(
             list_sort(list_distinct(list(DISTINCT CASE
                 WHEN call_count = 0 THEN NULL
                 WHEN cache_read_rate IS NULL THEN
-                    coalesce(model, 'an unnamed model') || coalesce(' (' || tier || ')', '')
-                WHEN output_usd IS NULL AND calls.output_tokens IS NOT NULL THEN 'the output of ' || model
+                    coalesce(model, sentence('unnamed_model')) || coalesce(' (' || tier || ')', '')
+                WHEN output_usd IS NULL AND calls.output_tokens IS NOT NULL THEN sentence('unpriced_output') || model
             END))) AS unpriced_models,
             coalesce(list_sum(list_transform(
                 list(DISTINCT (run_id, lost_records)) FILTER (lost_records > 0), lambda pair: pair[2]

@@ -129,7 +129,6 @@ def run_caveats(replay: Replay, condition: str = "true") -> list[Note]:
         SELECT mode, code AS kind, min(text) AS text, total(part) AS part, total(whole) AS whole,
             count(DISTINCT run_id) AS runs, min(text) <> max(text) AS varies
         FROM _run_notes JOIN runs USING (run_id) WHERE NOT is_reason AND {condition}
-        -- The log holds a source's own caveats as text, so those that differ only in numbers fall together.
-        GROUP BY mode, code, regexp_replace(text, '[0-9]+', '', 'g') ORDER BY runs DESC, mode, min(text)
+        GROUP BY mode, code ORDER BY runs DESC, mode, min(text)
     """)
     return [Note("run_caveat", **row) for row in rows]

@@ -57,28 +57,28 @@ WITH marked AS (
 SELECT
     *,
     present([
-        note('failed', status = 'failed', 'the run failed'),
-        note('incomplete', status NOT IN ('ok', 'failed'), 'the run is incomplete'),
-        note('typed_times', origin = 'declared', 'times were typed in, not measured'),
-        note('unknown_times', origin <> 'declared' AND answer_ms + proof_ms IS NULL, 'the time to a good answer or to full proof is unknown'),
-        note('unknown_sizes', chars_surfaced IS NULL, 'result sizes are unknown'),
-        note('unread', has_unread, 'its source holds calls in a form that is not read'),
-        note('partial_usage', unmetered > 0 AND (has_cut OR known_input IS NOT NULL) AND attributes['spanbench.stated.input_tokens'] IS NULL, 'the usage of a model call is unknown, so its tokens are a lower bound'),
-        note('unknown_quality', quality IS NULL, 'answer quality is unknown'),
-        note('low_quality', quality NOT IN ('high', 'very_high'), 'answer quality is ' || quality),
-        note('internal', internal IS NOT NULL, 'marked internal: ' || internal)
+        note('failed', status = 'failed'),
+        note('incomplete', status NOT IN ('ok', 'failed')),
+        note('typed_times', origin = 'declared'),
+        note('unknown_times', origin <> 'declared' AND answer_ms + proof_ms IS NULL),
+        note('unknown_sizes', chars_surfaced IS NULL),
+        note('unread', has_unread),
+        note('partial_usage', unmetered > 0 AND (has_cut OR known_input IS NOT NULL) AND attributes['spanbench.stated.input_tokens'] IS NULL),
+        note('unknown_quality', quality IS NULL),
+        note('low_quality', quality NOT IN ('high', 'very_high'), detail := quality),
+        note('internal', internal IS NOT NULL, detail := internal)
     ]) AS reasons,
     present([
-        note('no_end', NOT has_ended, 'no end was logged: the run is still going, or was killed'),
-        note('missing', missing > 0, '{} of its {} records are gone from the log: a file is missing, cut or damaged', missing, logged),
-        note('no_calls', tool_calls IS NULL, 'no tool calls were captured'),
-        note('unsized', unsized > 0, 'result size unknown for {} of {} calls', unsized, tool_calls),
-        note('unlisted', unlisted > 0, 'files unknown for {} of {} calls', unlisted, tool_calls),
-        note('merged', merged > 0, 'calls that several layers saw were merged'),
-        note('unmatched', has_unmatched, 'layers saw calls that do not match in name and time, so a call may count twice'),
-        note('no_usage', llm_calls > 0 AND input_tokens IS NULL AND unmetered > 0 AND attributes['spanbench.stated.input_tokens'] IS NULL, 'a model call reported no usage'),
-        note('evidence', evidence_found < expected AND proof_ms IS NULL, 'surfaced {} of {} pieces of expected evidence', evidence_found, expected),
-        note('early', has_early_time, 'a call or mark is dated before the run began, so it gives no time'),
-        note('late_mark', has_late_mark, 'a mark was set after the run ended, so it gives no time')
-    ] || list_transform(coalesce(noted_caveats, []), lambda text: note('logged', true, text))) AS doubts
+        note('no_end', NOT has_ended),
+        note('missing', missing > 0, part := missing, whole := logged),
+        note('no_calls', tool_calls IS NULL),
+        note('unsized', unsized > 0, part := unsized, whole := tool_calls),
+        note('unlisted', unlisted > 0, part := unlisted, whole := tool_calls),
+        note('merged', merged > 0),
+        note('unmatched', has_unmatched),
+        note('no_usage', llm_calls > 0 AND input_tokens IS NULL AND unmetered > 0 AND attributes['spanbench.stated.input_tokens'] IS NULL),
+        note('evidence', evidence_found < expected AND proof_ms IS NULL, part := evidence_found, whole := expected),
+        note('early', has_early_time),
+        note('late_mark', has_late_mark)
+    ] || list_transform(coalesce(noted_caveats, []), lambda text: logged_note(text))) AS doubts
 FROM figures;

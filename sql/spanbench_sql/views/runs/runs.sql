@@ -58,7 +58,7 @@ SELECT
     coalesce(unsized, tool_calls) AS unsized_calls,                  -- Tool calls whose result has no known size.
     unmetered AS unmetered_calls,                                      -- Model calls that lack their usage, or a part of it.
     coalesce(lost, 0) AS lost_records,                               -- Records that were lost on the way, or could not be read.
-    coalesce(has_unread, false) AS has_unread,                       -- Whether its source holds calls in a form that is not read.
+    coalesce(has_unread, false) AS has_unread,                       -- Whether its source holds calls that are not read, or lacks their usage.
     cache_write_tokens,                                              -- The part of the input that was written to the cache.
     project,                                                         -- The folder that it worked in; for an agent's worktree, the checkout that holds it.
     agent,                                                           -- The program that wrote its transcript.
