@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
 from spanbench_analyzer.engine.database import literal, text_rows
-from spanbench_analyzer.engine.replay import Replay
+from spanbench_analyzer.engine.replay import Replay, Row
 from spanbench_analyzer.engine.selection import iso_seconds
 from spanbench_analyzer.findings.gate.checks import load_checks, load_routes
-from spanbench_analyzer.findings.gate.result import Case, RouteCase
+from spanbench_analyzer.findings.gate.measurements import Measurement
+from spanbench_analyzer.findings.gate.result import Case, Check, RouteCase
 from spanbench_core.errors import InputError
-from spanbench_core.judge import Verdict
+from spanbench_core.judge import Verdict, worst
 from .brain import report_name
 from .files import CheckFields, Subject, file_paths, read_file
 
@@ -53,59 +55,47 @@ def past_checks(
             check.file, check.is_filed = file.path.name, True
         else:
             timestamp = iso_seconds(file.time_ns) if file.time_ns else None
-            checks.append(
-                PastCheck(
-                    file.path.name, fields.verdict, timestamp, fields.url, fields.name, True, fields.revision
-                )
-            )
+            about = timestamp, fields.url, fields.name
+            checks.append(PastCheck(file.path.name, fields.verdict, *about, revision=fields.revision))
         if (filed := filed + 1) == LENGTH:
             break
     return sorted(checks, key=lambda check: check.file, reverse=True)[:LENGTH], faults
 
 
 def _logged(replay: Replay, task: str, is_wanted: Callable[[Subject], bool]) -> dict[str, PastCheck]:
-    """The newest. A whole check is one entry: with the verdict of the whole, or of the one route that is wanted."""
+    """The newest. A whole check is one entry: with the verdict of the whole, or the worst of its wanted routes."""
 
-    def entry(verdict: Verdict, start_ns: int, url: str, name: str | None, revision: str | None) -> PastCheck:
-        return PastCheck(
-            report_name("check", start_ns // 10**9),
-            verdict,
-            iso_seconds(start_ns),
-            url,
-            name,
-            False,
-            revision,
-        )
+    def wanted(view: str, columns: str) -> list[Row]:
+        rows = replay.sql(f"""SELECT {columns} FROM {view}
+            WHERE purpose = 'check' AND task = {literal(task)} AND url IS NOT NULL ORDER BY start_ns DESC""")
+        return [row for row in rows if is_wanted(msgspec.convert(row, Subject))]
 
-    def moved(cases: Iterable[Case]) -> list[Moved]:
-        names = ((c, c.url if isinstance(c, RouteCase) else "") for c in cases if c.verdict != "PASS")
-        return [Moved(c.name or url, c.verdict, c.regressed + c.improved) for c, url in names]
-
-    own, found = f"task = {literal(task)}", {}
-    wholes = replay.sql(f"FROM _checks WHERE purpose = 'check' AND {own} ORDER BY start_ns DESC")
-    ids = [
-        r["report_id"]
-        for r in wholes
-        if is_wanted(Subject(url=r["service"], name=r["service"], url_key=r["service"]))
-    ]
-    sides = replay.sql(f"""SELECT measurement_id, service_report_id, url, name, url_key FROM _measurements
-        WHERE purpose = 'check' AND {own} AND url IS NOT NULL ORDER BY start_ns DESC""")
-    whole_ids = set(ids)
-    lone = [
-        row["measurement_id"]
-        for row in sides
-        if row["service_report_id"] not in whole_ids
-        and is_wanted(Subject(url=row["url"], name=row["name"], url_key=row["url_key"]))
-    ]
-    for check in load_checks(replay, f"report_id IN {text_rows(ids[:LENGTH])}"):
-        found[check.report_id] = entry(
-            check.verdict, check.start_ns, check.service, check.service, check.revision
-        )
-        found[check.report_id].moved = moved(check.cases)
-    for side, case in load_routes(replay, f"measurement_id IN {text_rows(lone[:LENGTH])}"):
-        if case:
-            found[case.check_id or case.report_id] = past = entry(
-                case.verdict, side.start_ns, side.url, side.name, side.revision
+    wholes = wanted("_checks", "report_id, service AS url, service AS name, service AS url_key")
+    ids, found = dict.fromkeys(row["report_id"] for row in wholes), {}
+    for check in load_checks(replay, f"report_id IN {text_rows([*ids][:LENGTH])}"):
+        found[check.report_id] = past = _unfiled(check, check.service, check.service)
+        past.verdict, past.moved = check.verdict, _moved(check.cases)
+    lone: dict[str, list[str]] = {}
+    for row in wanted("_measurements", "measurement_id, service_report_id, url, name, url_key"):
+        if row["service_report_id"] not in ids:
+            lone.setdefault(row["service_report_id"] or row["measurement_id"], []).append(
+                row["measurement_id"]
             )
-            past.moved = moved([case])
+    newest = text_rows(own for sides in [*lone.values()][:LENGTH] for own in sides)
+    for side, case in load_routes(replay, f"measurement_id IN {newest}"):
+        if case:
+            first = _unfiled(side, side.url, side.name)
+            past = found.setdefault(case.check_id or case.report_id, first)
+            past.verdict = case.verdict if past is first else worst([past.verdict, case.verdict])
+            past.moved += _moved([case])
     return found
+
+
+def _unfiled(made: Check | Measurement, url: str, name: str | None) -> PastCheck:
+    file = report_name("check", made.start_ns // 10**9)
+    return PastCheck(file, "PASS", made.timestamp, url, name, False, made.revision)
+
+
+def _moved(cases: Iterable[Case]) -> list[Moved]:
+    names = ((c, c.url if isinstance(c, RouteCase) else "") for c in cases if c.verdict != "PASS")
+    return [Moved(c.name or url, c.verdict, c.regressed + c.improved) for c, url in names]

@@ -32,7 +32,7 @@ def command(
     selection = Selection(*period(since, until))
     replay = open_replay(store)
     trends = build_trends(replay, selection, load_settings().compare, words or [])
-    is_empty = not (trends.http or trends.scenarios)
+    is_empty = not (trends.http or trends.scenarios or trends.checks)
     no_effect("--verbose", verbose and as_json, "--json has every figure")
     if as_json:
         print_json(trends)

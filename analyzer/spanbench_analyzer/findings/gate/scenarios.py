@@ -70,21 +70,14 @@ def judge_logged(replay: Replay, rows: list[Row]) -> list[ScenarioCase]:
     for row in rows:
         case = ScenarioCase(**{name: row[name] for name in ScenarioCase.__struct_fields__ if name in row})
         base, head, usual = (next(iter(runs.sides(row[name]).values()), None) for name in _SIDES)
-        case.metrics = [
-            Change(
-                "tools",
-                "",
-                None,
-                None,
-                verdict="REGRESSION",
-                notes=[Note("gone_tool", tool=tool)],
-                loss=losses.tool(tool),
-            )
-            for tool in row["gone_tools"]
-        ]
-        if sum(side.cell.run_count for side in (base, head) if side) < len(case.base_runs + case.head_runs):
+        for tool in row["gone_tools"]:
+            gone = Change("tools", "", None, None, verdict="REGRESSION", loss=losses.tool(tool))
+            gone.notes = [Note("gone_tool", tool=tool)]
+            case.metrics.append(gone)
+        held = sum(side.cell.run_count for side in (base, head, usual) if side)
+        if not head or held < sum(len(row[name]) for name in _SIDES):
             case.metrics.append(_no_verdict(Note("lost_runs")))
-        elif head and not row["gone_tools"]:
+        elif not row["gone_tools"]:
             if row["is_new"] and base and _cannot_follow(base, head.cell):
                 base, case.base_runs = usual, row["usual_base_runs"]
             case.metrics += _changes(runs, case, base, head, row["rules"], RUN_METRICS)
