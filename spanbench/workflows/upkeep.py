@@ -1,8 +1,9 @@
-"""Keeps a store small: compacting loses nothing, and forgetting deletes runs."""
+"""Keeps a store small: compacting loses nothing, and forgetting deletes runs, with the checks that rest on them."""
 
 import contextlib
 import itertools
 import os
+import re
 import shutil
 import sqlite3
 import time
@@ -13,21 +14,26 @@ from pathlib import Path
 
 from spanbench_analyzer.engine.cache.refresh import held_still
 from spanbench_analyzer.engine.database import text_rows
-from spanbench_analyzer.engine.replay import Replay, Row
+from spanbench_analyzer.engine.replay import NO_RUNS, Replay, Row
+from spanbench_analyzer.engine.selection import iso_seconds
+from spanbench_analyzer.forge import conductor
 from spanbench_analyzer.forge.commit import committed_below
+from spanbench_analyzer.forge.files import file_paths, read_file
 from spanbench_analyzer.outputs.records import find_run, record_file
-from spanbench_analyzer.outputs.reports import remove_reports, reports_on, summary_files
+from spanbench_analyzer.outputs.reports import brain_folders, remove_reports, reports_on, summary_files
 from spanbench_collector.log import upkeep
-from spanbench_collector.log.files import files_by_subject, is_being_written
+from spanbench_collector.log.files import files_by_subject, is_being_written, open_log
 from spanbench_collector.log.spans import Span
 from spanbench_collector.recorders.importing.index import ImportIndex
 from spanbench_collector.runs.losses import loss_folder
 from spanbench_core import vocabulary as v
 from spanbench_core.scratch import DRAFTS, sweep, sweep_orphans
 from spanbench_core.store import Store, draft_beside, subject_of
+from spanbench_core.vocabulary import http as h
 
 _AT_ONCE = 500  # Files. Readers wait only while so many are renamed.
 _PATIENCE_S = 600
+_TRACE_ID = re.compile(rb"\b[0-9a-f]{32}\b")
 
 
 @dataclass
@@ -94,31 +100,82 @@ def to_forget(replay: Replay, given: list[str], before_ns: int | None) -> Forget
 
 
 @dataclass
+class RestingChecks:
+    """The checks that rest on some runs. Without those their verdicts would change, so they go too, whole."""
+
+    rows: list[Row]  # Of `_checks`.
+    traces: set[str]
+    log_files: list[Path]
+    reports: list[Path]  # In the brain: their own, and others that rest on them.
+    conductor_lines: dict[Path, list[str]]
+
+
+def checks_on(replay: Replay, run_ids: set[str]) -> RestingChecks:
+    store, gate = replay.store, replay.narrowed(NO_RUNS)
+    named = "SELECT check_id, unnest(base_runs || head_runs || usual_base_runs) AS run FROM _run_checks"
+    theirs = f"(SELECT check_id FROM ({named}) WHERE run IN {text_rows(run_ids)})"
+    rows = gate.sql(f"FROM _checks WHERE report_id IN {theirs} ORDER BY start_ns")
+    parts = gate.sql(f"""
+        SELECT trace_id, attributes['{h.NAME}'] AS name FROM spans
+        WHERE span_id IN {theirs} OR attributes['{h.SERVICE_REPORT}'] IN {theirs}
+    """)
+    if not (traces := {part["trace_id"] for part in parts}):
+        return RestingChecks([], traces, [], [], {})
+    found = RestingChecks(rows, traces, [], reports_on(store, traces)[0], {})
+    found.log_files = [store.log / name for name in replay.http_files if _holds(store.log / name, traces)]
+    ids, names = {row["report_id"] for row in rows}, [part["name"] for part in parts if part["name"]]
+    for task in (folder.parent for folder in brain_folders(store)):
+        filed = map(read_file, file_paths(task, "check"))
+        found.reports += [file.path for file in filed if file.subject and file.subject.report_id in ids]
+        log, times = task / conductor.FILE_NAME, [r["start_ns"] for r in rows if r["task"] == task.name]
+        if lines := [line for ns in times for line in conductor.findings_of(log, iso_seconds(ns), names)]:
+            found.conductor_lines[log] = lines
+    return found
+
+
+def _holds(path: Path, traces: set[str]) -> bool:
+    """Far quicker than decoding each line."""
+    with contextlib.suppress(FileNotFoundError, *upkeep.UNREADABLE), open_log(path) as lines:
+        return any(found.decode() in traces for line in lines for found in _TRACE_ID.findall(line))
+    return False
+
+
+def _remove_checks(checks: RestingChecks) -> dict[Path, str]:
+    """The log goes last, as only it says which reports are theirs."""
+    for path in checks.reports:
+        path.unlink(missing_ok=True)
+    for path, lines in checks.conductor_lines.items():
+        conductor.remove_lines(path, lines)
+    reasons = {
+        path: upkeep.remove_runs(path, (), lambda span: span.trace_id in checks.traces)
+        for path in checks.log_files
+    }
+    return {path: reason for path, reason in reasons.items() if reason}
+
+
+@dataclass
 class Copies:
     reports: list[Path]  # In the brain. They go with the runs.
     untold: list[Path]  # Reports that have lost their evidence, and stay.
     committed: list[Path]  # Files that go, of which git keeps a version.
 
 
-def copies_of(replay: Replay, run_ids: set[str]) -> Copies:
+def copies_of(replay: Replay, run_ids: set[str], checks: RestingChecks) -> Copies:
     store = replay.store
     reports, untold = reports_on(store, run_ids)
-    ours = {
-        *reports,
-        *summary_files(store),
-        *(record_file(store.reports / "runs", run_id) for run_id in run_ids),
-    }
-    ours |= set(_shared_files(replay, run_ids))
+    reports = sorted({*reports, *checks.reports})
+    ours = {*reports, *summary_files(store), *checks.log_files, *checks.conductor_lines}
+    ours.update(_shared_files(replay, run_ids), (record_file(store.reports / "runs", own) for own in run_ids))
     in_git = committed_below(store.root) | committed_below(store.brain)
     committed = sorted(path for path in in_git if path in ours or subject_of(path.name) in run_ids)
     return Copies([path for path in reports if path.suffix == ".md"], untold, committed)
 
 
-def forget(replay: Replay, run_ids: set[str]) -> dict[Path, str]:
+def forget(replay: Replay, run_ids: set[str], checks: RestingChecks) -> dict[Path, str]:
     """Gives the log files that still hold spans of theirs, with the reason.
 
-    The runs are withdrawn first, all at once, and the withdrawal is removed last. So wherever this is
-    cut short, no part of a run reads as a run, and the next call knows what is left to do.
+    Their checks go first. Then the runs are withdrawn, all at once, and the withdrawal is removed last. So wherever
+    this is cut short, no check lacks its runs, no part of a run reads as a run, and the next call knows what is left.
     """
     store, theirs = replay.store, f"run_id IN {text_rows(sorted(run_ids))}"
     headers = replay.sql(
@@ -137,19 +194,19 @@ def forget(replay: Replay, run_ids: set[str]) -> dict[Path, str]:
         run_id = str(span.attributes.get(v.RUN_ID))
         return run_id in run_ids or (run_id, span.trace_id) in moved
 
-    shared, left = _shared_files(replay, run_ids), {}
+    shared = _shared_files(replay, run_ids)
     with _alone(store):
+        if left := _remove_checks(checks):
+            return left
         upkeep.withdraw(store, ((row["run_id"], row["trace_id"], row["span_id"]) for row in headers))
         remove_reports(store, run_ids)
         withdrawals, files = upkeep.withdrawals(store), files_by_subject(store)
-        for path in {*shared, *(path for run_id, _ in moved for path in files.get(run_id, []))} - {
-            *withdrawals
-        }:
+        former = {path for run_id, _ in moved for path in files.get(run_id, [])}
+        for path in former.union(shared).difference(withdrawals):
             if reason := upkeep.remove_runs(path, run_ids, is_theirs):
                 left[path] = reason
-        for run_id in (
-            () if left else run_ids & files.keys()
-        ):  # Only their lines say which traces were theirs.
+        # Only their lines say which traces were theirs.
+        for run_id in () if left else run_ids & files.keys():
             for path in files[run_id]:
                 path.unlink(missing_ok=True)
             shutil.rmtree(loss_folder(store, run_id), ignore_errors=True)

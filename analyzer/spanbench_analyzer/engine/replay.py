@@ -85,6 +85,13 @@ class Replay:
         return {p.file for s in self._segments if not run_ids.isdisjoint(s.run_spans) for p in s.pieces}
 
     @property
+    def http_files(self) -> list[str]:
+        """The log files that may hold the gate's spans."""
+        return sorted(
+            {piece.file for segment in self._segments if segment.has_http for piece in segment.pieces}
+        )
+
+    @property
     def has_http(self) -> bool:
         return any(segment.has_http for segment in self._segments)
 

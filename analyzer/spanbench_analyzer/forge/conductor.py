@@ -1,11 +1,13 @@
 """The task's conductor.log: reads whether the eval passed, and appends what a check found."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
 from spanbench_core.errors import InputError
-from spanbench_core.reading import append_lines, open_text
+from spanbench_core.reading import append_lines, decode, open_text
+from spanbench_core.store import replace_file
 
 FILE_NAME = "conductor.log"
 _PASSED = "P4.4-EVAL-PASS"
@@ -46,6 +48,25 @@ def append_findings(
             for metric, delta in deltas.items()
         ),
     )
+
+
+def findings_of(path: Path, timestamp: str, routes: Iterable[str]) -> list[str]:
+    """The lines that `append_findings` added for one check."""
+    lines = decode(path.read_bytes()).splitlines(keepends=True) if path.is_file() else []
+    start, ends = f"{timestamp} [BENCHMARK-", tuple(f" route={_word(route)}" for route in routes)
+    return [line for line in lines if line.startswith(start) and line.rstrip().endswith(ends)]
+
+
+def remove_lines(path: Path, lines: list[str]) -> None:
+    """Every other byte stays. A log that held nothing else goes, since an empty one is a conductor's."""
+    data = path.read_bytes()
+    for encoding in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"):
+        for line in lines:
+            data = data.replace(line.encode(encoding), b"")
+    if data:
+        replace_file(path, data)
+    else:
+        path.unlink()
 
 
 def _word(text: str) -> str:

@@ -106,7 +106,7 @@ def reports_on(store: Store, run_ids: set[str]) -> tuple[list[Path], list[Path]]
     """
     theirs, untold = [], []
     short_ids = {run_id[:8].encode() for run_id in run_ids}
-    for folder in _brain_folders(store):
+    for folder in brain_folders(store):
         named = (path for kind in ("summary", "compare") for path in folder.glob(f"*-{kind}.*"))
         for data in sorted({path.with_suffix(".json") for path in named}):
             files = [path for path in (data.with_suffix(".md"), data) if path.is_file()]
@@ -136,13 +136,13 @@ def remove_reports(store: Store, run_ids: set[str]) -> None:
             remove_record_files(store.reports / "runs", run_ids)
     for path in reports_on(store, run_ids)[0]:
         path.unlink(missing_ok=True)
-    for draft in (path for folder in _brain_folders(store) for path in folder.glob(DRAFTS)):
+    for draft in (path for folder in brain_folders(store) for path in folder.glob(DRAFTS)):
         with contextlib.suppress(FileNotFoundError):
             if _OF_RUNS.search(draft.read_bytes()):  # The gate may be writing one of its own.
                 draft.unlink()
 
 
-def _brain_folders(store: Store) -> list[Path]:
+def brain_folders(store: Store) -> list[Path]:
     """Also in the store's own brain, from before Forge had one."""
     return sorted(
         {path for brain in (store.brain, store.root / "brain") for path in brain.glob("prds/*/benchmarks")}

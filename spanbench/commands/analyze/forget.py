@@ -8,6 +8,7 @@ from spanbench.commands._analysis import open_replay, print_blocks
 from spanbench.commands._options import StoreOption
 
 _SHOWN = 20
+_CHECKS = "A check that rests on one of them goes too, with all its routes and scenarios. That is {}: {}."
 _WHICH = "name the runs to forget, or give --older-than."
 
 
@@ -24,13 +25,14 @@ def command(
     ] = False,
     store: StoreOption = None,
 ) -> None:
-    """Delete runs for good, with the reports that rest on them. It first lists what it would delete.
+    """Delete runs for good, with the checks and reports that rest on them. It first lists what it would delete.
 
     Example: analyze forget --older-than 365d
     """
-    from spanbench.workflows.upkeep import copies_of, forget, to_forget
-    from spanbench_analyzer.engine.selection import Selection, period
+    from spanbench.workflows.upkeep import checks_on, copies_of, forget, to_forget
+    from spanbench_analyzer.engine.selection import Selection, iso_seconds, period
     from spanbench_analyzer.render.figures import counted
+    from spanbench_analyzer.render.lists import capped
     from spanbench_analyzer.render.runs import runs_table
     from spanbench_core.errors import InputError, printable, remark
 
@@ -48,7 +50,8 @@ def command(
         f"Run {run_id} may still be going, so it stays. Once it is over, name it." for run_id in plan.going_on
     ]
     if run_ids := plan.run_ids:
-        count, copies = counted(len(run_ids), "run"), copies_of(replay, run_ids)
+        count, checks = counted(len(run_ids), "run"), checks_on(replay, run_ids)
+        copies = copies_of(replay, run_ids, checks)
         reports = f" and {counted(len(copies.reports), 'report')} in the brain" * bool(copies.reports)
         newest = f". The newest {_SHOWN}" * (len(plan.runs) > _SHOWN)
         print(f"{'Deleting' if yes else 'This would delete'} {count}{reports}{newest}:\n")
@@ -56,6 +59,11 @@ def command(
             print_blocks([runs_table(plan.runs[-_SHOWN:])])
         if plan.unfinished:
             print(f"{counted(len(plan.unfinished), 'run')} that an earlier forget began to delete.")
+        if checks.rows:
+            made = capped(
+                [f"{iso_seconds(row['start_ns'])} ({row['service']})" for row in checks.rows], _SHOWN
+            )
+            print("\n" + printable(_CHECKS.format(counted(len(checks.rows), "check"), ", ".join(made))))
         print("\nReports written elsewhere, as with --out, stay. Importing a transcript brings its run back.")
         for path in copies.untold:
             print(printable(f"{path} stays: without its JSON, nothing says which runs it rests on."))
@@ -63,7 +71,7 @@ def command(
             print(printable(f"{path} stays in git: spanbench does not rewrite a history."))
         if not yes:
             print("Nothing was deleted. Add --yes to delete them.")
-        elif left := forget(replay, run_ids):
+        elif left := forget(replay, run_ids, checks):
             stays += [
                 f"{path}: holds spans of theirs and {why}, then run this again." for path, why in left.items()
             ]
