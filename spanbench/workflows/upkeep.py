@@ -81,9 +81,7 @@ class Forgetting:
 def to_forget(replay: Replay, given: list[str], before_ns: int | None) -> Forgetting:
     """By age, a run goes once its last span is that old. One with no date stays."""
     unfinished = set().union(*upkeep.withdrawals(replay.store).values())
-    named = {
-        find_run(replay, start) for start in given if not any(own.startswith(start) for own in unfinished)
-    }
+    named = {find_run(replay, g) for g in given if not any(own.startswith(g) for own in unfinished)}
     old = f"last_end_ns < {before_ns} AND started_at IS NOT NULL" if before_ns else "false"
     rows = replay.sql(f"""
         SELECT runs.*, last_end_ns FROM runs JOIN _evidence USING (run_id)
@@ -178,17 +176,16 @@ def forget(replay: Replay, run_ids: set[str], checks: RestingChecks) -> dict[Pat
     this is cut short, no check lacks its runs, no part of a run reads as a run, and the next call knows what is left.
     """
     store, theirs = replay.store, f"run_id IN {text_rows(sorted(run_ids))}"
-    headers = replay.sql(
-        f"SELECT run_id, trace_id, span_id FROM _spans WHERE {theirs} AND kind IN ('run', 'run_start')"
+    own_spans = (
+        f"SELECT (run_id, trace_id, span_id) FROM _spans WHERE {theirs} AND kind IN ('run', 'run_start')"
     )
+    headers = replay.values(own_spans)
     # A receiver logs a trace under another run until its labels come, and then retracts it there.
-    moved = {
-        (row["run_id"], row["trace_id"])
-        for row in replay.sql(f"""
-            SELECT DISTINCT run_id, trace_id FROM _log_spans
-            WHERE is_retracted AND NOT {theirs} AND trace_id IN (SELECT trace_id FROM _log_spans WHERE {theirs})
-        """)
-    }
+    retracted = f"""
+        SELECT DISTINCT (run_id, trace_id) FROM _log_spans
+        WHERE is_retracted AND NOT {theirs} AND trace_id IN (SELECT trace_id FROM _log_spans WHERE {theirs})
+    """
+    moved = set(replay.values(retracted))
 
     def is_theirs(span: Span) -> bool:
         run_id = str(span.attributes.get(v.RUN_ID))
@@ -198,7 +195,7 @@ def forget(replay: Replay, run_ids: set[str], checks: RestingChecks) -> dict[Pat
     with _alone(store):
         if left := _remove_checks(checks):
             return left
-        upkeep.withdraw(store, ((row["run_id"], row["trace_id"], row["span_id"]) for row in headers))
+        upkeep.withdraw(store, headers)
         remove_reports(store, run_ids)
         withdrawals, files = upkeep.withdrawals(store), files_by_subject(store)
         former = {path for run_id, _ in moved for path in files.get(run_id, [])}
@@ -223,7 +220,7 @@ def forget(replay: Replay, run_ids: set[str], checks: RestingChecks) -> dict[Pat
 
 def _shared_files(replay: Replay, run_ids: set[str]) -> list[Path]:
     """Those that may hold their spans or their damaged lines. A file that is named after a run holds no other."""
-    logged = run_ids | {row["run_id"] for row in replay.sql("SELECT run_id FROM runs")}
+    logged = run_ids | {*replay.values("SELECT run_id FROM runs")}
     names = replay.files_with(run_ids) | {line.file for line in replay.first_skipped}
     return [replay.store.log / name for name in sorted(names) if subject_of(name) not in logged]
 

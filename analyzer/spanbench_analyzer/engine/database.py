@@ -39,9 +39,8 @@ def open_database(threads: int | None = None) -> duckdb.DuckDBPyConnection:
         config["threads"] = threads
     connection = duckdb.connect(config=config)
     cases = " ".join(f"WHEN {literal(code)} THEN {literal(text)}" for code, text in SENTENCES.items())
-    connection.execute(
-        f"SET enable_progress_bar = false; CREATE MACRO sentence(code) AS CASE code {cases} END; {script('macros')}"
-    )
+    connection.execute(f"CREATE MACRO sentence(code) AS CASE code {cases} END")
+    connection.execute(f"SET enable_progress_bar = false; {script('macros')}")
     return connection
 
 
@@ -65,9 +64,8 @@ def literal(text: object) -> str:
 
 def text_rows(texts: Iterable[str]) -> str:
     """A subquery with one row per text. As JSON, a long list is far quicker to pass than as values."""
-    return (
-        f"(SELECT unnest(from_json({literal(msgspec.json.encode(list(texts)).decode())}, '[\"VARCHAR\"]')))"
-    )
+    listed = literal(msgspec.json.encode(list(texts)).decode())
+    return f"""(SELECT unnest(from_json({listed}, '["VARCHAR"]')))"""
 
 
 def exact_path(path: Path) -> str:

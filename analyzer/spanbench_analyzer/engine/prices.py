@@ -6,6 +6,7 @@ import fnmatch
 import re
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, time
+from itertools import pairwise, product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
@@ -112,22 +113,11 @@ def _keys_for(use: ModelUse, own: Prices) -> Iterator[str]:
             yield key
 
 
-def _rate(use: ModelUse, source: str, price: Price, **more: Any) -> Rate:
+def _rate(use: ModelUse, source: str, price: Price, **when: Any) -> Rate:
     read, write = (price.input if own is None else own for own in (price.cache_read, price.cache_write))
+    dollars = price.input, price.output, read, write
     hour = write if price.cache_write_1h is None else price.cache_write_1h
-    return Rate(
-        use.model,
-        source,
-        price.input,
-        price.output,
-        read,
-        write,
-        hour,
-        use.tier,
-        provider=use.provider,
-        region=use.region,
-        **more,
-    )
+    return Rate(use.model, source, *dollars, hour, use.tier, provider=use.provider, region=use.region, **when)
 
 
 def _listed(model: str, provider: str) -> "tuple[Provider, ModelInfo] | None":
@@ -154,45 +144,32 @@ def _listed(model: str, provider: str) -> "tuple[Provider, ModelInfo] | None":
 def _list_rates(use: ModelUse, seller: "Provider", info: "ModelInfo") -> Iterator[Rate]:
     """Asks for the prices at each date and time of day at which one changes. A tier is unpriced until it has any."""
     from genai_prices import __version__
-    from genai_prices.types import TieredPrices
 
     context = dict.fromkeys(("speed", "service_tier", "processing"), use.tier)
     is_own = any(info is model for model in seller.models)  # A reseller's tiers are not the maker's.
     variants = [v for v in info.price_variants or () if is_own and v.when.items() <= context.items()]
     limits = [own.constraint for own in (*(info.prices if isinstance(info.prices, list) else ()), *variants)]
-    days = sorted(
-        {"1970-01-01", *(str(limit.start_date) for limit in limits if limit and hasattr(limit, "start_date"))}
-    )
+    days = {"1970-01-01", *(str(day) for limit in limits if (day := getattr(limit, "start_date", None)))}
     clocks = [getattr(limit, name, None) for limit in limits for name in ("start_time", "end_time")]
     minutes = sorted({0, *(clock.hour * 60 + clock.minute for clock in clocks if clock)})
-    for day in days:
-        for start, end in zip(minutes, [*minutes[1:], 1440], strict=True):
-            moment = datetime.combine(datetime.fromisoformat(day), time(*divmod(start, 60)), UTC)
-            if use.tier and not any(not v.constraint or v.constraint.active(moment) for v in variants):
-                continue
-            given = vars(info.get_prices(moment, context if use.tier else None))
-            listed = {name: price for name, price in given.items() if price is not None}
-            if not listed.keys() >= {*_NAMES[:2]} or listed.keys() & {*_UNCOUNTED}:
-                continue
-            steps = {
-                t.start for price in listed.values() if isinstance(price, TieredPrices) for t in price.tiers
+    source = f"genai-prices {__version__}, {info.id}"
+    for day, (start, end) in product(sorted(days), pairwise([*minutes, 1440])):
+        moment = datetime.combine(datetime.fromisoformat(day), time(*divmod(start, 60)), UTC)
+        if use.tier and not any(not v.constraint or v.constraint.active(moment) for v in variants):
+            continue
+        given = vars(info.get_prices(moment, context if use.tier else None))
+        listed = {name: price for name, price in given.items() if price is not None}
+        if not listed.keys() >= {*_NAMES[:2]} or listed.keys() & {*_UNCOUNTED}:
+            continue
+        steps = {tier.start for price in listed.values() for tier in getattr(price, "tiers", ())}
+        for above in sorted({-1, *steps}):
+            prices = {
+                name: _at(price, above, _REGIONS[use.region] if name.endswith("_mtok") else 1)
+                for name, price in listed.items()
             }
-            for above in sorted({-1, *steps}):
-                prices = {
-                    name: _at(price, above, _REGIONS[use.region] if name.endswith("_mtok") else 1)
-                    for name, price in listed.items()
-                }
-                own: list[Any] = [prices.get(name) for name in _NAMES]
-                yield _rate(
-                    use,
-                    f"genai-prices {__version__}, {info.id}",
-                    Price(*own),
-                    since=day,
-                    from_minute=start,
-                    to_minute=end,
-                    above_tokens=above,
-                    surcharges=_surcharges(prices),
-                )
+            own: list[Any] = [prices.get(name) for name in _NAMES]
+            when = {"since": day, "from_minute": start, "to_minute": end, "above_tokens": above}
+            yield _rate(use, source, Price(*own), surcharges=_surcharges(prices), **when)
 
 
 def _at(price: Any, above: int, factor: float) -> float:
@@ -204,12 +181,11 @@ def _at(price: Any, above: int, factor: float) -> float:
 
 def _surcharges(prices: dict[str, float]) -> dict[str, float]:
     """A cached audio token is also counted as input, as cached and as audio, so its surcharge is what those leave."""
-    text, read = prices["input_mtok"], prices.get("cache_read_mtok", prices["input_mtok"])
+    text, output = prices["input_mtok"], prices["output_mtok"]
+    read = prices.get("cache_read_mtok", text)
     more = {unit: 1000 * prices.get(name, 0) for unit, name in _FEES.items()}
     for medium in MEDIA:
         more[f"input_{medium}"] = fresh = prices.get(f"input_{medium}_mtok", text) - text
         more[f"cached_{medium}"] = prices.get(f"cache_{medium}_read_mtok", read + fresh) - read - fresh
-        more[f"output_{medium}"] = (
-            prices.get(f"output_{medium}_mtok", prices["output_mtok"]) - prices["output_mtok"]
-        )
+        more[f"output_{medium}"] = prices.get(f"output_{medium}_mtok", output) - output
     return {unit: rounded for unit, price in more.items() if (rounded := round(price, 12))}

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
+import msgspec
 
 from spanbench_core.errors import InputError, remark
 from spanbench_core.fields import mode_name
@@ -21,7 +22,9 @@ from .cache.segments import MAX_LOCATED
 from .cache.tables import Cache, Mapper, on_threads
 from .database import copies_macro, kinds_macro, literal, log_spans, open_database, text_rows
 from .prices import Rate, rates_macro, warn_of_unused
+from .selection import Bounds, between
 
+T = TypeVar("T")
 Row = dict[str, Any]
 Parameters = Sequence[object] | Mapping[str, object] | None
 
@@ -73,12 +76,12 @@ class Replay:
     @property
     def damaged_runs(self) -> set[str]:
         """Those with a line that could not be read, in the log or in their source, or with a reply that was cut."""
-        gaps = self.sql("""
+        gaps = self.values("""
             SELECT run_id FROM runs WHERE lost_records > 0 OR has_unread
             UNION SELECT run_id FROM billed_calls WHERE is_cut
         """)
         # A run's log files are named after it.
-        return {subject_of(line.file) for line in self.first_skipped} | {row["run_id"] for row in gaps}
+        return {subject_of(line.file) for line in self.first_skipped} | set(gaps)
 
     def files_with(self, run_ids: set[str]) -> set[str]:
         """The log files that may hold spans of these runs."""
@@ -87,9 +90,7 @@ class Replay:
     @property
     def http_files(self) -> list[str]:
         """The log files that may hold the gate's spans."""
-        return sorted(
-            {piece.file for segment in self._segments if segment.has_http for piece in segment.pieces}
-        )
+        return sorted({p.file for s in self._segments if s.has_http for p in s.pieces})
 
     @property
     def has_http(self) -> bool:
@@ -110,14 +111,20 @@ class Replay:
             FROM (SELECT json_serialize_sql({literal(query)}) AS tree)
         """).fetchall()
         names = [name.lower() for name in names]
-        return self._with(
-            names if is_ours or (names and not has_function and {*names} <= {*views()}) else views()
-        )
+        reads_just_views = names and not has_function and {*names} <= {*views()}
+        return self._with(names if is_ours or reads_just_views else views())
 
     def sql(self, query: str, parameters: Parameters = None) -> list[Row]:
         result = self.prepared(query).execute(query, parameters)
         names = [column[0] for column in result.description]
         return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+    def values(self, query: str, parameters: Parameters = None) -> list[Any]:
+        """The first column."""
+        return [row[0] for row in self.prepared(query).execute(query, parameters).fetchall()]
+
+    def structs(self, kind: type[T], query: str, parameters: Parameters = None) -> list[T]:
+        return [msgspec.convert(row, kind) for row in self.sql(query, parameters)]
 
     def narrowed(self, condition: str) -> "Replay":
         """The same log with only the runs that meet a condition on `runs`, in every view.
@@ -125,35 +132,27 @@ class Replay:
         It opens only the files that hold them. HTTP spans stay, so `NO_RUNS` leaves just those.
         """
         if condition not in self._narrowed:
-            kept = [] if condition == NO_RUNS else self.sql(f"SELECT run_id FROM runs WHERE {condition}")
-            run_ids = {row["run_id"] for row in kept}
-            self._narrowed[condition] = Replay(
-                self.store, self._cache, self.baseline_mode, self._spans, run_ids
-            )
+            kept = [] if condition == NO_RUNS else self.values(f"SELECT run_id FROM runs WHERE {condition}")
+            self._narrowed[condition] = self._only(kept)
             self._narrowed[condition]._whole = self._whole
         return self._narrowed[condition]
+
+    def _only(self, run_ids: list[str]) -> "Replay":
+        return Replay(self.store, self._cache, self.baseline_mode, self._spans, set(run_ids))
 
     def of_runs(self, run_ids: Iterable[str]) -> "Replay":
         """With just these runs, also where this one holds only the gate's lines."""
         whole = self._whole if self._whole.has_runs else open_store(self.store)
         return whole.narrowed(f"run_id IN {text_rows(sorted(set(run_ids)))}")
 
-    def during(self, bounds_ns: tuple[int | None, int | None], condition: str = "true") -> "Replay":
+    def during(self, bounds_ns: Bounds, condition: str = "true") -> "Replay":
         """The runs that meet a condition, with only what their model calls spent in a period in the bill's views."""
-        since, until = bounds_ns
-        if since is None and until is None:
+        if bounds_ns == (None, None):
             return self.narrowed(condition)
-        within = (
-            f"epoch_ns(moment) >= {since or 0} AND epoch_ns(moment) < {2**62 if until is None else until}"
-        )
         chosen = "true" if condition == "true" else f"run_id IN (SELECT run_id FROM runs WHERE {condition})"
-        active = self.sql(f"""
-            SELECT DISTINCT run_id FROM (SELECT run_id, timestamp AS moment FROM billed_calls)
-            WHERE {within} AND {chosen}
-        """)
-        other = Replay(
-            self.store, self._cache, self.baseline_mode, self._spans, {row["run_id"] for row in active}
-        )
+        active = f"{between('epoch_ns(timestamp)', bounds_ns)} AND {chosen}"
+        other = self._only(self.values(f"SELECT DISTINCT run_id FROM billed_calls WHERE {active}"))
+        within = between("epoch_ns(moment)", bounds_ns)
         other._database.execute(f"CREATE OR REPLACE MACRO in_period(moment) AS coalesce({within}, false)")
         return other
 
@@ -165,8 +164,7 @@ class Replay:
 
     def owners(self) -> "Replay | None":
         """The runs that count calls of which this one's runs hold copies."""
-        names = sorted({copy.owner for copy in self.copies})
-        return self._whole.narrowed(f"run_id IN {text_rows(names)}") if names else None
+        return self.of_runs(copy.owner for copy in self.copies) if self.copies else None
 
     def _with(self, names: Iterable[str]) -> duckdb.DuckDBPyConnection:
         # The latest stage first, since deriving it gives the earlier ones on the way.
@@ -218,14 +216,11 @@ def replay(
             f"{store.log}: holds spans of log format {newest}, and this spanbench reads up to format "
             f"{FORMAT_VERSION}. Upgrade spanbench; nothing in the log was changed."
         )
-    opened = Replay(
-        store,
-        cache if spans == "true" else with_parts_from(cache, spans, tool_kinds or [], rates or []),
-        baseline_mode,
-        spans,
-    )
+    if spans != "true":
+        cache = with_parts_from(cache, spans, tool_kinds or [], rates or [])
+    opened = Replay(store, cache, baseline_mode, spans)
     if rules:
-        warn_of_unused(rules.prices, {use for segment in cache.manifest.segments for use in segment.uses})
+        warn_of_unused(rules.prices, cache.manifest.uses)
     opened.has_runs = part == "all"
     for line in opened.first_skipped[:MAX_LOCATED]:
         remark(f"{store.log / line.file}:{line.line}: line {line.problem}; skipped it and read the rest.")
@@ -234,11 +229,11 @@ def replay(
     return opened
 
 
-def open_store(store: Store, baseline_mode: str | None = None) -> Replay:
+def open_store(store: Store, baseline_mode: str | None = None, mapper: Mapper = on_threads) -> Replay:
     """The whole log, under the settings in force."""
     settings = load_settings()
     baseline = mode_name(baseline_mode or settings.baseline_mode)
-    return replay(store, baseline_mode=baseline, tool_kinds=settings.tool_kinds, prices=settings.prices)
+    return replay(store, "all", baseline, mapper, tool_kinds=settings.tool_kinds, prices=settings.prices)
 
 
 def connect(store: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConnection:

@@ -12,6 +12,7 @@ from spanbench_core.fields import parse_time
 from .database import literal, text_rows
 
 DAY_NS = 86400 * 10**9
+Bounds = tuple[int | None, int | None]  # In nanoseconds. Either end may be open.
 
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 # No bare "m": it is months to some and minutes to others.
@@ -28,14 +29,13 @@ class Selection(Struct):
     revisions: list[str] = []
 
     @property
-    def bounds_ns(self) -> tuple[int | None, int | None]:
+    def bounds_ns(self) -> Bounds:
         since, until = (parse_time(text, "the period") if text else None for text in (self.since, self.until))
         return since, until
 
     @property
     def http_condition(self) -> str:
-        since, until = self.bounds_ns
-        return f"start_ns >= {since or 0} AND start_ns < {2**62 if until is None else until}"
+        return between("start_ns", self.bounds_ns)
 
     def condition(self, baseline_mode: str | None, by_start: bool = True) -> str:
         """SQL over `runs`. The baseline mode always stays, or there would be nothing to compare with."""
@@ -49,6 +49,10 @@ class Selection(Struct):
             self.revisions and f"({' OR '.join(map(revision_condition, self.revisions))})",
         ]
         return " AND ".join(condition for condition in conditions if isinstance(condition, str)) or "true"
+
+
+def between(time_ns: str, bounds: Bounds) -> str:
+    return f"{time_ns} >= {bounds[0] or 0} AND {time_ns} < {2**62 if bounds[1] is None else bounds[1]}"
 
 
 def revision_condition(revision: str) -> str:
@@ -86,17 +90,11 @@ def zone_of(name: str) -> tzinfo | None:
 
 def _in_zone(text: str | None, time_ns: int | None, zone: tzinfo | None) -> int | None:
     """A date or time that names no zone was read as UTC."""
-    if (
-        not text
-        or time_ns is None
-        or zone is UTC
-        or _AGE.fullmatch(text.strip())
-        or _ZONED.search(text.strip())
-    ):
+    text = (text or "").strip()
+    if time_ns is None or zone is UTC or not text or _AGE.fullmatch(text) or _ZONED.search(text):
         return time_ns
-    return (
-        max(0, round(datetime.fromtimestamp(time_ns // 10**9, UTC).replace(tzinfo=zone).timestamp())) * 10**9
-    )
+    moment = datetime.fromtimestamp(time_ns // 10**9, UTC).replace(tzinfo=zone)
+    return max(0, round(moment.timestamp())) * 10**9
 
 
 def _moment(text: str, now: int, flag: str) -> int:

@@ -25,15 +25,10 @@ def run_caveats_once(contexts: Iterable[Context], only_telling: bool) -> list[Sh
     found = []
     for notes in groups.values():
         own = [note.values for note in notes]
-        sums = {
-            name: sum(v[name] or 0 for v in own)
-            for name in ("runs", "part", "whole")
-            if own[0][name] is not None
-        }
-        varies = any(v["varies"] or v["text"] != own[0]["text"] for v in own)
-        found.append(
-            Shared(Note("run_caveat", **own[0] | sums | {"varies": varies}), [v["mode"] for v in own])
-        )
+        counts = (name for name in ("runs", "part", "whole") if own[0][name] is not None)
+        merged = own[0] | {name: sum(v[name] or 0 for v in own) for name in counts}
+        merged["varies"] = any(v["varies"] or v["text"] != own[0]["text"] for v in own)
+        found.append(Shared(Note("run_caveat", **merged), [v["mode"] for v in own]))
     return sorted(found, key=lambda shared: -shared.note.values["runs"])
 
 

@@ -108,10 +108,8 @@ def _about_scenarios(
     if failed := [run.scenario_id for run in comparison.failed_runs if run.mode == mode]:
         yield Note("failed_runs", runs=len(failed), mode=mode, names=failed), [Note("no_failures", mode=mode)]
     for reason in shortcomings(pairs):
-        if reason.code == "quality_drops":
-            yield reason, [Note("equal_answers", mode=mode)]
-        else:
-            yield reason, [Note("working_calls", mode=mode)]
+        step = "equal_answers" if reason.code == "quality_drops" else "working_calls"
+        yield reason, [Note(step, mode=mode)]
     # Whoever wrote a plan knew the answer, and a model has to find it.
     if unlike := [cell.scenario_id for base, cell in pairs if base.is_plan != cell.is_plan]:
         yield Note("plan_against_agent", names=unlike), [Note("like_drivers")]
@@ -121,10 +119,8 @@ def _about_scenarios(
         yield Note("includes_zero", bounds=bounds), [Note("more_evidence")]
     real = comparison.input_tokens.savings_pct
     if real is not None and real * (comparison.saving.savings_pct or 0) < 0:
-        yield (
-            Note("usage_went_up" if real < 0 else "usage_went_down", pct=abs(real)),
-            [Note("agreeing_usage")],
-        )
+        code = "usage_went_up" if real < 0 else "usage_went_down"
+        yield Note(code, pct=abs(real)), [Note("agreeing_usage")]
     if other := comparison.dissent.get("structured"):
         yield Note("structured_reverses", pct=other.savings_pct), [Note("agreeing_structured")]
     if comparison.headline == "context_proxy" and mixes_schema_bases(cell for pair in pairs for cell in pair):

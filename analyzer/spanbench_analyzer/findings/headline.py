@@ -10,19 +10,18 @@ Pair = tuple[Cell, Cell]  # A scenario in the baseline mode, and in the candidat
 
 
 def headline_of(cells: Sequence[Cell]) -> str:
-    """Most of each cell's ok runs must know it, or the others could put its median anywhere."""
-    for name in HEADLINES:
-        if cells and all(2 * len(cell.known(name)) > len(cell.ok_run_ids) for cell in cells):
-            return name
-    return HEADLINES[-1]
+    known = (name for name in HEADLINES if cells and all(cell.mostly_knows(name) for cell in cells))
+    return next(known, HEADLINES[-1])
 
 
 def total_of(cells: Sequence[Cell], name: str) -> float | None:
     """The sum of the medians, if each is known."""
-    medians = [
-        middle for cell in cells if name in cell.readings and (middle := cell.median(name)) is not None
-    ]
-    return math.fsum(medians) if cells and len(medians) == len(cells) else None
+    medians = [cell.median(name) if name in cell.readings else None for cell in cells]
+    return math.fsum(filter(None, medians)) if cells and None not in medians else None
+
+
+def totals_of(pairs: Sequence[Pair], name: str) -> tuple[float | None, float | None]:
+    return total_of([base for base, _ in pairs], name), total_of([cell for _, cell in pairs], name)
 
 
 def break_even_calls(pairs: Sequence[Pair]) -> float | None:
@@ -31,19 +30,16 @@ def break_even_calls(pairs: Sequence[Pair]) -> float | None:
     Each mode's results are taken at their mean size, and the baseline makes `pace` calls for each of the
     candidate's. With n calls of size s and a fixed part f, a model reads (n + 1) × (f + n × s / 2).
     """
-    sides = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-    base_calls, calls = (total_of(side, "tool_calls") for side in sides)
-    base_tokens, tokens = (total_of(side, "token_proxy") for side in sides)
-    base_fixed, fixed = ((total_of(side, "fixed_chars") or 0) / 4 / max(len(pairs), 1) for side in sides)
+    base_calls, calls = totals_of(pairs, "tool_calls")
+    base_tokens, tokens = totals_of(pairs, "token_proxy")
+    base_fixed, fixed = ((chars or 0) / 4 / max(len(pairs), 1) for chars in totals_of(pairs, "fixed_chars"))
     if not base_calls or not calls or base_tokens is None or tokens is None or fixed <= base_fixed:
         return None
     pace, base_size, size = base_calls / calls, base_tokens / base_calls, tokens / calls
     # The saving is a × n² + b × n + c, and c is below zero.
-    a, b, c = (
-        (pace**2 * base_size - size) / 2,
-        pace * (base_fixed + base_size / 2) - fixed - size / 2,
-        base_fixed - fixed,
-    )
+    a = (pace**2 * base_size - size) / 2
+    b = pace * (base_fixed + base_size / 2) - fixed - size / 2
+    c = base_fixed - fixed
     if a < 0 or (a == 0 and b <= 0):
         return math.inf
     return max(1, math.ceil(round(-c / b if a == 0 else (math.sqrt(b * b - 4 * a * c) - b) / (2 * a), 9)))

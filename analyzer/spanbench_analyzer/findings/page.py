@@ -31,9 +31,7 @@ class Details(NamedTuple):
 def details_of(replay: Replay, summary: Summary) -> Details:
     selection, spending = summary.options.selection, summary.spending
     pages = [PageDetails(own, page_history(own)) for own in page_histories(replay, selection)]
-    pages.sort(
-        key=lambda page: (page.history.verdict not in ("REGRESSION", "ERROR"), -page.measured[-1][0].start_ns)
-    )
+    pages.sort(key=lambda p: (p.history.verdict not in ("REGRESSION", "ERROR"), -p.measured[-1][0].start_ns))
     shown = [case for page in pages[:MAX_PAGES] for _, case in page.measured[-MAX_POINTS:] if case]
     explain_routes(replay, [case for case in shown if case.verdict != "PASS"])
     return Details(

@@ -53,44 +53,37 @@ def against_previous(
     if since is None:
         return None
     if until is None:
-        started = current.sql("SELECT max(epoch_ns(started_at)) AS at FROM runs")[0]["at"]
-        billed = spent.sql("SELECT max(epoch_ns(timestamp)) AS at FROM billed_calls")[0]["at"]
-        newest = max(filter(None, [started, billed]), default=None)
+        started = current.values("SELECT max(epoch_ns(started_at)) FROM runs")
+        billed = spent.values("SELECT max(epoch_ns(timestamp)) FROM billed_calls")
+        newest = max(filter(None, started + billed), default=None)
         if newest is None and whole.has_http:
-            newest = whole.sql(
-                f"SELECT max(start_ns) AS at FROM measurements WHERE {selection.http_condition}"
-            )[0]["at"]
+            measured = f"SELECT max(start_ns) FROM measurements WHERE {selection.http_condition}"
+            (newest,) = whole.values(measured)
         until = ((newest or since) // DAY_NS + 1) * DAY_NS
     start, end = iso_seconds(max(0, 2 * since - until)), iso_seconds(since)
     earlier = msgspec.structs.replace(selection, since=start, until=end)
     previous = whole.narrowed(earlier.condition(whole.baseline_mode))
     before, now = _totals(previous), _totals(current)
     # A base is an older revision that ran today, so it is in no period.
-    old, new = (
-        side.sql("SELECT run_id, (scenario_id, mode) AS cell FROM runs WHERE NOT is_base")
-        for side in (previous, current)
-    )
+    query = "SELECT run_id, (scenario_id, mode) AS cell FROM runs WHERE NOT is_base"
+    old, new = previous.sql(query), current.sql(query)
     both = {row["cell"] for row in old} & {row["cell"] for row in new}
     old_ids, new_ids = ([row["run_id"] for row in side if row["cell"] in both] for side in (old, new))
     rules = msgspec.structs.asdict(limits)
     cases = judge_runs(Runs(whole, old_ids + new_ids), old_ids, new_ids, rules, metrics) if both else []
-    pages = [
-        load_measurements(whole, f"purpose <> 'against' AND {own.http_condition}")
-        for own in (earlier, selection)
-    ]
+    periods = (f"purpose <> 'against' AND {own.http_condition}" for own in (earlier, selection))
+    pages = [load_measurements(whole, period) for period in periods]
+    spent_before = whole.during(earlier.bounds_ns, earlier.condition(None, by_start=False))
+    none = ModeTotals()
     return PreviousPeriod(
         since=start,
         until=end,
         run_count=sum(totals.run_count for totals in before.values()),
-        modes=[
-            ModeChange(m, before.get(m, ModeTotals()), now.get(m, ModeTotals())) for m in sorted(before | now)
-        ],
+        modes=[ModeChange(m, before.get(m, none), now.get(m, none)) for m in sorted(before | now)],
         changes=[change for change in run_changes(cases) if change.verdict != "PASS"],
         scenarios=[case for case in worst_first(cases) if case.verdict != "PASS"],
         http=[case for case in judge_pairs(whole, pairs_of(whole, *pages)) if case.verdict != "PASS"],
-        spending=moves_between(
-            whole.during(earlier.bounds_ns, earlier.condition(None, by_start=False)), spent
-        ),
+        spending=moves_between(spent_before, spent),
     )
 
 

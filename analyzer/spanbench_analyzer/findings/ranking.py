@@ -69,7 +69,5 @@ def _ranked(base: list[Cell], own: list[Cell], metric: str, cells: Cells) -> Ran
 
 
 def _schema_pct(cells: list[Cell], value: float | None) -> float | None:
-    resent = sum(
-        ((cell.median("tool_calls") or 0) + 1) * (cell.median("fixed_chars") or 0) / 4 for cell in cells
-    )
+    resent = sum(((c.median("tool_calls") or 0) + 1) * (c.median("fixed_chars") or 0) / 4 for c in cells)
     return round(min(100, 100 * resent / value), 2) if value else None

@@ -9,7 +9,8 @@ from spanbench_analyzer.stats.intervals import savings_interval
 from spanbench_core.metrics import HEADLINES, RUN_METRICS, SAVING_METRICS
 from spanbench_core.notes import Note
 from spanbench_core.settings.modes import is_warm
-from .headline import Pair, break_even_calls, headline_of, total_of
+from . import Row
+from .headline import Pair, break_even_calls, headline_of, totals_of
 from .runs.cells import Cell, Cells, tidy
 
 if TYPE_CHECKING:
@@ -75,9 +76,7 @@ class Comparison(_with_metrics(Saving)):  # type: ignore[misc]
     scenario_count: int
     headline: str  # The metric that the claim rests on.
     cached: Figures | None  # The headline, with what a provider's cache would hold at a tenth of its weight.
-    structured: (
-        Figures | None
-    )  # The headline for clients that hand on structuredContent; null where that is the same.
+    structured: Figures | None  # The headline with structuredContent handed on; null where that is the same.
     break_even_calls: int | None  # Null when the mode has no larger schemas, or never pays for them.
     never_breaks_even: bool
     best: list[Ranked]  # By token_proxy.
@@ -105,10 +104,7 @@ class Comparison(_with_metrics(Saving)):  # type: ignore[misc]
     @property
     def dissent(self) -> dict[str, Figures]:
         """The readings by which the other mode is the cheaper one."""
-        others = {name: getattr(self, name) for name in HEADLINES if name != self.headline} | {
-            "cached": self.cached,
-            "structured": self.structured,
-        }
+        others = {name: getattr(self, name) for name in (*HEADLINES, "cached", "structured")}
         own = self.saving.savings_pct or 0
         return {name: other for name, other in others.items() if other and own * (other.savings_pct or 0) < 0}
 
@@ -123,11 +119,7 @@ def pairs_of(cells: Cells, baseline_mode: str, mode: str) -> list[Pair]:
 
 
 def compare_modes(
-    runs: "DataFrame",
-    cells: Cells,
-    baseline_mode: str,
-    mode: str,
-    price_per_million: float | None = None,
+    runs: "DataFrame", cells: Cells, baseline_mode: str, mode: str, price_per_million: float | None = None
 ) -> Comparison:
     pairs, medians = pairs_of(cells, baseline_mode, mode), _paired_medians(runs, baseline_mode, mode)
     own = [cell for cell in cells.values() if cell.mode in (baseline_mode, mode)]
@@ -140,18 +132,10 @@ def compare_modes(
     setups = [cell.setup_ms for _, cell in pairs if cell.setup_ms is not None]
     setup_ms = math.fsum(setups) / len(setups) if setups and len(setups) == len(pairs) else None
     saved_ms = saved.get("time_to_full_proof_ms", saved.get("wall_ms", 0)) if is_warm(mode) else 0
-    priced = next((name for name in HEADLINES if name in saved), "token_proxy")
+    payback = math.ceil(round(setup_ms / saved_ms, 9)) if setup_ms is not None and saved_ms > 0 else None
     headline = headline_of([cell for pair in pairs for cell in pair])
     has_structured = any(cell.has_structured for pair in pairs for cell in pair)
-    money = (
-        saved[priced] * price_per_million / 1000
-        if priced in saved and price_per_million is not None
-        else None
-    )
-    costs = [total_of([pair[side] for pair in pairs], "cost_usd") for side in (0, 1)]
-    is_priced = all(2 * len(cell.known("cost_usd")) > len(cell.ok_run_ids) for pair in pairs for cell in pair)
-    if price_per_million is None and is_priced and costs[0] is not None and costs[1] is not None:
-        money, priced = 1000 * (costs[0] - costs[1]) / len(pairs), "cost_usd"
+    money, priced = _money(pairs, saved, price_per_million)
     calls = break_even_calls(pairs)
     return Comparison(
         mode=mode,
@@ -172,22 +156,28 @@ def compare_modes(
             for wanted in (baseline_mode, mode)
             if not ((cell := cells.get((scenario_id, wanted))) and cell.ok_run_ids)
         ],
-        failed_runs=[
-            FailedRun(run, cell.scenario_id, cell.mode) for cell in own for run in cell.failed_run_ids
-        ],
+        failed_runs=[FailedRun(run, c.scenario_id, c.mode) for c in own for run in c.failed_run_ids],
         setup_ms=tidy(setup_ms, 3),
-        payback_runs=math.ceil(round(setup_ms / saved_ms, 9))
-        if setup_ms is not None and saved_ms > 0
-        else None,
+        payback_runs=payback,
         money_saved_per_1000_runs=tidy(money, 4),
-        money_metric=None if money is None else priced,
+        money_metric=priced,
         caveats=_caveats(pairs, totals),
         **savings,
     )
 
 
+def _money(pairs: list[Pair], saved: Row, price: float | None) -> tuple[float | None, str | None]:
+    """What 1,000 runs save, and by which figure: tokens at a price for a million, or else list prices."""
+    if price is not None:
+        return next(((saved[name] * price / 1000, name) for name in HEADLINES if name in saved), (None, None))
+    before, after = totals_of(pairs, "cost_usd")
+    if before is None or after is None or not all(c.mostly_knows("cost_usd") for pair in pairs for c in pair):
+        return None, None
+    return 1000 * (before - after) / len(pairs), "cost_usd"
+
+
 def _reading(pairs: list[Pair], name: str) -> Figures | None:
-    before, after = (total_of([pair[side] for pair in pairs], name) for side in (0, 1))
+    before, after = totals_of(pairs, name)
     if before is None or after is None:
         return None
     return Figures(round(before), round(after), _saved_pct(before, after))
@@ -210,7 +200,7 @@ def _paired_medians(runs: "DataFrame", baseline_mode: str, mode: str) -> "DataFr
     return paired.with_columns(savings_pct=pl.Series(saved, dtype=pl.Float64))
 
 
-def _totals(medians: "DataFrame") -> dict[str, dict[str, Any]]:
+def _totals(medians: "DataFrame") -> dict[str, Row]:
     """By metric, over the scenarios where both modes know it."""
     import polars as pl
 
@@ -251,7 +241,7 @@ def _scenario_result(base: Cell, cell: Cell, figures: dict[tuple[str, str], Figu
     )
 
 
-def _saving(total: dict[str, Any] | None) -> Saving:
+def _saving(total: Row | None) -> Saving:
     if total is None:
         return Saving(None, None, None, None, 0)
     base, candidate = total["baseline"], total["candidate"]
@@ -260,7 +250,7 @@ def _saving(total: dict[str, Any] | None) -> Saving:
     return Saving(tidy(base), tidy(candidate), _saved_pct(base, candidate), ci95, total["count"])
 
 
-def _caveats(pairs: list[Pair], totals: dict[str, dict[str, Any]]) -> list[Note]:
+def _caveats(pairs: list[Pair], totals: dict[str, Row]) -> list[Note]:
     caveats = []
     for total in (totals[name] for name in SAVING_METRICS if name in totals):
         if total["count"] < len(pairs):

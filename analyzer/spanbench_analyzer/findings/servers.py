@@ -1,6 +1,5 @@
 """What each MCP server's schemas and instructions add to every request."""
 
-import msgspec
 from msgspec import Struct
 
 from spanbench_analyzer.engine.replay import Replay
@@ -28,7 +27,7 @@ class ServerCost(Struct):
 
 
 def server_costs(replay: Replay, comparisons: list[Comparison]) -> list[ServerCost]:
-    rows = replay.sql("""
+    query = """
         WITH sources AS (
             SELECT _schema_sources.*, mode, started_at FROM _schema_sources JOIN _current_runs USING (run_id)
             WHERE source <> 'builtin' AND tool_count > 0
@@ -48,15 +47,9 @@ def server_costs(replay: Replay, comparisons: list[Comparison]) -> list[ServerCo
         FROM newest JOIN tool_schemas USING (run_id, source)
         LEFT JOIN called ON called.mode = newest.mode AND own_name = regexp_replace(tool_name, '^mcp__.+__', '')
         GROUP BY newest.mode, server, tool_count, schema_chars, newest.instruction_chars ORDER BY 1, 2
-    """)
-    costs, compared = (
-        msgspec.convert(rows, list[ServerCost]),
-        {c.mode: c for c in comparisons if c.scenario_count},
-    )
+    """
+    costs, compared = replay.structs(ServerCost, query), {c.mode: c for c in comparisons if c.scenario_count}
     for cost in costs:
-        if comparison := compared.get(cost.mode):
-            cost.break_even_calls, cost.never_breaks_even = (
-                comparison.break_even_calls,
-                comparison.never_breaks_even,
-            )
+        if own := compared.get(cost.mode):
+            cost.break_even_calls, cost.never_breaks_even = own.break_even_calls, own.never_breaks_even
     return costs

@@ -111,6 +111,7 @@ def _summary(replay: Replay, options: SummaryOptions) -> Summary:
     table = run_table(runs, "_current_runs") if run_count else None
     cells = {} if table is None else cells_of(table)
     comparisons = [] if table is None else _comparisons(replay, runs, table, cells, options)
+    has_schemas = any(cell.known("fixed_chars") for cell in cells.values())
     return Summary(
         schema_version=1,
         type="summary",
@@ -122,9 +123,7 @@ def _summary(replay: Replay, options: SummaryOptions) -> Summary:
         spending=spending,
         profile=build_profile(spent) if spending and not any(c.scenario_count for c in comparisons) else None,
         ranking=rank_modes(cells, replay.baseline_mode),
-        servers=server_costs(runs, comparisons)
-        if any(cell.known("fixed_chars") for cell in cells.values())
-        else [],
+        servers=server_costs(runs, comparisons) if has_schemas else [],
         comparisons=comparisons,
         outliers=[Outlier(**row) for row in outliers if row["metric"] in options.metrics],
         http=http_summary(replay, options.selection),
@@ -134,7 +133,7 @@ def _summary(replay: Replay, options: SummaryOptions) -> Summary:
         runs_outside=logged["runs"] - run_count,
         undated_runs=logged["runs"] - logged["dated"],
         newest_run_at=logged["newest"],
-        superseded_runs=run_count - runs.sql("SELECT count(*) AS count FROM _current_runs")[0]["count"],
+        superseded_runs=run_count - sum(cell.run_count for cell in cells.values()),
         skipped=replay.first_skipped,
         rates=replay.rates,
         options=options,

@@ -17,7 +17,7 @@ from spanbench_core.settings.check import CompareSettings
 from spanbench_core.settings.http import Rules
 from .gate.measurements import Sampled
 from .gate.pages import History, NewestCheck, newest_checks, page_histories
-from .runs.cells import OWN_RUNS, run_table, tidy
+from .runs.cells import run_table, tidy
 
 MAX_SEARCHED = 500  # The search takes quadratic time on a flat history.
 
@@ -25,6 +25,7 @@ _MIN_CHANGE = 1.05
 _END_RUNS = 5  # At each end of a lone revision.
 _REVISION_RUNS = 20  # More than an experiment has. A label that lasts for months may drift within itself.
 
+_Ends = tuple[Samples, Samples]  # Of a history: its start and its newest.
 Drift = Literal["DRIFT", "IMPROVEMENT", "STEADY"]
 _DRIFTS: dict[str, Drift] = {"REGRESSION": "DRIFT", "IMPROVEMENT": "IMPROVEMENT", "PASS": "STEADY"}
 
@@ -94,19 +95,15 @@ def build_trends(
     def is_wanted(*names: str | None) -> bool:
         return all(any(word.casefold() in (name or "").casefold() for name in names) for word in words)
 
-    pages = [
-        page_history(own)
-        for own in page_histories(replay, selection)
-        if is_wanted(own[-1][0].url, own[-1][0].name)
-    ]
+    measured = page_histories(replay, selection)
+    pages = [page_history(own) for own in measured if is_wanted(own[-1][0].url, own[-1][0].name)]
     # A run without a time has no place in a history, but is counted in every period's caveats.
     runs = replay.narrowed(f"started_at IS NULL OR ({selection.condition(replay.baseline_mode)})")
     histories = _scenario_histories(runs, limits) if runs.sql("SELECT 1 FROM runs LIMIT 1") else []
     scenarios = [history for history in histories if is_wanted(history.scenario_id, history.mode)]
     checks = [check for check in newest_checks(replay, selection) if is_wanted(check.service)]
-    return Trends(
-        1, "trends", selection.since, selection.until, replay.skipped_lines, pages, scenarios, checks
-    )
+    period = selection.since, selection.until
+    return Trends(1, "trends", *period, replay.skipped_lines, pages, scenarios, checks)
 
 
 def page_history(history: History) -> PageHistory:
@@ -125,28 +122,23 @@ def page_history(history: History) -> PageHistory:
         caveats.append(Note("no_baseline"))
     logged = {name: value for side in alike for name, value in side.rules.items() if value is not None}
     for name, metric in HTTP_METRICS.items():
-        # A throughput belongs to its number of users.
-        known = [
-            s
-            for s in alike
-            if name in s.figures and (metric.key != "throughput" or s.concurrency == alike[-1].concurrency)
-        ]
+        known = [side for side in alike if name in side.figures]
+        if metric.key == "throughput":  # It belongs to its number of users.
+            known = [side for side in known if side.concurrency == alike[-1].concurrency]
         limit = Limit.of(metric, structs.asdict(Rules()) | logged)
         if limit and known and (metric.test != "share" or any(side.figures[name] for side in known)):
             first = next((side for side in known if side.purpose == "baseline"), known[0])
-            points = [
-                Point(s.measurement_id, s.timestamp, s.revision, tidy(s.figures[name]) or 0) for s in known
-            ]
+            points = [_point(s.measurement_id, s.start_ns, s.revision, s.figures[name]) for s in known]
             ends = first.samples_of(metric), known[-1].samples_of(metric)
-            trends.append(
-                _trend(
-                    metric, points, first.timestamp, ends, limit._replace(ceiling=None), first is known[-1]
-                )
-            )
+            limit = limit._replace(ceiling=None)
+            trends.append(_trend(metric, points, first.start_ns, ends, limit, first is known[-1]))
     caveats += _search_caveats(trends)
-    return PageHistory(
-        last.url, last.name, last.method, trends, caveats, last.service, case.verdict if case else None
-    )
+    verdict = case.verdict if case else None
+    return PageHistory(last.url, last.name, last.method, trends, caveats, last.service, verdict)
+
+
+def _point(own_id: str, start_ns: int, revision: str | None, value: float) -> Point:
+    return Point(own_id, iso_seconds(start_ns), revision, tidy(value) or 0)
 
 
 def _is_alike(side: Sampled, model: Sampled) -> bool:
@@ -164,7 +156,8 @@ def _scenario_histories(replay: Replay, limits: CompareSettings) -> list[Scenari
         pl.struct("start_ns", "revision", id="run_id", value=name).filter(ok & dated).alias(name)
         for name in RUN_METRICS
     ]
-    table = run_table(replay, OWN_RUNS).group_by("scenario_id", "mode")
+    # A base is an older revision that ran today, so it is in no history.
+    table = run_table(replay, "(FROM runs WHERE NOT is_base)").group_by("scenario_id", "mode")
     gathered = table.agg(*series, failed_points=(~ok).sum(), undated_points=(ok & ~dated).sum())
     histories = []
     for cell in gathered.sort("scenario_id", "mode").iter_rows(named=True):
@@ -181,14 +174,9 @@ def _scenario_histories(replay: Replay, limits: CompareSettings) -> list[Scenari
             rows = list(dropwhile(lambda row: row["revision"] != known[0]["revision"], rows))
             start = _leading(rows) if known[0] in _leading(rows) else _leading(known)
             end, limit = _leading(rows[::-1]), Limit.of(metric, structs.asdict(limits)) or Limit(metric.ratio)
-            points = [
-                Point(r["id"], iso_seconds(r["start_ns"]), r["revision"], tidy(r["value"]) or 0)
-                for r in known
-            ]
+            points = [_point(r["id"], r["start_ns"], r["revision"], r["value"]) for r in known]
             ends = [row["value"] for row in start], [row["value"] for row in end]
-            trends.append(
-                _trend(metric, points, iso_seconds(start[0]["start_ns"]), ends, limit, end[0] in start)
-            )
+            trends.append(_trend(metric, points, start[0]["start_ns"], ends, limit, end[0] in start))
         caveats += _search_caveats(trends)
         histories.append(ScenarioHistory(cell["scenario_id"], cell["mode"], trends, caveats))
     return histories
@@ -203,28 +191,13 @@ def _leading(rows: list[Row]) -> list[Row]:
 
 
 def _trend(
-    metric: Metric,
-    points: list[Point],
-    since: str,
-    ends: tuple[Samples, Samples],
-    limit: Limit,
-    is_one_end: bool,
+    metric: Metric, points: list[Point], since_ns: int, ends: _Ends, limit: Limit, is_one_end: bool
 ) -> Trend:
     found = judge(metric, *ends, limit)
-    first, newest = (
-        tidy(found.before) or 0,
-        points[-1].value if found.after is None else tidy(found.after) or 0,
-    )
-    trend = Trend(
-        metric.name,
-        first,
-        since,
-        newest,
-        None,
-        None,
-        _changes(points, Limit(_MIN_CHANGE, limit.floor)),
-        points,
-    )
+    first = tidy(found.before) or 0
+    newest = points[-1].value if found.after is None else tidy(found.after) or 0
+    changes = _changes(points, Limit(_MIN_CHANGE, limit.floor))
+    trend = Trend(metric.name, first, iso_seconds(since_ns), newest, None, None, changes, points)
     if not is_one_end:
         trend.drift_pct, trend.verdict = change_pct(found.before, found.after), _DRIFTS.get(found.verdict)
         trend.note = joined(found.notes)

@@ -16,9 +16,8 @@ def commit_files(brain: Path, written: list[Path], message: str) -> None:
         return
     try:
         # This leaves out what the brain ignores, which `git add` would refuse.
-        names = git(
-            "ls-files", "-z", "--others", "--modified", "--exclude-standard", "--", *inside, folder=root
-        )
+        changed = "--others", "--modified", "--exclude-standard"
+        names = git("ls-files", "-z", *changed, "--", *inside, folder=root)
         if files := [os.fsdecode(name) for name in names.split(b"\0") if name]:
             git("add", "--", *files, folder=root)
             git("commit", "--quiet", "--message", message, "--", *files, folder=root)

@@ -133,9 +133,8 @@ class BrainFile:
                     own = {fold(name): value for name, value in json.loads(text or "").items()}
                     parts.append(BrainFile(self.path, shared | own, self.fault))
                 except (ValueError, AttributeError, RecursionError):
-                    parts.append(
-                        BrainFile(self.path, {}, f'{self.path}: "{key}" is damaged. Remove the file.')
-                    )
+                    fault = f'{self.path}: "{key}" is damaged. Remove the file.'
+                    parts.append(BrainFile(self.path, {}, fault))
         return parts
 
     @property
@@ -163,9 +162,7 @@ def read_file(path: Path) -> BrainFile:
     if not first:
         return BrainFile(path, fields, f"{path}: the file is empty. Remove it.")
     if first.strip() != "---":
-        return BrainFile(
-            path, fields, f"{path}: does not start with front matter. Mend the file or remove it."
-        )
+        return BrainFile(path, {}, f"{path}: does not start with front matter. Mend the file or remove it.")
     for number, line in enumerate(lines, 1):
         if line.strip() in ("---", "..."):
             return BrainFile(path, fields, None)

@@ -24,21 +24,10 @@ _QUERY_START = re.compile(r"(?:\s|\(|--.*)*+(?:pivot|select|from|with)\b", re.I)
 
 def catalogue(replay: Replay) -> list[Block]:
     blocks: list[Block] = []
-    for view in views().values():
-        if view.is_public:
-            rows = [
-                [
-                    column["column_name"],
-                    column["column_type"],
-                    view.column_notes.get(column["column_name"], ""),
-                ]
-                for column in replay.sql(f"DESCRIBE {view.name}")
-            ]
-            blocks += [
-                Heading(view.name),
-                Paragraph(view.about),
-                Table(["column", "type", "meaning"], rows, "l"),
-            ]
+    for view in (view for view in views().values() if view.is_public):
+        kinds = {row["column_name"]: row["column_type"] for row in replay.sql(f"DESCRIBE {view.name}")}
+        rows = [[name, kind, view.column_notes.get(name, "")] for name, kind in kinds.items()]
+        blocks += [Heading(view.name), Paragraph(view.about), Table(["column", "type", "meaning"], rows, "l")]
     named = [[name, question] for name, (question, _) in queries().items()]
     return [*blocks, Heading("Ready-made queries"), Table(["analyze sql NAME", "answers"], named, "l")]
 
@@ -75,9 +64,7 @@ def result_text(replay: Replay, query: str, form: str) -> str:
 
 
 def write_result(replay: Replay, query: str, form: str, path: Path) -> None:
-    if any(
-        path.resolve().is_relative_to(folder.resolve()) for folder in (replay.store.log, replay.store.cache)
-    ):
+    if any(path.resolve().is_relative_to(own.resolve()) for own in (replay.store.log, replay.store.cache)):
         raise InputError(f"{path}: that is inside the store's log or cache. Choose another place.")
     if form != "parquet":
         replace_file(path, result_text(replay, query, form).encode())

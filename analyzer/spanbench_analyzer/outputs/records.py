@@ -10,7 +10,7 @@ from typing import get_args
 import msgspec
 
 from spanbench_analyzer.engine.cache.manifest import code_version, stamp_of
-from spanbench_analyzer.engine.database import literal, text_rows
+from spanbench_analyzer.engine.database import literal
 from spanbench_analyzer.engine.replay import Replay, Row
 from spanbench_analyzer.engine.selection import Selection
 from spanbench_core import vocabulary as v
@@ -27,16 +27,16 @@ _Index = dict[str, tuple[str, tuple[int, int, int]]]  # File name: what it was m
 
 def find_run(replay: Replay, given: str) -> str:
     """A run's id from the start of it; "last" is the newest run."""
-    found = replay.sql(
+    found = replay.values(
         """SELECT run_id FROM runs WHERE starts_with(run_id, $given) OR $given = 'last'
         ORDER BY run_id = $given DESC, started_at DESC NULLS LAST, run_id""",
         {"given": given},
     )
     if not found:
         raise InputError(f'{replay.store.root} has no run "{given}". `analyze runs` lists them.')
-    if len(found) > 1 and given not in ("last", found[0]["run_id"]):
+    if len(found) > 1 and given not in ("last", found[0]):
         raise InputError(f'{len(found)} runs start with "{given}". Give more of the id.')
-    return str(found[0]["run_id"])
+    return str(found[0])
 
 
 def listed_runs(
@@ -75,7 +75,7 @@ def kept_contents(replay: Replay) -> list[Row]:
 def record_texts(replay: Replay, run_ids: list[str]) -> Iterator[tuple[str, bytes]]:
     """Each run's id and JSON. Events take one line each, which keeps long runs readable and small."""
     query = "SELECT run_id, encode(record), encode(events) FROM _record_texts"
-    result = replay.narrowed(f"run_id IN {text_rows(run_ids)}").prepared(query).execute(query)
+    result = replay.of_runs(run_ids).prepared(query).execute(query)
     while rows := result.fetchmany(200):
         for run_id, record, events in rows:
             listed = b"[\n    %s\n  ]" % events if events else b"[]"
@@ -124,7 +124,7 @@ def sync_record_files(replay: Replay, folder: Path, digests: dict[str, str], mos
         os.replace(prefix + _DRAFT, prefix + name)
         index[name] = sources[run_id], stamp_of(prefix + name)
     if len(index) > len(digests):
-        logged = {_file_name(row["run_id"]) for row in replay.sql("SELECT run_id FROM runs")}
+        logged = set(map(_file_name, replay.values("SELECT run_id FROM runs")))
         for name in index.keys() - logged:
             (folder / Path(name).name).unlink(missing_ok=True)
             del index[name]
@@ -144,9 +144,8 @@ def remove_record_files(folder: Path, run_ids: set[str]) -> None:
         (folder / name).unlink(missing_ok=True)
     sweep(folder, age_s=0)
     if names & index.keys():
-        replace_file(
-            folder / _INDEX, msgspec.json.encode({k: own for k, own in index.items() if k not in names})
-        )
+        kept = {name: entry for name, entry in index.items() if name not in names}
+        replace_file(folder / _INDEX, msgspec.json.encode(kept))
 
 
 def _read_index(folder: Path) -> _Index:

@@ -50,10 +50,9 @@ def publish(
 ) -> list[Path]:
     """Write a summary's files, and name the main ones. A read-only store costs only its default files."""
     folder, markdown, written = out or replay.store.reports, summary_markdown(summary), []
-    runs = selected_runs(replay, summary.options).sql(
-        "SELECT run_id FROM runs ORDER BY started_at DESC NULLS LAST, run_id"
-    )
-    digests = {row["run_id"]: summary.evidence.spans[row["run_id"]] for row in runs}
+    newest_first = "SELECT run_id FROM runs ORDER BY started_at DESC NULLS LAST, run_id"
+    run_ids = selected_runs(replay, summary.options).values(newest_first)
+    digests = {run_id: summary.evidence.spans[run_id] for run_id in run_ids}
     files = {"summary.json": sealed_json(summary), "summary.md": markdown.encode()}
     files |= {"summary.html": summary_page(replay, summary).encode()} if html else {}
     try:
@@ -61,9 +60,8 @@ def publish(
         with FileLock(folder / ".lock"):  # Two at once take turns, so the files agree.
             for own in (folder, folder / "runs"):
                 sweep(own)
-            unwritten = sync_record_files(
-                replay, folder / "runs", digests, None if out or all_records else MAX_RECORDS
-            )
+            most = None if out or all_records else MAX_RECORDS
+            unwritten = sync_record_files(replay, folder / "runs", digests, most)
             for name, content in files.items():
                 replace_file(folder / name, content)
         if unwritten and sys.stderr.isatty():  # Cron mails whatever a job says.
@@ -85,18 +83,16 @@ def file_in_brain(task: Path, kind: str, markdown: str, data: bytes) -> Path:
             if earlier.read_bytes() == markdown.encode():  # Its writer was killed between the two.
                 replace_file(beside, data)
                 return earlier
-        elif abs(beside.stat().st_size - len(data)) < 100 and _findings(beside.read_bytes()) == _findings(
-            data
-        ):
+        elif abs(beside.stat().st_size - len(data)) < 100 and _are_alike(beside.read_bytes(), data):
             return earlier
     path = write_report(task, kind, markdown)
     replace_file(path.with_suffix(".json"), data)
     return path
 
 
-def _findings(data: bytes) -> object:
-    """A report without its periods' bounds, which move with the clock when they are given as an age."""
-    return _BOUNDS.sub(b"", data)
+def _are_alike(one: bytes, other: bytes) -> bool:
+    """Apart from their periods' bounds, which move with the clock when they are given as an age."""
+    return _BOUNDS.sub(b"", one) == _BOUNDS.sub(b"", other)
 
 
 def reports_on(store: Store, run_ids: set[str]) -> tuple[list[Path], list[Path]]:
@@ -144,6 +140,5 @@ def remove_reports(store: Store, run_ids: set[str]) -> None:
 
 def brain_folders(store: Store) -> list[Path]:
     """Also in the store's own brain, from before Forge had one."""
-    return sorted(
-        {path for brain in (store.brain, store.root / "brain") for path in brain.glob("prds/*/benchmarks")}
-    )
+    brains = store.brain, store.root / "brain"
+    return sorted({path for brain in brains for path in brain.glob("prds/*/benchmarks")})

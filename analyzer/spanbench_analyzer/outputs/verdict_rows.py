@@ -16,9 +16,7 @@ def verdict_rows(replay: Replay) -> str:
     routes = [case for _, case in load_routes(replay) if case]
     checks = load_checks(replay, routes=routes)
     rows = [_row(case) for case in (*routes, *(case for check in checks for case in check.scenarios))]
-    rows += [
-        {"report_id": check.report_id, "verdict": check.verdict, "problem": check.problem} for check in checks
-    ]
+    rows += [{"report_id": c.report_id, "verdict": c.verdict, "problem": c.problem} for c in checks]
     return to_json(rows).decode()
 
 
@@ -32,12 +30,11 @@ def _row(case: Case) -> dict[str, object]:
         }
         for place, change in enumerate(case.metrics if is_judged else (), 1)
     ]
+    firsts = {entry["metric"]: entry for entry in metrics[::-1]}  # One tool stands for all.
     return structs.asdict(case) | {
         "measurement_id": case.current.measurement_id if isinstance(case, RouteCase) else None,
         "baseline": None,
         "current": None,
         "accepted": [change.metric for change in case.accepted],
-        "metrics": list({entry["metric"]: entry for entry in metrics[::-1]}.values())[
-            ::-1
-        ],  # One tool stands for all.
+        "metrics": [*firsts.values()][::-1],
     }

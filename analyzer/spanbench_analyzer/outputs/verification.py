@@ -37,18 +37,7 @@ _NOT_A_REPORT = (
     "brain. For an HTML page or a pull request comment, give the report that was written with it."
 )
 _SEAL = re.compile(r'^seal: "?(\w+)"?[ \t]*$', re.M)
-_WORDS = (
-    "caveats",
-    "claim_reasons",
-    "claim_steps",
-    "quote",
-    "reason",
-    "note",
-    "notes",
-    "problem",
-    "doubts",
-    "advice",
-)
+_WORDS = re.compile(r"\.(caveats|claim_reasons|claim_steps|quote|reason|notes?|problem|doubts|advice)$")
 _ABSENT = "no such field"
 
 
@@ -79,20 +68,7 @@ def verify(path: Path, store: Store) -> Verification:
     if text.lstrip().startswith("{"):
         return _verify_runs(parse_json(text, path), path, store, None)
     if report_id := re.search(r'^report_id: "?(\w+)', text, re.M):
-        history = replay(store, "http")
-        if not (result := load_report(history, report_id[1])):
-            return Verification(
-                [f'{store.log}: has no baseline or check "{report_id[1]}". Check --store.'], []
-            )
-        digest, side = (
-            evidence_for(history, result),
-            result.current if isinstance(result, RouteCase) else result,
-        )
-        # The first release wrote no seal, and logged no machine.
-        found = _in_markdown(
-            text, report_markdown(result, digest), isinstance(side, Measurement) and not side.machine
-        )
-        return found._replace(is_corrected=found.is_corrected and digest in text)
+        return _verify_gate(report_id[1], store, text)
     if not re.search(r"^type: (summary|compare)$", text, re.M):
         raise InputError(f"{path}: {_NOT_A_REPORT}")
     if not (data := path.with_suffix(".json")).is_file():
@@ -100,6 +76,17 @@ def verify(path: Path, store: Store) -> Verification:
             f"{path}: its evidence is listed in {data.name}, which is missing. Put it beside it."
         )
     return _verify_runs(read_table(data), data, store, text)
+
+
+def _verify_gate(report_id: str, store: Store, markdown: str) -> Verification:
+    history = replay(store, "http")
+    if not (result := load_report(history, report_id)):
+        return Verification([f'{store.log}: has no baseline or check "{report_id}". Check --store.'], [])
+    digest, side = evidence_for(history, result), result.current if isinstance(result, RouteCase) else result
+    # The first release wrote no seal, and logged no machine.
+    is_too_old = isinstance(side, Measurement) and not side.machine
+    found = _in_markdown(markdown, report_markdown(result, digest), is_too_old)
+    return found._replace(is_corrected=found.is_corrected and digest in markdown)
 
 
 def _verify_runs(stated: Any, path: Path, store: Store, markdown: str | None) -> Verification:
@@ -136,14 +123,10 @@ def _verify_runs(stated: Any, path: Path, store: Store, markdown: str | None) ->
     differences = [text for text, is_words in fields if not is_words]
     unchecked = [text for text, is_words in fields if is_words]
     if markdown is not None:
-        found = _in_markdown(
-            markdown, summary_markdown(made) if kind is SummaryOptions else patch_markdown(made), is_too_old
-        )
-        differences, unchecked, is_intact = (
-            differences or found.differences,
-            found.unchecked,
-            is_intact and found.is_corrected,
-        )
+        rendered = summary_markdown(made) if kind is SummaryOptions else patch_markdown(made)
+        found = _in_markdown(markdown, rendered, is_too_old)
+        differences, unchecked = differences or found.differences, found.unchecked
+        is_intact = is_intact and found.is_corrected
     return Verification(differences + in_log, unchecked, is_intact and not in_log)
 
 
@@ -151,36 +134,28 @@ def _in_fields(stated: Any, today: Any, is_exact: bool, place: str = "") -> Iter
     """Each difference, and whether it is one of words. Unless `is_exact`, today's may hold more."""
     if stated == today or (not is_exact and (stated, today) == ("internal-only", "public-claim-worthy")):
         return
-    if not is_exact and place.rpartition(".")[2] in _WORDS:
+    are_lists = isinstance(stated, list) and isinstance(today, list)
+    if not is_exact and _WORDS.search(place):
         yield place[1:], True
     elif isinstance(stated, dict) and isinstance(today, dict):
         for key in stated | today if is_exact else stated:
-            yield from _in_fields(
-                stated.get(key, _ABSENT), today.get(key, _ABSENT), is_exact, f"{place}.{key}"
-            )
-    elif (
-        isinstance(stated, list)
-        and isinstance(today, list)
-        and (len(stated) == len(today) or (today and not is_exact))
-    ):
+            said, given = stated.get(key, _ABSENT), today.get(key, _ABSENT)
+            yield from _in_fields(said, given, is_exact, f"{place}.{key}")
+    elif are_lists and (len(stated) == len(today) or (today and not is_exact)):
         for index, entry in enumerate(stated):
             others = today[index : index + 1] if len(stated) == len(today) else today
             tries = ([*_in_fields(entry, other, is_exact, f"{place}[{index}]")] for other in others)
             yield from min(tries, key=lambda found: sum(not is_words for _, is_words in found))
     else:
-        yield (
-            f"{place[1:]}: the report says {json.dumps(stated):.200}, the log gives {json.dumps(today):.200}",
-            False,
-        )
+        said, given = json.dumps(stated), json.dumps(today)
+        yield f"{place[1:]}: the report says {said:.200}, the log gives {given:.200}", False
 
 
 def _in_markdown(text: str, rendered: str, is_too_old: bool) -> Verification:
     """Only its front matter is figures by name."""
     seal = _SEAL.search(text)
     is_intact = seal is not None and seal[1] == seal_of(_SEAL.sub("", text).split())
-    said, given = (
-        [line.rstrip() for line in _SEAL.sub("", side).rstrip().split("\n")] for side in (text, rendered)
-    )
+    said, given = ([*map(str.rstrip, _SEAL.sub("", own).rstrip().split("\n"))] for own in (text, rendered))
     if is_intact or (is_too_old and not seal):
         end = said.index("---", 1) if "---" in said[1:] else len(said)
         fields = {line.partition(":")[0]: line for line in given[: given.index("---", 1)]}

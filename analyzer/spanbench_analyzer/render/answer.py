@@ -50,8 +50,8 @@ def _ranking_answer(summary: Summary, ranking: Ranking) -> str:
     if best.doubts:
         return f"No mode is shown to beat {usual.mode}. {best.mode} does less: {worded(best.doubts[0])}."
     change, label = moved(usual.value, best.value), RUN_METRICS[ranking.metric].label
-    text = f"reads {change} {'as' if change == 'the same' else 'than'} {usual.mode}".replace(
-        "up from 0", "more"
+    text = (
+        f"reads {change.replace('up from 0', 'more')} {'as' if change == 'the same' else 'than'} {usual.mode}"
     )
     text += f" ({number(best.value)} against {number(usual.value)}, by {'the ' * ('proxy' in label)}{label}"
     text += f", over {counted(ranking.scenario_count, 'scenario')})."
@@ -98,18 +98,14 @@ def caveat_lines(summary: Summary, only_telling: bool) -> list[str]:
 
 
 def _about(shared: Shared, mode_count: int) -> str:
-    return (
-        worded(shared.note)
-        if len(shared.modes) == mode_count
-        else f"{few(shared.modes)}: {worded(shared.note)}"
-    )
+    modes = "" if len(shared.modes) == mode_count else f"{few(shared.modes)}: "
+    return modes + worded(shared.note)
 
 
 def shown_comparisons(summary: Summary) -> list[Comparison]:
     """Those with something to say, as they rank. The scope names the others."""
-    places = {
-        entry.mode: place for place, entry in enumerate(summary.ranking.modes if summary.ranking else [])
-    }
+    ranked = summary.ranking.modes if summary.ranking else []
+    places = {entry.mode: place for place, entry in enumerate(ranked)}
     shown = (c for c in summary.comparisons if c.scenario_count or _fails_alone(c))
     return sorted(shown, key=lambda comparison: places.get(comparison.mode, len(places)))
 
@@ -143,9 +139,8 @@ def scope_text(summary: Summary) -> str:
             text += f"{newest}. Widen or drop --since and the filters to see them"
         text += "."
     shown = {c.mode for c in shown_comparisons(summary)}
-    if apart := [
-        c.mode for c in summary.comparisons if c.mode not in shown and (shown or not summary.profile)
-    ]:
+    apart = [c.mode for c in summary.comparisons if c.mode not in shown]
+    if apart and (shown or not summary.profile):
         text += f" Not compared, for lack of a scenario in common with {summary.baseline_mode}: {few(apart)}."
     if summary.superseded_runs:
         kept = {s.candidate_revision for c in summary.comparisons for s in c.scenarios}

@@ -1,6 +1,6 @@
 """Blocks for one mode against the baseline mode, and for outliers."""
 
-from spanbench_analyzer.findings.savings import Comparison, Ranked, Saving
+from spanbench_analyzer.findings.savings import Comparison, Saving
 from spanbench_analyzer.findings.summary import Outlier
 from spanbench_core.metrics import RUN_METRICS, SAVING_METRICS
 from spanbench_core.settings.modes import is_warm
@@ -27,20 +27,16 @@ def comparison_blocks(comparison: Comparison, baseline_mode: str, limit: int) ->
     ]
     blocks: list[Block] = [Heading(title)]
     if comparison.scenario_count:
-        blocks.append(
-            Table(["sum of medians", baseline_mode, comparison.mode, "change", "95% interval"], rows)
-        )
+        columns = ["sum of medians", baseline_mode, comparison.mode, "change", "95% interval"]
+        blocks.append(Table(columns, rows))
         blocks += capped_table(_scenarios_table(comparison), limit)
     return [*blocks, Bullets(comparison_notes(comparison, limit)), *claim_blocks(comparison, limit)]
 
 
 def _scenarios_table(comparison: Comparison) -> Table:
     headline = comparison.headline
-    others = [
-        RUN_METRICS[name]
-        for name in SAVING_METRICS
-        if name != headline and getattr(comparison, name).scenario_count
-    ]
+    known = (name for name in SAVING_METRICS if getattr(comparison, name).scenario_count)
+    others = [RUN_METRICS[name] for name in known if name != headline]
     figures = [(scenario, getattr(scenario, headline)) for scenario in comparison.scenarios]
     rows = [
         [
@@ -57,12 +53,10 @@ def _scenarios_table(comparison: Comparison) -> Table:
 
 
 def extremes_text(comparison: Comparison) -> str:
-    def listed(entries: list[Ranked]) -> str:
-        return ", ".join(f"{entry.scenario_id} ({saved(entry.savings_pct)})" for entry in entries[:1])
-
     if len(comparison.scenarios) < 2 or not comparison.headline_best:
         return ""
-    best, worst = listed(comparison.headline_best), listed(comparison.headline_worst)
+    ends = comparison.headline_best[0], comparison.headline_worst[0]
+    best, worst = (f"{end.scenario_id} ({saved(end.savings_pct)})" for end in ends)
     return f"{comparison.mode} does best in {best}, and worst in {worst}."
 
 
@@ -70,34 +64,25 @@ def money_text(comparison: Comparison) -> str:
     money, basis = comparison.money_saved_per_1000_runs, comparison.money_metric
     if money is None or basis is None:
         return ""
-    how = (
-        "at list prices, with the cache"
-        if basis == "cost_usd"
-        else f"at your price, by {RUN_METRICS[basis].label}"
-    )
+    tokens = None if basis == "cost_usd" else RUN_METRICS[basis]
+    how = f"at your price, by {tokens.label}" if tokens else "at list prices, with the cache"
     return f"1,000 runs of {comparison.mode} cost {dollars(abs(money))} {'more' if money < 0 else 'less'}, {how}."
 
 
 def comparison_notes(comparison: Comparison, limit: int) -> list[str]:
-    notes = [
-        "" if comparison.quote else dissent_text(comparison),
-        extremes_text(comparison),
-        money_text(comparison),
-    ]
+    dissent = "" if comparison.quote else dissent_text(comparison)
+    notes = [dissent, extremes_text(comparison), money_text(comparison)]
     if comparison.setup_ms is None:
         known = sum(scenario.setup_ms is not None for scenario in comparison.scenarios)
-        notes.append(
-            f"Setup: recorded in only {counted(known, 'scenario')}" if known else "Setup: none recorded"
-        )
+        where = f"recorded in only {counted(known, 'scenario')}" if known else "none recorded"
+        notes.append(f"Setup: {where}")
     elif not is_warm(comparison.mode):
         notes.append(f"Setup: {duration(comparison.setup_ms)} a run, included in these times")
     else:
         runs = comparison.payback_runs
         payback = "no time saved pays it back" if runs is None else f"paid back after {counted(runs, 'run')}"
         notes.append(f"Setup: {duration(comparison.setup_ms)}, left out of these times; {payback}")
-    if unpaired := [
-        f"{entry.scenario_id} (no ok run in {entry.missing_mode})" for entry in comparison.unpaired
-    ]:
+    if unpaired := [f"{own.scenario_id} (no ok run in {own.missing_mode})" for own in comparison.unpaired]:
         notes.append("Unpaired, so in no total: " + ", ".join(capped(unpaired, limit)))
     if failed := [f"{run.run_id} ({run.scenario_id} in {run.mode})" for run in comparison.failed_runs]:
         notes.append("Failed or incomplete, so in no median: " + ", ".join(capped(failed, limit)))
@@ -113,23 +98,12 @@ def claim_blocks(comparison: Comparison, limit: int) -> list[Block]:
 
 
 def outlier_blocks(outliers: list[Outlier], limit: int) -> list[Block]:
-    rows = []
-    for o in outliers:
-        metric = RUN_METRICS[o.metric]
-        figures = (
-            measured(n, metric.unit) if o.run_id else saved(100 * (1 - n), metric.unit)
-            for n in (o.value, o.median)
-        )
-        rows.append(
-            [
-                o.scenario_id,
-                o.mode,
-                o.run_id or "all, against the baseline",
-                metric.label,
-                *figures,
-                f"{o.score:+.2f}",
-            ]
-        )
-    return capped_table(
-        Table(["scenario", "mode", "run", "metric", "value", "median", "score"], rows, "llllrrr"), limit
-    )
+    columns = ["scenario", "mode", "run", "metric", "value", "median", "score"]
+    return capped_table(Table(columns, [*map(_outlier_row, outliers)], "llllrrr"), limit)
+
+
+def _outlier_row(o: Outlier) -> list[str]:
+    label, unit = RUN_METRICS[o.metric].label, RUN_METRICS[o.metric].unit
+    figures = (measured(n, unit) if o.run_id else saved(100 * (1 - n), unit) for n in (o.value, o.median))
+    run = o.run_id or "all, against the baseline"
+    return [o.scenario_id, o.mode, run, label, *figures, f"{o.score:+.2f}"]

@@ -2,26 +2,17 @@
 
 from collections.abc import Iterator
 
-from spanbench_analyzer.findings.runs.context import Context
+from spanbench_analyzer.findings.runs.context import Context, ToolShare
 from .figures import at_least, counted, number, percent, shortened
-from .formats.document import Block, Bullets, Table
-from .lists import known_columns
+from .formats.document import Block, Table
+from .lists import bullets, known_columns, tables
 
 _MAX_TOOLS = 10
 
 
 def totals_table(contexts: list[Context]) -> Table:
-    columns = [
-        "mode",
-        "runs",
-        "calls",
-        "failed",
-        "re-reads",
-        "token proxy",
-        "real input tokens",
-        "cached",
-        "output",
-    ]
+    counts = ["runs", "calls", "failed", "re-reads"]
+    tokens = ["token proxy", "real input tokens", "cached", "output"]
     rows = [
         [
             c.mode,
@@ -33,43 +24,27 @@ def totals_table(contexts: list[Context]) -> Table:
         ]
         for c in contexts
     ]
-    return known_columns(Table(columns, rows), always=6)
+    return known_columns(Table(["mode", *counts, *tokens], rows), always=6)
 
 
 def context_blocks(context: Context) -> list[Block]:
-    blocks: list[Block] = []
-    if context.tools:
-        rows = [
-            [
-                tool.tool_name,
-                *map(number, (tool.calls, tool.errors)),
-                at_least(tool.chars, tool.known_chars),
-                percent(tool.known_share_pct),
-            ]
-            for tool in context.tools[:_MAX_TOOLS]
-        ]
-        blocks.append(
-            Table(
-                [
-                    "tool",
-                    "calls",
-                    "failed",
-                    "chars",
-                    "share" if context.chars_surfaced is not None else "share of known",
-                ],
-                rows,
-            )
-        )
-    if context.largest_results:
-        rows = [
-            [r.tool_name, shortened(r.target), number(r.chars), f"{r.run_id[:8]} #{r.seq}"]
-            for r in context.largest_results
-        ]
-        blocks.append(Table(["largest results", "target", "chars", "run and call"], rows, "llrl"))
-    if context.repeated_files:
-        rows = [[f.file, number(f.repeat_reads), number(f.repeat_chars)] for f in context.repeated_files]
-        blocks.append(Table(["read again", "times", "chars"], rows))
-    return [*blocks, Bullets(notes)] if (notes := _notes(context)) else blocks
+    share = "share" if context.chars_surfaced is not None else "share of known"
+    largest = [
+        [r.tool_name, shortened(r.target), number(r.chars), f"{r.run_id[:8]} #{r.seq}"]
+        for r in context.largest_results
+    ]
+    repeated = [[f.file, number(f.repeat_reads), number(f.repeat_chars)] for f in context.repeated_files]
+    return [
+        *tables(["tool", "calls", "failed", "chars", share], [*map(_tool_row, context.tools[:_MAX_TOOLS])]),
+        *tables(["largest results", "target", "chars", "run and call"], largest, "llrl"),
+        *tables(["read again", "times", "chars"], repeated),
+        *bullets(_notes(context)),
+    ]
+
+
+def _tool_row(tool: ToolShare) -> list[str]:
+    chars = at_least(tool.chars, tool.known_chars)
+    return [tool.tool_name, number(tool.calls), number(tool.errors), chars, percent(tool.known_share_pct)]
 
 
 def _notes(context: Context) -> list[str]:
@@ -87,31 +62,16 @@ def _notes(context: Context) -> list[str]:
 
 def totals_notes(contexts: list[Context]) -> list[Block]:
     """Why a total is missing."""
-    notes = [f"In {context.mode}, {gap}." for context in contexts for gap in _gaps(context)]
-    return [Bullets(notes)] if notes else []
+    return bullets([f"In {context.mode}, {gap}." for context in contexts for gap in _gaps(context)])
 
 
-def _gaps(context: Context) -> Iterator[str]:
+def _gaps(c: Context) -> Iterator[str]:
     """What each total with a ≥ leaves out."""
     for what, known, runs, calls, noun in (
-        (
-            "result sizes",
-            context.known_chars_surfaced,
-            context.runs_without_sizes,
-            context.unsized_calls,
-            "tool call",
-        ),
-        (
-            "real tokens",
-            context.known_input_tokens,
-            context.runs_without_usage,
-            context.unmetered_calls,
-            "model call",
-        ),
+        ("result sizes", c.known_chars_surfaced, c.runs_without_sizes, c.unsized_calls, "tool call"),
+        ("real tokens", c.known_input_tokens, c.runs_without_usage, c.unmetered_calls, "model call"),
     ):
         if runs and known is not None:
-            parts = [
-                counted(n, name) for n, name in ((calls, noun), (context.lost_records, "lost record")) if n
-            ]
+            parts = [counted(n, name) for n, name in ((calls, noun), (c.lost_records, "lost record")) if n]
             detail = f" ({' and '.join(parts)})" if parts else ""
-            yield f"{what} are unknown for {runs} of {context.run_count} runs{detail}, so ≥ marks the known part"
+            yield f"{what} are unknown for {runs} of {c.run_count} runs{detail}, so ≥ marks the known part"

@@ -94,13 +94,11 @@ def duration(ms: float | None) -> str:
 def shortened(text: str | None, limit: int = 60) -> str:
     """Paths lose their first folders, and only then does the text lose its end. A lone path keeps its end."""
     text = (text or "")[:2000]
-    while len(text) > limit and (
-        folders := max(_FOLDERS.finditer(text), key=lambda found: len(found[0]), default=None)
-    ):
+    while len(text) > limit and (paths := [*_FOLDERS.finditer(text)]):
+        folders = max(paths, key=lambda found: len(found[0]))
         rest = re.split(r"[/\\]", folders[0].lstrip("…/\\"), maxsplit=1)[1]
         text = f"{text[: folders.start()]}…/{rest}{text[folders.end() :]}"
     if len(text) <= limit:
         return text
-    return (
-        "…" + text[1 - limit :] if text.startswith("…/") and text.count(" ") < 2 else text[: limit - 1] + "…"
-    )
+    is_lone_path = text.startswith("…/") and text.count(" ") < 2
+    return "…" + text[1 - limit :] if is_lone_path else text[: limit - 1] + "…"

@@ -46,9 +46,8 @@ def quote(
     if comparison.structured:
         sentences.append(f"It used {_amount(comparison.structured)} {_READINGS['structured']}.")
     if comparison.headline != "input_tokens" and (real := comparison.input_tokens).savings_pct is not None:
-        sentences.append(
-            f"Real input tokens, known in {counted(real.scenario_count, 'scenario')}, were {_amount(real)}."
-        )
+        known_in = counted(real.scenario_count, "scenario")
+        sentences.append(f"Real input tokens, known in {known_in}, were {_amount(real)}.")
     if comparison.headline == "token_proxy" and fixed_chars:
         sentences.append(
             f"That leaves out the {fixed_chars:,} characters of tool schemas and instructions "
@@ -69,20 +68,16 @@ def _amount(figures: Figures) -> str:
 
 def _setup(comparison: Comparison, is_warm: bool) -> str:
     if comparison.setup_ms is not None:
-        return (
-            f"the figures {'leave out' if is_warm else 'include'} a setup of {duration(comparison.setup_ms)}"
-        )
+        verb = "leave out" if is_warm else "include"
+        return f"the figures {verb} a setup of {duration(comparison.setup_ms)}"
     in_part = any(result.setup_ms is not None for result in comparison.scenarios)
     return "the figures include a setup in some of them" if in_part else "no setup was recorded"
 
 
 def _basis(labels: dict[str, list[str]], revisions: list[str]) -> str:
-    agent = (
-        f"the model {' and '.join(labels['models'])}"
-        if labels["models"]
-        else "an agent whose model was not recorded"
-    )
+    models = " and ".join(labels["models"])
+    agent = f"the model {models}" if models else "an agent whose model was not recorded"
     if "plan" in labels["driver"]:
-        agent = "fixed plans" + (f" and {agent}" if labels["models"] else ", with no model")
+        agent = "fixed plans" + (f" and {agent}" if models else ", with no model")
     versions = [*labels["servers"], *(f"revision {short_revision(revision)}" for revision in revisions[:3])]
     return f"The calls were chosen by {agent}." + (f" Versions: {', '.join(versions)}." if versions else "")

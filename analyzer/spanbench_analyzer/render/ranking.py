@@ -14,21 +14,17 @@ from .wording import few, worded
 def ranking_table(ranking: Ranking, comparisons: Sequence[Comparison], in_full: bool) -> Table:
     """A comparison's interval and time show only where it is of the same figure and the same scenarios."""
     label, modes = RUN_METRICS[ranking.metric].label, ranking.modes
-    alike = {
-        c.mode: c
-        for c in comparisons
-        if (c.headline, c.scenario_count) == (ranking.metric, ranking.scenario_count)
-    }
+    ranked_by = ranking.metric, ranking.scenario_count
+    alike = {c.mode: c for c in comparisons if (c.headline, c.scenario_count) == ranked_by}
     usual = next(entry.value for entry in modes if entry.mode == ranking.against)
     own = [alike.get(entry.mode) for entry in modes]
     times = [c and c.time_to_full_proof_ms for c in own]
+    against = ["" if entry.mode == ranking.against else moved(usual, entry.value) for entry in modes]
     columns = {
         "#": [str(place) for place in range(1, len(modes) + 1)],
         "mode": [entry.mode for entry in modes],
         label: [number(entry.value) for entry in modes],
-        f"against {ranking.against}": [
-            "" if e.mode == ranking.against else moved(usual, e.value) for e in modes
-        ],
+        f"against {ranking.against}": against,
         "95% interval": [interval(c.saving.ci95) if c else "" for c in own],
         "time to full proof": [_time_text(time) if time else "" for time in times],
     }
@@ -45,15 +41,10 @@ def _time_text(time: Saving) -> str:
 
 
 def ranking_notes(ranking: Ranking) -> list[str]:
-    notes = [
-        f"{e.mode} ranks last, whatever it costs: {'; '.join(map(worded, e.doubts))}."
-        for e in ranking.modes
-        if e.doubts
-    ]
-    if ranking.left_out:
-        notes.append(
-            f"Left out of the ranking, as not every mode has an ok run of it: {few(ranking.left_out)}."
-        )
+    doubts = {entry.mode: "; ".join(map(worded, entry.doubts)) for entry in ranking.modes if entry.doubts}
+    notes = [f"{mode} ranks last, whatever it costs: {text}." for mode, text in doubts.items()]
+    if left_out := few(ranking.left_out):
+        notes.append(f"Left out of the ranking, as not every mode has an ok run of it: {left_out}.")
     return notes
 
 

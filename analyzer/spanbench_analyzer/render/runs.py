@@ -5,10 +5,12 @@ from datetime import datetime
 from spanbench_analyzer.findings import Row
 from spanbench_analyzer.findings.runs.context import Context
 from spanbench_core.metrics import RUN_METRICS
+from .bill.usage import TOKEN_COLUMNS
 from .context import context_blocks
 from .figures import UNKNOWN, at_least, dollars, duration, number, short_revision, shortened
 from .formats.document import Block, Bullets, Code, Heading, Paragraph, Table
-from .lists import known_columns
+from .lists import known_columns, titled
+from .wording import few
 
 _LISTED = {
     "tool calls": "tool_calls",
@@ -21,7 +23,7 @@ _SHOWN = (
     "files_opened repeat_reads files_surfaced repeat_surfaces chars_surfaced token_proxy llm_calls input_tokens "
     "cached_tokens output_tokens tool_schema_chars instruction_chars"
 )
-_MAX_FILES = 3
+_CALL_TOKENS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
 
 
 def runs_table(runs: list[Row]) -> Table:
@@ -58,29 +60,14 @@ def run_blocks(run: Row, events: list[Row], calls: list[Row], context: Context) 
     blocks: list[Block] = [Heading(f"Run {run['run_id']}: {run['scenario_id']} in {run['mode']}", 1)]
     if run["scenario_name"]:
         blocks.append(Paragraph(run["scenario_name"]))
-    blocks += [
-        Bullets(facts),
-        Table(
-            ["figure", "value"],
-            [[name, _figure(run, name)] for name in dict.fromkeys([*_SHOWN.split(), *RUN_METRICS])],
-        ),
-    ]
+    figures = [[name, _figure(run, name)] for name in dict.fromkeys([*_SHOWN.split(), *RUN_METRICS])]
+    blocks += [Bullets(facts), Table(["figure", "value"], figures)]
     if events:
         columns = ["#", "tool", "kind", "target", "time", "chars", "files"]
         blocks += [Heading("Tool calls"), Table(columns, [_event_row(event) for event in events], "rlllrrl")]
         blocks += [Heading("Where the context went"), *context_blocks(context)]
     if calls:
-        columns = [
-            "#",
-            "time (UTC)",
-            "model",
-            "thread",
-            "input",
-            "cache reads",
-            "cache writes",
-            "output",
-            "cost",
-        ]
+        columns = ["#", "time (UTC)", "model", "thread", *TOKEN_COLUMNS, "cost"]
         blocks += [Heading("Model calls"), Table(columns, [*map(_call_row, calls)], "rlllrrrrr")]
     return blocks
 
@@ -90,21 +77,17 @@ def content_blocks(contents: list[Row]) -> list[Block]:
     for row in contents:
         blocks.append(Heading(f"#{row['seq']} {row['tool_name']}", 3))
         blocks += [Code(row[name]) for name in ("arguments", "result") if row[name]]
-    return [
-        Heading("Content"),
-        *(blocks or [Paragraph("This run kept none. Record it with --keep-content.")]),
-    ]
+    return titled("Content", blocks or [Paragraph("This run kept none. Record it with --keep-content.")])
 
 
 def _call_row(call: Row) -> list[str]:
-    counts = (call[name] for name in ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens"))
-    about = [
+    about = _time(call["timestamp"]), call["model"] or UNKNOWN, shortened(call["thread"], 20)
+    return [
         str(call["seq"]),
-        _time(call["timestamp"]),
-        call["model"] or UNKNOWN,
-        shortened(call["thread"], 20),
+        *about,
+        *(number(call[name]) for name in _CALL_TOKENS),
+        dollars(call["cost_usd"]),
     ]
-    return [*about, *map(number, counts), dollars(call["cost_usd"])]
 
 
 def _cost(run: Row) -> str:
@@ -118,9 +101,8 @@ def _figure(run: Row, name: str) -> str:
 def _event_row(event: Row) -> list[str]:
     flags = [word for word, flag in (("setup", "is_setup"), ("failed", "is_error")) if event[flag]]
     opened = [] if event["is_error"] else event["opened_files"]
-    files = [
-        _files(verb, names) for verb, names in (("read", opened), ("named", event["surfaced_files"])) if names
-    ]
+    touched = {"read": opened, "named": event["surfaced_files"]}
+    files = [f"{verb} {few(names)}" for verb, names in touched.items() if names]
     return [
         str(event["seq"]),
         event["tool_name"],
@@ -130,11 +112,6 @@ def _event_row(event: Row) -> list[str]:
         number(event["payload_chars"]),
         UNKNOWN if event["opened_files"] is None else "; ".join(files),
     ]
-
-
-def _files(verb: str, names: list[str]) -> str:
-    more = f" and {len(names) - _MAX_FILES} more" if len(names) > _MAX_FILES else ""
-    return f"{verb} {', '.join(names[:_MAX_FILES])}{more}"
 
 
 def _time(moment: datetime | None) -> str:

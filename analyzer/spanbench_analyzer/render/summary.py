@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from spanbench_analyzer.findings.periods import PreviousPeriod
+from spanbench_analyzer.findings.ranking import Ranking
 from spanbench_analyzer.findings.summary import Summary
 from .answer import (
     ESTIMATES,
@@ -19,11 +20,11 @@ from .bill.usage import cost_text, costliest_text, move_tables, move_text, note_
 from .comparisons import comparison_blocks, extremes_text, money_text, outlier_blocks
 from .context import context_blocks, totals_notes, totals_table
 from .figures import counted, number, saved
-from .formats.document import Block, Bullets, Heading, Paragraph, Table
+from .formats.document import Block, Heading, Paragraph, Table
 from .formats.markdown import to_markdown
 from .gate.pages import http_blocks
 from .gate.report import case_blocks
-from .lists import bullets, capped, capped_table
+from .lists import bullets, capped, capped_table, titled
 from .quote import dissent_text
 from .ranking import ranking_notes, ranking_table, server_blocks
 
@@ -49,58 +50,42 @@ def summary_markdown(summary: Summary) -> str:
 def brief_blocks(summary: Summary) -> list[Block]:
     """The answer, and what a reader must know before acting on it."""
     blocks: list[Block] = [Paragraph(answer_text(summary))]
-    if summary.profile:
-        blocks += [
-            *cause_blocks(summary.profile),
-            *note_blocks(summary.profile.caveats, summary.profile.total),
-        ]
-        notes = []
-        if summary.spending and summary.spending.session_count > 1:
-            blocks.append(Paragraph(costliest_text(summary.spending.sessions[0])))
-    elif summary.ranking:
-        table = ranking_table(summary.ranking, summary.comparisons, in_full=False)
-        blocks += capped_table(table, _BRIEF_ROWS, "with --verbose")
-        notes = [*ranking_notes(summary.ranking), *_lead_notes(summary)]
+    notes, spending = [], summary.spending
+    if profile := summary.profile:
+        blocks += cause_blocks(profile) + note_blocks(profile.caveats, profile.total)
+        if spending and spending.session_count > 1:
+            blocks.append(Paragraph(costliest_text(spending.sessions[0])))
     else:
-        blocks += capped_table(totals_table(summary.context), _BRIEF_ROWS) if summary.context else []
-        notes = []
-    if not summary.profile:
-        notes += [
-            f"Caveat: {line}." for line in capped(caveat_lines(summary, only_telling=True), _BRIEF_NOTES)
-        ]
-        if summary.spending and summary.spending.total.cost_usd:
-            notes.append(
-                f"All model calls cost {cost_text(summary.spending.total)}. `analyze profile` says why."
-            )
+        if summary.ranking:
+            table = ranking_table(summary.ranking, summary.comparisons, in_full=False)
+            blocks += capped_table(table, _BRIEF_ROWS, "with --verbose")
+            notes = ranking_notes(summary.ranking) + _lead_notes(summary, summary.ranking)
+        elif summary.context:
+            blocks += capped_table(totals_table(summary.context), _BRIEF_ROWS)
+        caveats = capped(caveat_lines(summary, only_telling=True), _BRIEF_NOTES)
+        notes += [f"Caveat: {line}." for line in caveats]
+        if spending and spending.total.cost_usd:
+            notes.append(f"All model calls cost {cost_text(spending.total)}. `analyze profile` says why.")
     if summary.previous_period:
         notes += _period_notes(summary.previous_period)
     notes += http_alarms(summary) if summary.run_count else []
     if summary.http and not summary.run_count:
         worst_first = sorted(summary.http, key=lambda entry: entry.verdict not in ("REGRESSION", "ERROR"))
         blocks += http_blocks(worst_first[:_BRIEF_ROWS])[1:]
-    if summary.skipped_lines:
-        notes.append(
-            f"{counted(summary.skipped_lines, 'log line')} could not be read, so figures may be missing."
-        )
-    return [
-        *blocks,
-        *bullets(notes),
-        *_claim_blocks(summary, _BRIEF_NOTES),
-        Paragraph(f"{scope_text(summary)} --verbose has the rest."),
-    ]
+    if skipped := summary.skipped_lines:
+        notes.append(f"{counted(skipped, 'log line')} could not be read, so figures may be missing.")
+    blocks += bullets(notes) + _claim_blocks(summary, _BRIEF_NOTES)
+    return [*blocks, Paragraph(f"{scope_text(summary)} --verbose has the rest.")]
 
 
-def _lead_notes(summary: Summary) -> list[str]:
+def _lead_notes(summary: Summary, ranking: Ranking) -> list[str]:
     """About the mode that the answer names."""
-    assert summary.ranking
-    comparisons = {comparison.mode: comparison for comparison in shown_comparisons(summary)}
-    lead = next(
-        (comparisons[entry.mode] for entry in summary.ranking.modes if entry.mode in comparisons), None
-    )
+    ranked = {entry.mode for entry in ranking.modes}
+    lead = next((own for own in shown_comparisons(summary) if own.mode in ranked), None)
     notes = [extremes_text(lead), money_text(lead), dissent_text(lead)] if lead else []
     if outliers := len(summary.outliers):
         notes.append(f"The totals hold {counted(outliers, 'outlier')}, which --verbose names.")
-    return list(filter(None, [*notes, ESTIMATES.get(summary.ranking.metric)]))
+    return list(filter(None, [*notes, ESTIMATES.get(ranking.metric)]))
 
 
 def _period_notes(previous: PreviousPeriod) -> list[str]:
@@ -108,21 +93,16 @@ def _period_notes(previous: PreviousPeriod) -> list[str]:
     worse += [page.name or page.url for page in previous.http if page.verdict == "REGRESSION"]
     moves = [move for move in previous.spending if move.key == "project"]
     notes = [move_text(moves[0])] if any(move.before for move in moves) else []
-    if worse:
-        notes.append(
-            f"Worse than in the period before: {', '.join(capped(list(dict.fromkeys(worse)), _BRIEF_NOTES))}."
-        )
+    if names := capped(list(dict.fromkeys(worse)), _BRIEF_NOTES):
+        notes.append(f"Worse than in the period before: {', '.join(names)}.")
     return notes
 
 
 def _claim_blocks(summary: Summary, limit: int) -> list[Block]:
     claim, reasons = claim_text(summary), capped(reason_lines(summary), limit)
     quotable = " --verbose has the sentence to quote." * (limit == _BRIEF_NOTES)
-    return (
-        [Paragraph(f"{claim}, because:" if reasons else f"{claim}.{quotable}"), *bullets(reasons)]
-        if claim
-        else []
-    )
+    text = f"{claim}, because:" if reasons else f"{claim}.{quotable}"
+    return [Paragraph(text), *bullets(reasons)] if claim else []
 
 
 def summary_blocks(summary: Summary, limit: int = MOST_ROWS) -> list[Block]:
@@ -134,19 +114,12 @@ def summary_blocks(summary: Summary, limit: int = MOST_ROWS) -> list[Block]:
     blocks += [*_claim_blocks(summary, limit), Paragraph(scope_text(summary))]
     blocks += bullets(http_alarms(summary) if summary.run_count else [])
     if profile := summary.profile:
-        blocks += [
-            *cause_blocks(profile),
-            *detail_blocks(profile, limit),
-            *note_blocks(profile.caveats, profile.total),
-        ]
-    if caveats := caveat_lines(summary, only_telling=False):
-        blocks += [Heading("Caveats"), Bullets(capped(caveats, limit))]
+        blocks += cause_blocks(profile) + detail_blocks(profile, limit)
+        blocks += note_blocks(profile.caveats, profile.total)
+    blocks += titled("Caveats", bullets(capped(caveat_lines(summary, only_telling=False), limit)))
     if spending := summary.spending:
         lists = spending.projects, spending.models, spending.days[-limit:], spending.sessions
-        blocks += [
-            Heading("Spending"),
-            *(block for rows in lists for block in capped_table(usage_table(rows), limit)),
-        ]
+        blocks += titled("Spending", [b for rows in lists for b in capped_table(usage_table(rows), limit)])
     if summary.previous_period:
         blocks += period_blocks(summary.previous_period, limit)
     if summary.servers:
@@ -155,20 +128,13 @@ def summary_blocks(summary: Summary, limit: int = MOST_ROWS) -> list[Block]:
         blocks += comparison_blocks(comparison, summary.baseline_mode, limit)
     if summary.outliers:
         blocks += [Heading("Outliers (they stay in the totals)"), *outlier_blocks(summary.outliers, limit)]
-    if summary.context:
-        blocks += [
-            Heading("Where the context went"),
-            totals_table(summary.context),
-            *totals_notes(summary.context[:limit]),
-        ]
-        for context in summary.context[:limit]:
-            if details := context_blocks(context):
-                blocks += [Heading(f"In {context.mode}:", 3), *details]
+    if contexts := summary.context:
+        blocks += [Heading("Where the context went"), totals_table(contexts), *totals_notes(contexts[:limit])]
+    for context in contexts[:limit]:
+        blocks += titled(f"In {context.mode}:", context_blocks(context), 3)
     blocks += http_blocks(summary.http)
-    if summary.skipped:
-        places = [f"log/{line.file}:{line.line}: line {line.problem}" for line in summary.skipped]
-        blocks += [Heading(f"Skipped log lines: {summary.skipped_lines}"), Bullets(capped(places, limit))]
-    return blocks
+    places = [f"log/{line.file}:{line.line}: line {line.problem}" for line in summary.skipped]
+    return blocks + titled(f"Skipped log lines: {summary.skipped_lines}", bullets(capped(places, limit)))
 
 
 def period_blocks(previous: PreviousPeriod, limit: int) -> list[Block]:
@@ -178,12 +144,8 @@ def period_blocks(previous: PreviousPeriod, limit: int) -> list[Block]:
     blocks += moves
     if not previous.run_count:
         return blocks + (pages if pages or moves else [Paragraph("That period has no runs to compare with.")])
-    forms: dict[str, Callable[[float | None], str]] = {
-        "run_count": number,
-        "token_proxy": number,
-        "input_tokens": number,
-        "savings_pct": saved,
-    }
+    forms: dict[str, Callable[[float | None], str]]
+    forms = {"run_count": number, "token_proxy": number, "input_tokens": number, "savings_pct": saved}
     rows = [
         [m.mode, *(f"{form(getattr(m.before, n))} → {form(getattr(m.now, n))}" for n, form in forms.items())]
         for m in previous.modes

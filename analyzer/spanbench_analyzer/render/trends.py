@@ -8,9 +8,10 @@ from spanbench_analyzer.findings.trends import ChangePoint, Trend, Trends
 from spanbench_core.metrics import METRICS
 from spanbench_core.notes import Note
 from .figures import counted, moved, number, percent, period_text, short_revision
-from .formats.document import Block, Bullets, Heading, Paragraph, Table
+from .formats.document import Block, Bullets, Heading, Paragraph
 from .gate.pages import check_alarms, page_title
 from .gate.reasons import amount
+from .lists import bullets, tables
 from .wording import worded
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -25,16 +26,9 @@ def trends_blocks(trends: Trends, in_full: bool) -> list[Block]:
     histories += [(f"{s.scenario_id} in {s.mode}", s.trends, s.caveats) for s in trends.scenarios]
     scope = f"{counted(len(trends.http), 'page')} and {counted(len(trends.scenarios), 'scenario-mode pair')}"
     scope += f"{period_text(trends.since, trends.until)}."
-    drifts = [
-        f"{title}: {drift_text(trend)}"
-        for title, own, _ in histories
-        for trend in own
-        if trend.verdict == "DRIFT"
-    ]
-    blocks: list[Block] = [
-        Heading("spanbench trends", 1),
-        *map(Paragraph, check_alarms(trends.checks, trends.http)),
-    ]
+    drifts = [f"{title}: {drift_text(t)}" for title, own, _ in histories for t in own if t.verdict == "DRIFT"]
+    alarms = map(Paragraph, check_alarms(trends.checks, trends.http))
+    blocks: list[Block] = [Heading("spanbench trends", 1), *alarms]
     if drifts:
         blocks += [Paragraph(f"{scope} Drift past a gate's threshold:"), Bullets(drifts)]
     elif any(trend.verdict for _, own, _ in histories for trend in own):
@@ -66,10 +60,10 @@ def _history_blocks(trends: list[Trend], caveats: list[Note]) -> list[Block]:
         ]
         for trend in trends
     ]
-    table = Table(["metric", "history", "points", "first", "newest", "drift", "verdict"], rows, "llrrrrl")
+    table = tables(["metric", "history", "points", "first", "newest", "drift", "verdict"], rows, "llrrrrl")
     notes = [change_text(trend.metric, change) for trend in trends for change in trend.changes]
     notes += [f"Caveat: {worded(caveat)}" for caveat in caveats]
-    return [*([table] if rows else []), *([Bullets(notes)] if notes else [])]
+    return table + bullets(notes)
 
 
 def drift_text(trend: Trend) -> str:

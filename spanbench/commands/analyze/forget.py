@@ -46,9 +46,7 @@ def command(
     plan = to_forget(replay, runs or [], before_ns)
     if not (runs or older_than or plan.unfinished):
         raise InputError(_WHICH)
-    stays = [
-        f"Run {run_id} may still be going, so it stays. Once it is over, name it." for run_id in plan.going_on
-    ]
+    stays = [f"Run {own} may still be going, so it stays. Once it is over, name it." for own in plan.going_on]
     if run_ids := plan.run_ids:
         count, checks = counted(len(run_ids), "run"), checks_on(replay, run_ids)
         copies = copies_of(replay, run_ids, checks)
@@ -60,10 +58,9 @@ def command(
         if plan.unfinished:
             print(f"{counted(len(plan.unfinished), 'run')} that an earlier forget began to delete.")
         if checks.rows:
-            made = capped(
-                [f"{iso_seconds(row['start_ns'])} ({row['service']})" for row in checks.rows], _SHOWN
-            )
-            print("\n" + printable(_CHECKS.format(counted(len(checks.rows), "check"), ", ".join(made))))
+            made = [f"{iso_seconds(row['start_ns'])} ({row['service']})" for row in checks.rows]
+            print()
+            print(printable(_CHECKS.format(counted(len(made), "check"), ", ".join(capped(made, _SHOWN)))))
         print("\nReports written elsewhere, as with --out, stay. Importing a transcript brings its run back.")
         for path in copies.untold:
             print(printable(f"{path} stays: without its JSON, nothing says which runs it rests on."))
@@ -72,9 +69,8 @@ def command(
         if not yes:
             print("Nothing was deleted. Add --yes to delete them.")
         elif left := forget(replay, run_ids, checks):
-            stays += [
-                f"{path}: holds spans of theirs and {why}, then run this again." for path, why in left.items()
-            ]
+            for path, why in left.items():
+                stays.append(f"{path}: holds spans of theirs and {why}, then run this again.")
         else:
             print(f"Deleted {count}.")
     elif not stays:

@@ -61,15 +61,8 @@ def command(
     if folded:
         replace_file(folded, folded_text(folded_stacks(spent)).encode(errors="replace"))
     if as_json:
-        print_json(
-            {
-                "run_id": run_id,
-                "since": chosen.since,
-                "until": chosen.until,
-                **asdict(profile),
-                "rates": replay.rates,
-            }
-        )
+        scope = {"run_id": run_id, "since": chosen.since, "until": chosen.until}
+        print_json({**scope, **asdict(profile), "rates": replay.rates})
     else:
         subject = f"Run {run_id[:8]}" if run_id else counted(profile.run_count, "run")
         print_blocks(profile_blocks(profile, subject + period_text(chosen.since, chosen.until), verbose))

@@ -19,14 +19,12 @@ def command(
     Example: analyze replay --scheduler local
     """
     from spanbench_analyzer.engine.cache.cluster import workers
-    from spanbench_analyzer.engine.replay import replay
-    from spanbench_core.settings import load_settings
+    from spanbench_analyzer.engine.replay import open_store
     from spanbench_core.store import find_store
 
     target = find_store(store)
     with workers(scheduler, target) as mapper:
-        settings = load_settings()
-        history = replay(target, mapper=mapper, tool_kinds=settings.tool_kinds, prices=settings.prices)
+        history = open_store(target, mapper=mapper)
         _ = history.connection  # Derives every view.
-    runs = history.sql("SELECT count(*) AS count FROM runs")[0]["count"]
+    runs = history.values("SELECT count(*) FROM runs")[0]
     print(f"The cache is up to date: {runs:,} runs, {history.skipped_lines:,} skipped lines.")

@@ -21,7 +21,6 @@ def command(
 
     Example: analyze show last
     """
-    from spanbench_analyzer.engine.database import literal
     from spanbench_analyzer.findings.runs.context import context_by_mode
     from spanbench_analyzer.outputs.records import find_run, kept_contents, record_texts
     from spanbench_analyzer.render.formats.data import plain
@@ -29,13 +28,12 @@ def command(
 
     replay = open_replay(store)
     run_id = find_run(replay, run)
-    own = replay.narrowed(f"run_id = {literal(run_id)}")
+    own = replay.of_runs([run_id])
     calls, contents = own.sql("FROM billed_calls ORDER BY seq"), kept_contents(own) if content else []
     if as_json:
         record = json.loads(dict(record_texts(replay, [run_id]))[run_id])
         print_json(record | {"model_calls": plain(calls)} | ({"content": contents} if content else {}))
         return
-    blocks = run_blocks(
-        own.sql("FROM runs")[0], own.sql("FROM tool_events ORDER BY seq"), calls, context_by_mode(own)[0]
-    )
+    (record,), events = own.sql("FROM runs"), own.sql("FROM tool_events ORDER BY seq")
+    blocks = run_blocks(record, events, calls, context_by_mode(own)[0])
     print_blocks(blocks + (content_blocks(contents) if content else []))

@@ -69,18 +69,14 @@ def command(
     settings = load_settings()
     modes = [mode_name(name) for name in mode or []]
     selection = Selection(*period(since, until), scenario or [], tag or [], modes, revision or [])
-    price = (
-        settings.price_per_million_tokens if price_per_million_tokens is None else price_per_million_tokens
-    )
+    is_given = price_per_million_tokens is not None
+    price = price_per_million_tokens if is_given else settings.price_per_million_tokens
     replay = open_replay(store, baseline_mode)
     summary = build_summary(replay, SummaryOptions(selection, price, internal, settings.compare))
     is_empty = not summary.evidence.spans
     compared = [comparison for comparison in summary.comparisons if comparison.scenario_count]
-    for flag, given in (
-        ("--price-per-million-tokens", price_per_million_tokens is not None),
-        ("--internal", internal),
-        ("--baseline-mode", baseline_mode),
-    ):
+    flags = {"--price-per-million-tokens": is_given, "--internal": internal, "--baseline-mode": baseline_mode}
+    for flag, given in flags.items():
         no_effect(flag, given and not compared, "no modes are compared")
     no_effect("--verbose", verbose and (quiet or as_json), "no report is printed")
     no_effect("--quiet", quiet and as_json, "--json prints the report")

@@ -43,9 +43,8 @@ def command(
     if unknown := [key for key in keys if key not in KEYS]:
         raise InputError(f'--by takes {", ".join(KEYS)}, and not "{unknown[0]}".')
     zone, replay = zone_of(tz), open_replay(store)
-    no_effect(
-        "--tz", tz != "UTC" and not (since or until or {"day", "week"} & {*keys}), "nothing goes by a date"
-    )
+    is_dated = since or until or {"day", "week"} & {*keys}
+    no_effect("--tz", tz != "UTC" and not is_dated, "nothing goes by a date")
     spent = replay.during(Selection(*period(since, until, zone)).bounds_ns)
     rows = spent_by(spent, keys, zone)
     if as_json:

@@ -8,6 +8,7 @@ import typer
 from spanbench.commands._options import StoreOption
 
 _MAX_SHOWN = 40
+_IN_MARKDOWN = "the figures of its front matter, and of any JSON beside it"
 
 
 def command(
@@ -27,17 +28,10 @@ def command(
 
     differences, unchecked, is_corrected = verify(file, find_store(store))
     if not differences and unchecked:
-        checked = (
-            "its figures"
-            if file.suffix == ".json"
-            else "the figures of its front matter, and of any JSON beside it"
-        )
+        checked = "its figures" if file.suffix == ".json" else _IN_MARKDOWN
+        places = ", ".join(capped(unchecked, 8))
         print(printable(f"{file}: verified in part: {checked} follow from the log."))
-        print(
-            printable(
-                f"Its words are unchecked where this release puts them differently: {', '.join(capped(unchecked, 8))}."
-            )
-        )
+        print(printable(f"Its words are unchecked where this release puts them differently: {places}."))
         return
     if not differences:
         print(printable(f"{file}: verified. Every figure in this file follows from the log."))

@@ -97,6 +97,10 @@ class Manifest(Struct):
     prices: Prices = {}
     rates: list[Rate] = []
 
+    @property
+    def uses(self) -> set[ModelUse]:
+        return {use for segment in self.segments for use in segment.uses}
+
     def cache_files(self) -> list[CacheFile]:
         parsed = [segment.parquet for segment in self.segments if segment.parquet]
         return parsed + [file for part in self.parts for file in part.tables.values()]
@@ -119,9 +123,7 @@ class Manifest(Struct):
 @functools.cache
 def code_version() -> str:
     """Changes with any code that decides what the cache holds."""
-    sql, here = Path(spanbench_sql.__file__).parent, Path(__file__).parent
-    sources = sorted(
-        [*sql.glob("*.sql"), *sql.glob("views/*/*.sql"), *here.glob("*.py"), *here.parent.glob("*.py")]
-    )
+    sql, engine = Path(spanbench_sql.__file__).parent, Path(__file__).parents[1]
+    sources = sorted([*sql.glob("*.sql"), *sql.glob("views/*/*.sql"), *engine.rglob("*.py")])
     own = zlib.crc32(b"".join(path.read_bytes() for path in sources))
     return f"{duckdb.__version__} {version('genai-prices')} {own}"

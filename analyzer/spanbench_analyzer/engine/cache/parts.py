@@ -44,6 +44,9 @@ _STAGES = (
 )
 CACHED_VIEWS = tuple(name for stage in _STAGES for name in stage)
 PART_SPANS = 100_000
+_FOR_SPENDING = (
+    "kind IN ('run', 'run_start', 'setup', 'llm') OR has_doubts"  # All that the first stage reads.
+)
 
 
 class Shard(Struct):
@@ -102,11 +105,7 @@ def derive_part(
             # As a table, each step is worked out once, however many later ones read it.
             select = step.select
             if step.name == "_spans":
-                kinds = (
-                    "true"
-                    if "runs" in wanted
-                    else "kind IN ('run', 'run_start', 'setup', 'llm') OR has_doubts"
-                )
+                kinds = "true" if "runs" in wanted else _FOR_SPENDING
                 select = f"SELECT * EXCLUDE (resource, scope, trace_id) FROM ({select}\n) WHERE {kinds}"
             database.execute(f"CREATE TEMP TABLE {step.name} AS {select}")
             if step.name in CACHED_VIEWS:

@@ -56,9 +56,8 @@ def refresh(
             return cache
     except (OSError, duckdb.IOException):
         # The store is read-only or full. What its cache holds is still used, and the rest is made aside.
-        return _updated(
-            Cache(folder, Manifest.load(folder)).aside(), store, scope, _stamps(store, scope, also), rules
-        )
+        aside = Cache(folder, Manifest.load(folder)).aside()
+        return _updated(aside, store, scope, _stamps(store, scope, also), rules)
 
 
 @contextlib.contextmanager
@@ -75,11 +74,8 @@ def with_parts_from(cache: Cache, condition: str, tool_kinds: ToolKinds, rates: 
     """A temporary cache whose parts are derived anew, from the spans that meet a condition."""
     aside = cache.aside()
     manifest, aside.condition = aside.manifest, condition
-    manifest.copies, manifest.tool_kinds, manifest.rates = (
-        _copies(aside, manifest, condition),
-        tool_kinds,
-        rates,
-    )
+    manifest.tool_kinds, manifest.rates = tool_kinds, rates
+    manifest.copies = _copies(aside, manifest, condition)
     manifest.parts = parts.plan_parts(_run_ids(manifest.segments), manifest.segments)
     return aside
 
@@ -89,11 +85,8 @@ def _run_ids(held: list[Segment]) -> set[str]:
 
 
 def _rates(current: Manifest, old: Manifest) -> list[Rate]:
-    known = (
-        {use for segment in old.segments for use in segment.uses} if current.prices == old.prices else set()
-    )
-    rates = []
-    for use in sorted({use for segment in current.segments for use in segment.uses}):
+    known, rates = old.uses if current.prices == old.prices else set(), []
+    for use in sorted(current.uses):
         rates += [r for r in old.rates if r.use == use] if use in known else rates_of(use, current.prices)
     return rates
 
@@ -122,9 +115,8 @@ def _updated(
         unchanged = set(map(id, kept))
         changed = [segment for segment in old.segments + parsed if id(segment) not in unchanged]
         touched = _run_ids(changed)
-        is_stale = any(s.has_sessions for s in changed) or not touched.isdisjoint(
-            run for c in old.copies for run in (c.run_id, c.owner)
-        )
+        sharing = {run for copy in old.copies for run in (copy.run_id, copy.owner)}
+        is_stale = any(segment.has_sessions for segment in changed) or touched & sharing
         manifest.copies = _copies(cache, manifest) if is_stale else old.copies
         touched |= {copy.run_id for copy in set(manifest.copies) ^ set(old.copies)}
         manifest.parts = _updated_parts(cache, manifest, touched)
@@ -152,17 +144,12 @@ def _unless_many(items: list[T], is_small: Callable[[T], bool]) -> list[T]:
 def _stamps(store: Store, scope: Scope, also: Collection[Path]) -> dict[str, Stamp]:
     stamps, log, named = {}, os.fspath(store.log), {path.name for path in also}
     for name in store.log_files():
-        if (
-            scope != "baselines"
-            or may_hold_baselines(name)
-            or name.rpartition("/")[2].removesuffix(".gz") in named
-        ):
+        is_named = name.rpartition("/")[2].removesuffix(".gz") in named
+        if scope != "baselines" or may_hold_baselines(name) or is_named:
             for now in (name, f"{name}.gz"):  # It may have been removed or gzipped since it was listed.
-                try:
+                with contextlib.suppress(FileNotFoundError):
                     stamps[now] = stamp_of(f"{log}/{now}")
-                except FileNotFoundError:
-                    continue
-                break
+                    break
     return stamps
 
 

@@ -78,11 +78,8 @@ class Cache:
         manifest, shards = self.manifest, []
         for part in (part for part in among if view not in part.tables):
             own = set(part.run_ids)
-            held = [
-                self.path(s.parquet)
-                for s in manifest.segments
-                if s.parquet and not own.isdisjoint(s.run_spans)
-            ]
+            segments = (s for s in manifest.segments if not own.isdisjoint(s.run_spans))
+            held = [self.path(segment.parquet) for segment in segments if segment.parquet]
             shards.append(parts.Shard(part, held, [copy for copy in manifest.copies if copy.run_id in own]))
         rules = {"tool_kinds": manifest.tool_kinds, "rates": manifest.rates, "condition": self.condition}
         derive = functools.partial(parts.derive_part, view=view, folder=self.folder, **rules)  # type: ignore[arg-type]

@@ -2,15 +2,17 @@
 
 import difflib
 
-import msgspec
 from msgspec import Struct
 
-from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.replay import Replay
 
-_EXACT_UP_TO = (
-    2000  # Calls. Past this, the commonest calls anchor no match, or aligning would take quadratic time.
-)
+# Past so many calls, the commonest anchor no match, or aligning would take quadratic time.
+_EXACT_UP_TO = 2000
+# What the causes can be in, the best first: the column that both runs must know, and its parts.
+_AMOUNTS = {
+    "carried_tokens": ("input_tokens", "run_id, source, tool_name, carried_tokens AS n FROM context_items"),
+    "payload_chars": ("chars_surfaced", "run_id, 'tool' AS source, tool_name, chars AS n FROM tool_usage"),
+}
 
 
 class ComparedRun(Struct):
@@ -55,25 +57,22 @@ class Difference(Struct):
     second: ComparedRun
     shared_start: int  # How many calls both made before they part.
     steps: list[CallPair]
-    metric: (
-        str | None
-    )  # What the causes are in: carried_tokens, or payload_chars where a run lacks its usage.
+    metric: str | None  # What the causes are in: carried_tokens, or payload_chars without usage.
     causes: list[Cause]  # Their changes add up to the whole difference.
 
 
 def difference_between(whole: Replay, run_ids: list[str]) -> Difference:
-    replay = whole.narrowed(f"run_id IN {text_rows(run_ids)}")
-    runs = {row["run_id"]: msgspec.convert(row, ComparedRun) for row in replay.sql("FROM runs")}
-    rows = replay.sql("""
-        SELECT events.run_id, seq, events.tool_name, events.target, is_error, payload_chars, carried_tokens
+    replay = whole.of_runs(run_ids)
+    sides = [replay.structs(ComparedRun, "FROM runs WHERE run_id = ?", [own])[0] for own in run_ids]
+    query = """
+        SELECT seq, events.tool_name, events.target, is_error, payload_chars, carried_tokens
         FROM tool_events AS events LEFT JOIN context_items AS items ON items.run_id = events.run_id AND tool_seq = seq
-        WHERE is_counted ORDER BY seq
-    """)
-    first, second = (
-        msgspec.convert([row for row in rows if row["run_id"] == own], list[ComparedCall]) for own in run_ids
-    )
+        WHERE is_counted AND events.run_id = ? ORDER BY seq
+    """
+    first, second = (replay.structs(ComparedCall, query, [own]) for own in run_ids)
     names = [[(call.tool_name, call.target) for call in calls] for calls in (first, second)]
-    matcher = difflib.SequenceMatcher(None, names[0], names[1], autojunk=len(rows) > 2 * _EXACT_UP_TO)
+    is_long = len(first) + len(second) > 2 * _EXACT_UP_TO
+    matcher = difflib.SequenceMatcher(None, names[0], names[1], autojunk=is_long)
     steps: list[CallPair] = []
     for change, start, end, other_start, other_end in matcher.get_opcodes():
         ours, theirs = first[start:end], second[other_start:other_end]
@@ -81,26 +80,14 @@ def difference_between(whole: Replay, run_ids: list[str]) -> Difference:
             steps += map(CallPair, ours, theirs)
         else:
             steps += [*(CallPair(call, None) for call in ours), *(CallPair(None, call) for call in theirs)]
-    sides = [runs[run_id] for run_id in run_ids]
-    shared = next(
-        (number for number, step in enumerate(steps) if not (step.first and step.second)), len(steps)
-    )
-    if all(side.input_tokens is not None for side in sides):
-        metric, amounts = (
-            "carried_tokens",
-            "SELECT run_id, source, tool_name, carried_tokens AS n FROM context_items",
-        )
-    elif all(side.chars_surfaced is not None for side in sides):
-        metric, amounts = (
-            "payload_chars",
-            "SELECT run_id, 'tool' AS source, tool_name, chars AS n FROM tool_usage",
-        )
-    else:
-        return Difference(sides[0], sides[1], shared, steps, None, [])
-    causes = replay.sql(
-        f"""SELECT source, tool_name, known(if(run_id = $1, n, 0)) AS first, known(if(run_id = $2, n, 0)) AS second,
-            second - first AS change
-        FROM ({amounts}) GROUP BY source, tool_name HAVING change <> 0 ORDER BY abs(change) DESC, 1, 2""",
-        run_ids,
-    )
-    return Difference(sides[0], sides[1], shared, steps, metric, msgspec.convert(causes, list[Cause]))
+    shared = next((i for i, step in enumerate(steps) if not (step.first and step.second)), len(steps))
+    for metric, (column, parts) in _AMOUNTS.items():
+        if all(getattr(side, column) is not None for side in sides):
+            query = f"""
+                SELECT source, tool_name, known(if(run_id = $1, n, 0)) AS first, known(if(run_id = $2, n, 0)) AS second,
+                    second - first AS change
+                FROM (SELECT {parts}) GROUP BY source, tool_name HAVING change <> 0 ORDER BY abs(change) DESC, 1, 2
+            """
+            causes = replay.structs(Cause, query, run_ids)
+            return Difference(sides[0], sides[1], shared, steps, metric, causes)
+    return Difference(sides[0], sides[1], shared, steps, None, [])

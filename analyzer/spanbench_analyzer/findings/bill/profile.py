@@ -95,17 +95,14 @@ def build_profile(replay: Replay) -> Profile | None:
         FROM billed_calls WHERE in_period(timestamp)
     """)
     is_by_cost = bool(total.cost_usd) and not total.unpriced_models
-    share = (
-        f"usd(cost_usd), {total.cost_usd}"
-        if is_by_cost
-        else f"sum(carried_tokens), {total.input_tokens or 0}"
-    )
+    billed = (total.cost_usd if is_by_cost else total.input_tokens) or 0
+    part = "usd(cost_usd)" if is_by_cost else "sum(carried_tokens)"
 
     def shares(name: str, items: str = "context_items") -> list[Share]:
         rows = replay.sql(f"""
             FROM (
                 SELECT {name} AS name, count(*) AS count, round(sum(carried_tokens))::BIGINT AS carried_tokens,
-                    usd(items.cost_usd) AS cost_usd, share_pct({share}) AS share_pct
+                    usd(items.cost_usd) AS cost_usd, share_pct({part}, {billed}) AS share_pct
                 FROM {items} AS items WHERE {name} IS NOT NULL GROUP BY 1
             ) ORDER BY {"cost_usd DESC," if is_by_cost else ""} carried_tokens DESC, name LIMIT {_LISTED}
         """)
@@ -127,16 +124,13 @@ def build_profile(replay: Replay) -> Profile | None:
         SELECT * EXCLUDE (timestamp) FROM context_items WHERE source = 'tool' AND tokens > 0
         ORDER BY {_BY_COST if is_by_cost else "carried_tokens DESC"}, run_id, tool_seq LIMIT {_LISTED}
     """)
-    sources = shares("source")
     return Profile(
         run_count=whole["runs"],
         total=total,
         is_by_cost=is_by_cost,
         output_usd=whole["output_usd"],
-        output_pct=round(100 * (whole["output_usd"] or 0) / total.cost_usd, 6)
-        if is_by_cost and total.cost_usd
-        else None,
-        sources=sources,
+        output_pct=round(100 * (whole["output_usd"] or 0) / billed, 6) if is_by_cost else None,
+        sources=shares("source"),
         tools=shares("tool_name"),
         servers=shares("server_name", by_server),
         files=shares("file", by_file),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.replay import Replay, Row
+from spanbench_analyzer.engine.selection import Bounds
 from .profile import Turn, growth_of
 from .usage import Spent
 
@@ -18,9 +19,7 @@ class CostlySession(NamedTuple):
     results: list[Row]  # The costliest few.
 
 
-def sessions_of(
-    replay: Replay, bounds_ns: tuple[int | None, int | None], costliest: list[Spent]
-) -> list[CostlySession]:
+def sessions_of(replay: Replay, bounds_ns: Bounds, costliest: list[Spent]) -> list[CostlySession]:
     ids = [str(spent.keys["session"]) for spent in costliest]
     own = replay.during(bounds_ns, f"run_id IN {text_rows(ids)}")
     own.keep("_items")
@@ -38,16 +37,11 @@ def sessions_of(
     for run_id, spent in zip(ids, costliest, strict=True):
         threads = Counter(turn.thread for turn in growth.get(run_id, []))
         busiest = "main" if "main" in threads else max(threads, key=threads.__getitem__, default=None)
-        sessions.append(
-            CostlySession(
-                spent,
-                runs[run_id],
-                _layers([turn for turn in growth.get(run_id, []) if turn.thread == busiest]),
-                max(0, len(threads) - 1),
-                {row["source"]: row["pct"] for row in shares if row["run_id"] == run_id},
-                [row for row in results if row["run_id"] == run_id],
-            )
-        )
+        layers = _layers([turn for turn in growth.get(run_id, []) if turn.thread == busiest])
+        filling = {row["source"]: row["pct"] for row in shares if row["run_id"] == run_id}
+        dearest = [row for row in results if row["run_id"] == run_id]
+        others = max(0, len(threads) - 1)
+        sessions.append(CostlySession(spent, runs[run_id], layers, others, filling, dearest))
     return sessions
 
 
@@ -55,11 +49,8 @@ def _layers(turns: list[Turn]) -> list[dict[str, float]]:
     """What a call kept from the one before shrinks alike. Before a period's first call, its sources are not known."""
     layers: list[dict[str, float]] = []
     for turn in turns:
-        before = (
-            layers[-1] if layers and not turn.is_fresh and sum(layers[-1].values()) else {"unexplained": 1.0}
-        )
+        goes_on = layers and not turn.is_fresh and sum(layers[-1].values())
+        before = layers[-1] if goes_on else {"unexplained": 1.0}
         kept = (turn.input_tokens - sum(turn.added.values())) / sum(before.values())
-        layers.append(
-            {name: before.get(name, 0) * kept + turn.added.get(name, 0) for name in {**before, **turn.added}}
-        )
+        layers.append({n: before.get(n, 0) * kept + turn.added.get(n, 0) for n in {**before, **turn.added}})
     return layers

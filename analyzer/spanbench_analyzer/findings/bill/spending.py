@@ -33,10 +33,8 @@ def spending_of(replay: Replay) -> Spending | None:
         return None
     days, projects, models = (spent_by(replay, [key], UTC) for key in ("day", "project", "model"))
     sessions = spent_by(replay, ["session", "project", "agent"], UTC, _MAX_SESSIONS)
-    (all_,) = replay.sql(
-        "SELECT count(DISTINCT run_id) AS sessions FROM billed_calls WHERE in_period(timestamp)"
-    )
-    return Spending(totals[0], days, projects, models, sessions, all_["sessions"])
+    (count,) = replay.values("SELECT count(DISTINCT run_id) FROM billed_calls WHERE in_period(timestamp)")
+    return Spending(totals[0], days, projects, models, sessions, count)
 
 
 def moves_between(before: Replay, now: Replay) -> list[Move]:

@@ -73,9 +73,7 @@ def spent_by(
             {"".join(f", _{key}" for key in keys)}
         LIMIT {most or "ALL"}
     """)
-    return msgspec.convert(
-        [row | {"keys": {key: row[f"_{key}"] for key in keys}} for row in rows], list[Spent]
-    )
+    return [msgspec.convert(row | {"keys": {key: row[f"_{key}"] for key in keys}}, Spent) for row in rows]
 
 
 def _dates(replay: Replay, zone: tzinfo | None) -> str:

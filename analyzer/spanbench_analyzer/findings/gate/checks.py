@@ -24,14 +24,11 @@ def load_routes(replay: Replay, condition: str = "true") -> list[tuple[Sampled, 
     if not (sides := load_measurements(replay, condition)):
         return []
     known = {side.measurement_id: side for side in sides}
-    pairs = {
-        row["measurement_id"]: row
-        for row in _rows(replay, f"FROM _pairs WHERE measurement_id IN {text_rows(known)}")
-    }
+    rows = _rows(replay, f"FROM _pairs WHERE measurement_id IN {text_rows(known)}")
+    pairs = {row["measurement_id"]: row for row in rows}
     if others := {row["baseline_id"] for row in pairs.values()} - {None, *known}:
-        known |= {
-            m.measurement_id: m for m in load_measurements(replay, f"measurement_id IN {text_rows(others)}")
-        }
+        bases = load_measurements(replay, f"measurement_id IN {text_rows(others)}")
+        known |= {base.measurement_id: base for base in bases}
 
     def judged(side: Sampled, pair: Row) -> RouteCase:
         case = judge_route(pair["check_id"], side, known.get(pair["baseline_id"]), pair["baseline_id"])
@@ -45,9 +42,8 @@ def load_checks(
     replay: Replay, condition: str = "true", routes: Sequence[RouteCase] | None = None
 ) -> list[Check]:
     """Oldest first, without their routes' causes. The condition is on `_checks`. `routes` spares judging them again."""
-    rows = _rows(
-        replay, f"FROM _checks WHERE purpose <> 'baseline' AND {condition} ORDER BY start_ns, report_id"
-    )
+    query = f"FROM _checks WHERE purpose <> 'baseline' AND {condition} ORDER BY start_ns, report_id"
+    rows = _rows(replay, query)
     if not (ids := [row["report_id"] for row in rows]):
         return []
     if routes is None:
@@ -88,9 +84,8 @@ def load_report(replay: Replay, report_id: str) -> Report | None:
         baseline.assets = next((part for part in parts if part.name == ASSETS), None)
         return baseline
     is_judged = f"measurement_id IN (SELECT measurement_id FROM _pairs WHERE check_id = {own})"
-    for side, case in load_routes(
-        replay, f"(measurement_id = {own} AND purpose = 'baseline') OR {is_judged}"
-    ):
+    is_baseline = f"measurement_id = {own} AND purpose = 'baseline'"
+    for side, case in load_routes(replay, f"({is_baseline}) OR {is_judged}"):
         explain_routes(replay, [case] if case else [])
         return case or side.plain()
     return None
@@ -98,12 +93,9 @@ def load_report(replay: Replay, report_id: str) -> Report | None:
 
 def evidence_for(replay: Replay, report: Report) -> str:
     """A digest of every span that a report rests on."""
-    digest = _rows(
-        replay,
-        f"""SELECT bit_xor(digest) AS digest FROM spans
-        WHERE if(kind IN ('http_service', 'run_check'), span_id, attributes['{h.MEASUREMENT}'])
-            IN {text_rows(_ids(report))}""",
-    )[0]["digest"]
+    owner = f"if(kind IN ('http_service', 'run_check'), span_id, attributes['{h.MEASUREMENT}'])"
+    query = f"SELECT bit_xor(digest) FROM spans WHERE {owner} IN {text_rows(_ids(report))}"
+    (digest,) = replay.narrowed(NO_RUNS).values(query)
     cases = report.scenarios if isinstance(report, Check) else []
     if runs := [run for case in cases for run in case.base_runs + case.head_runs]:
         digest ^= int(evidence_of(replay.of_runs(runs), []).digest, 16)
@@ -115,9 +107,7 @@ def _ids(report: Report | Case) -> list[str]:
         return [report.measurement_id]
     if isinstance(report, RouteCase):
         return [side.measurement_id for side in (report.current, report.baseline) if side]
-    parts = (
-        report.cases if isinstance(report, Check) else report.parts if isinstance(report, Baseline) else []
-    )
+    parts = report.cases if isinstance(report, Check) else getattr(report, "parts", [])
     return [report.report_id, *(own for part in parts for own in _ids(part))]
 
 

@@ -1,6 +1,7 @@
 """The ways in which a patch can look cheap by doing less, and the improvements that are not to be believed."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from statistics import fmean
 
@@ -22,6 +23,12 @@ _VANISHED = 0.1  # Of a result's size.
 
 def doing_less(base: ScenarioSide, head: ScenarioSide) -> Iterator[Change]:
     """The failed runs first. Then the answers, each tool that has more of a fault, and lost evidence."""
+    for change in _faults(base, head):
+        change.loss = DOING_LESS[change.metric].format(change.tool_name)
+        yield change
+
+
+def _faults(base: ScenarioSide, head: ScenarioSide) -> Iterator[Change]:
     old, new = base.cell, head.cell
     yield _failures(old, new)
     if not (old.ok_run_ids and new.ok_run_ids):
@@ -38,52 +45,36 @@ def doing_less(base: ScenarioSide, head: ScenarioSide) -> Iterator[Change]:
             calls = sum(base.counts(tool, "call_count")), sum(head.counts(tool, "call_count"))
             if verdict := _judged(before, after, calls, new.is_plan):
                 notes = [Note(metric, tool=tool), *[Note("maybe_chance")] * (verdict == "PASS")]
-                yield _change(metric, sum(before), sum(after), verdict, notes, calls, tool)
+                counts = sum(before), sum(after)
+                yield Change(metric, "", *counts, verdict=verdict, notes=notes, out_of=calls, tool_name=tool)
     was, became = old.known("evidence_pct"), new.known("evidence_pct")
     if was and became and (max(became) < min(was) or (new.is_plan and min(became) < min(was))):
-        yield _change(
-            "evidence_pct", tidy(min(was)), tidy(min(became)), "REGRESSION", [Note("lost_evidence")]
-        )
-
-
-def _change(
-    metric: str,
-    before: float | None,
-    after: float | None,
-    verdict: Verdict,
-    notes: list[Note],
-    out_of: tuple[int, int] | None = None,
-    tool: str | None = None,
-) -> Change:
-    change = Change(metric, {"answer_quality": "quality", "evidence_pct": "%"}.get(metric, ""), before, after)
-    change.verdict, change.notes, change.out_of, change.tool_name = verdict, notes, out_of, tool
-    change.loss = DOING_LESS[metric].format(tool)
-    return change
+        least = tidy(min(was)), tidy(min(became))
+        yield Change("evidence_pct", "%", *least, verdict="REGRESSION", notes=[Note("lost_evidence")])
 
 
 def _failures(base: Cell, head: Cell) -> Change:
     """Shares are judged, since the sides may have run unequally often."""
     counts, totals = (len(base.failed_run_ids), len(head.failed_run_ids)), (base.run_count, head.run_count)
     before, after = counts[0] / totals[0], counts[1] / totals[1]
+    change = Change("failed_runs", "", *counts, verdict=_step(before - after), out_of=totals)
     if before == after == 1:
-        return _change(
-            "failed_runs", *counts, "ERROR", [Note("all_failed", problem=head.labels["problem"])], totals
-        )
-    notes = [Note("more_failures", problem=head.labels["problem"])] * (after > before)
-    return _change("failed_runs", *counts, _step(before - after), notes, totals)
+        change.verdict, change.notes = "ERROR", [Note("all_failed", problem=head.labels["problem"])]
+    elif after > before:
+        change.notes = [Note("more_failures", problem=head.labels["problem"])]
+    return change
 
 
 def _quality(base: Cell, head: Cell) -> Change:
     before, after = (QUALITIES.index(cell.quality) if cell.quality else None for cell in (base, head))
+    change = partial(Change, "answer_quality", "quality")
     if after is None:
-        return _change("answer_quality", before, None, "ERROR", [Note("no_longer_known")])
+        return change(before, None, verdict="ERROR", notes=[Note("no_longer_known")])
     if before is None:
-        return _change("answer_quality", None, after, "PASS", [Note("not_known_before")])
+        return change(None, after, notes=[Note("not_known_before")])
     if after >= before and head.qualities[0] < base.qualities[0]:
-        return _change(
-            "answer_quality", base.qualities[0], head.qualities[0], "REGRESSION", [Note("worse_worst")]
-        )
-    return _change("answer_quality", before, after, _step(after - before), [])
+        return change(base.qualities[0], head.qualities[0], verdict="REGRESSION", notes=[Note("worse_worst")])
+    return change(before, after, verdict=_step(after - before))
 
 
 def _step(gain: float) -> Verdict:
@@ -103,21 +94,14 @@ def _judged(before: list[int], after: list[int], calls: tuple[int, int], is_plan
         return "REGRESSION"
     # One run that is stuck in a loop is no evidence, however many of its calls fail.
     is_spread = 2 * sum(map(bool, after)) > len(after)
-    return (
-        "REGRESSION"
-        if is_spread and by_chance(sum(after), calls[1], sum(before), calls[0]) < _CHANCE
-        else "PASS"
-    )
+    is_clear = is_spread and by_chance(sum(after), calls[1], sum(before), calls[0]) < _CHANCE
+    return "REGRESSION" if is_clear else "PASS"
 
 
 def withhold_credit(changes: list[Change], base: ScenarioSide, head: ScenarioSide) -> None:
     """Turn each of a cell's improvements that may be none into a PASS that says why."""
-    gains = [
-        c
-        for c in changes
-        if c.verdict == "IMPROVEMENT" and c.metric in RUN_METRICS and c.baseline is not None
-    ]
-    if not gains:
+    improved = (c for c in changes if c.verdict == "IMPROVEMENT")
+    if not (gains := [c for c in improved if c.metric in RUN_METRICS and c.baseline is not None]):
         return
     if any(c.verdict == "REGRESSION" and c.metric in (*FAULTS, "evidence_pct") for c in changes):
         doubt = Note("does_less")
@@ -127,9 +111,7 @@ def withhold_credit(changes: list[Change], base: ScenarioSide, head: ScenarioSid
         doubt = Note("unchecked", names=unchecked)
     elif set(head.cell.known("evidence_pct")) == {0} and head.cell.quality not in _RIGHT:
         doubt = Note("no_evidence")
-    elif all(RUN_METRICS[c.metric].unit == "ms" for c in gains) and not _are_interleaved(
-        base.cell, head.cell
-    ):
+    elif all(c.unit == "ms" for c in gains) and not _are_interleaved(base.cell, head.cell):
         doubt = Note("not_interleaved")
     else:
         return

@@ -1,7 +1,6 @@
 """Each page's baselines and checks: its newest figures, and how its checks went."""
 
 from itertools import groupby
-from typing import Any
 
 from msgspec import Struct, structs
 
@@ -13,9 +12,7 @@ from .checks import load_checks, load_routes
 from .measurements import Sampled
 from .result import RouteCase, ScenarioCase
 
-History = list[
-    tuple[Sampled, RouteCase | None]
-]  # One page's measurements, each with its verdict if it has one.
+History = list[tuple[Sampled, RouteCase | None]]  # One page's measurements, each with any verdict.
 
 
 class HttpEntry(Struct):
@@ -83,9 +80,7 @@ def http_summary(replay: Replay, selection: Selection) -> list[HttpEntry]:
     entries = []
     for history in page_histories(replay, selection):
         (side, case), verdicts = history[-1], [case.verdict for _, case in history if case]
-        fields: dict[str, Any] = (
-            structs.asdict(side) | {"verdict": None, "regressed": []} | (structs.asdict(case) if case else {})
-        )
+        fields = structs.asdict(side) | (structs.asdict(case) if case else {"verdict": None, "regressed": []})
         fields["baseline_count"] = sum(m.purpose == "baseline" and not m.error_type for m, _ in history)
         fields["verdict_counts"] = {verdict: verdicts.count(verdict) for verdict in VERDICTS}
         entries.append(HttpEntry(*(fields[name] for name in HttpEntry.__struct_fields__)))

@@ -23,6 +23,8 @@ from .routes import judge_route
 from .runs import Runs
 from .scenarios import RunChange, judge_runs, run_changes
 
+Pairs = list[tuple[Sampled, Sampled]]  # Each page's measurement before a change, and after it.
+
 
 class Revision(Struct):
     name: str  # As the user gave it.
@@ -81,9 +83,8 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
     """What a check has judged between the two keeps its rules and its verdict. The rest is paired here."""
     sides = options.base, options.head
     run_ids = [[] if options.check_id else _runs_at(replay, side) for side in sides]
-    pages = [
-        [] if options.modes or side.runs or options.check_id else _pages_at(replay, side) for side in sides
-    ]
+    only_runs = options.modes or options.check_id
+    pages = [[] if only_runs or side.runs else _pages_at(replay, side) for side in sides]
     logged = _logged_check(replay, options, run_ids[1], pages[1])
     checks = load_checks(replay, f"report_id = {literal(logged['report_id'])}") if logged else []
     scenarios = [case for check in checks for case in check.scenarios]
@@ -113,19 +114,15 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
     tally = Note("tally", regressed=count["REGRESSION"], improved=count["IMPROVEMENT"], figures=count.total())
     lacks_gain = options.require_improvement and verdict == "PASS"
     traces = {side.trace_id for side in pages[0] + pages[1]} | ({logged["trace_id"]} if logged else set())
+    caveats = [caveat for check in checks for caveat in check.caveats]
+    for own in zip(sides, run_ids, pages, strict=True):
+        caveats += _caveats(replay, *own, paired)
+    caveats += [Note("about", name=case.name, note=note) for case in scenarios for note in case.caveats]
     return PatchResult(
         verdict=verdict,
         problem=problem,
         output=checks[0].output if problem else None,
-        caveats=[
-            *(caveat for check in checks for caveat in check.caveats),
-            *(
-                note
-                for own in zip(sides, run_ids, pages, strict=True)
-                for note in _caveats(replay, *own, paired)
-            ),
-            *(Note("about", name=case.name, note=note) for case in scenarios for note in case.caveats),
-        ],
+        caveats=caveats,
         scenarios=worst_first(scenarios),
         reason=Note("not_improved", tally=tally) if lacks_gain else tally,
         exit_code={"REGRESSION": 1, "ERROR": 2}.get(verdict, int(lacks_gain)),
@@ -142,9 +139,7 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
     )
 
 
-def pairs_of(
-    replay: Replay, before: Sequence[Sampled], after: Sequence[Sampled]
-) -> list[tuple[Sampled, Sampled]]:
+def pairs_of(replay: Replay, before: Sequence[Sampled], after: Sequence[Sampled]) -> Pairs:
     """Each page's newest measurement, and its own baseline if that is among `before`; else the newest that worked."""
     if not (before and after):
         return []
@@ -158,36 +153,31 @@ def pairs_of(
     ]
 
 
-def judge_pairs(replay: Replay, pairs: Sequence[tuple[Sampled, Sampled]]) -> list[RouteCase]:
+def judge_pairs(replay: Replay, pairs: Pairs) -> list[RouteCase]:
     cases = worst_first(judge_route(now.measurement_id, now, old, old.measurement_id) for old, now in pairs)
     explain_routes(replay, cases)
     return cases
 
 
-def _logged_check(
-    replay: Replay, options: PatchOptions, run_ids: list[str], pages: list[Sampled]
-) -> Row | None:
+def _logged_check(replay: Replay, options: PatchOptions, runs: list[str], pages: list[Sampled]) -> Row | None:
     """The newest check of the two revisions, unless the later one was measured again after it."""
     if not replay.has_http or (options.head.runs and not options.check_id):
         return None
-    (newest,) = replay.sql(
-        f"SELECT max(epoch_ns(started_at)) AS at FROM runs WHERE run_id IN {text_rows(run_ids)}"
-    )
+    (newest,) = replay.values(f"SELECT max(epoch_ns(started_at)) FROM runs WHERE run_id IN {text_rows(runs)}")
     of_both = f"""base_revision IN {text_rows(options.base.spellings)}
         AND revision IN {text_rows(options.head.spellings)}
-        AND revision <> base_revision AND end_ns >= {max([newest["at"] or 0, *(side.start_ns for side in pages)])}"""
+        AND revision <> base_revision AND end_ns >= {max([newest or 0, *(side.start_ns for side in pages)])}"""
     wanted = f"report_id = {literal(options.check_id)}" if options.check_id else of_both
-    return next(
-        iter(replay.narrowed(NO_RUNS).sql(f"FROM _checks WHERE {wanted} ORDER BY start_ns DESC")), None
-    )
+    found = replay.narrowed(NO_RUNS).sql(f"FROM _checks WHERE {wanted} ORDER BY start_ns DESC")
+    return found[0] if found else None
 
 
 def _refuse_unless_comparable(
     replay: Replay,
-    sides: tuple[Revision, Revision],
+    sides: Sequence[Revision],
     run_ids: list[list[str]],
     pages: list[list[Sampled]],
-    pairs: list[tuple[Sampled, Sampled]],
+    pairs: Pairs,
 ) -> None:
     # Pages may stand in for runs, but never for runs that the other side has.
     for side, ids, own in zip(sides, run_ids, pages, strict=True) if any(run_ids) or not pairs else ():
@@ -203,10 +193,8 @@ def _refuse_unless_comparable(
 def _tool_changes(case: ScenarioCase) -> Iterator[ToolChange]:
     # Of metrics that a tool has the same part in, the last stands for all.
     for change in {BY_KEY[change.metric].cause: change for change in case.metrics if change.causes}.values():
-        for part in change.causes:
-            yield ToolChange(
-                case.scenario_id, case.mode, change.metric, part.key, part.before or 0, part.after
-            )
+        about = case.scenario_id, case.mode, change.metric
+        yield from (ToolChange(*about, part.key, part.before or 0, part.after) for part in change.causes)
 
 
 def _caveats(
@@ -226,10 +214,8 @@ def _caveats(
 
 def _pages_at(replay: Replay, side: Revision) -> list[Sampled]:
     """A label comes first, then the commit."""
-    return next(
-        filter(None, (load_measurements(replay, f"revision = {literal(name)}") for name in side.spellings)),
-        [],
-    )
+    found = (load_measurements(replay, f"revision = {literal(name)}") for name in side.spellings)
+    return next(filter(None, found), [])
 
 
 def _runs_at(replay: Replay, side: Revision) -> list[str]:
@@ -241,23 +227,20 @@ def _runs_at(replay: Replay, side: Revision) -> list[str]:
         conditions += [f"revision = {literal(side.commit)}", f'"commit" = {literal(side.commit)}']
     for condition in conditions:
         rows = replay.sql(f"SELECT run_id, revision FROM runs WHERE {condition} ORDER BY run_id")
-        revisions = sorted({row["revision"] for row in rows})
-        if len(revisions) > 1:
-            raise InputError(
-                f'"{side.name}" has runs under several labels ({", ".join(revisions)}). Name one.'
-            )
+        if len(labels := sorted({row["revision"] for row in rows})) > 1:
+            raise InputError(f'"{side.name}" has runs under several labels ({", ".join(labels)}). Name one.')
         if rows:
             return [row["run_id"] for row in rows]
     return []
 
 
 def _no_runs(replay: Replay, side: Revision) -> InputError:
-    newest = replay.sql(
+    newest = replay.values(
         """SELECT if(regexp_full_match(revision, '[0-9a-f]{40,}'), left(revision, 10), revision) AS name
         FROM (SELECT revision, started_at FROM runs UNION ALL SELECT revision, timestamp FROM measurements)
         WHERE revision IS NOT NULL GROUP BY 1 ORDER BY max(started_at) DESC, 1 LIMIT 8"""
     )
-    known = ", ".join(row["name"] for row in newest) or "none"
+    known = ", ".join(newest) or "none"
     return InputError(
         f'{replay.store.root} has no runs at "{side.name}" (newest revisions: {known}). '
         f"Record some at that commit, or with --label {side.name}."

@@ -32,13 +32,9 @@ class ScenarioSide(NamedTuple):
 
     def expected(self) -> set[str]:
         """All that its answer key asks for."""
-        keys = (
-            f"text_list(attributes['{name}'])" for name in (v.EXPECT_FILES, v.EXPECT_FACTS, v.EXPECT_ANSWER)
-        )
-        return {
-            row["text"]
-            for row in self._rows(f"unnest(flatten([{', '.join(keys)}])) AS text FROM _run_headers")
-        }
+        names = v.EXPECT_FILES, v.EXPECT_FACTS, v.EXPECT_ANSWER
+        lists = ", ".join(f"text_list(attributes['{name}'])" for name in names)
+        return {row["text"] for row in self._rows(f"unnest(flatten([{lists}])) AS text FROM _run_headers")}
 
     def breakdowns(self) -> Breakdowns:
         """Each tool's mean in a run; None where one of its calls has no known part."""

@@ -40,21 +40,13 @@ class RunChange(Struct):
 def run_changes(cases: Iterable[ScenarioCase]) -> Iterator[RunChange]:
     for case in cases:
         for c in case.metrics:
-            sides = [
-                QUALITIES[int(n)] if c.unit == "quality" and n is not None else n
-                for n in (c.baseline, c.current)
-            ]
-            figures = sides[0], sides[1], c.delta_pct
-            yield RunChange(
-                case.scenario_id,
-                case.mode,
-                c.metric,
-                *figures,
-                c.verdict,
-                joined(c.notes),
-                c.out_of,
-                c.tool_name,
-            )
+            before, after = (_named(figure, c.unit) for figure in (c.baseline, c.current))
+            judged = c.delta_pct, c.verdict, joined(c.notes), c.out_of, c.tool_name
+            yield RunChange(case.scenario_id, case.mode, c.metric, before, after, *judged)
+
+
+def _named(figure: float | None, unit: str) -> float | str | None:
+    return QUALITIES[int(figure)] if unit == "quality" and figure is not None else figure
 
 
 def logged_scenarios(replay: Replay, check_ids: list[str]) -> list[ScenarioCase]:
@@ -110,20 +102,18 @@ def judge_runs(
 
 
 def _follows(side: ScenarioSide) -> bool:
-    return bool(side.cell.ok_run_ids) and not any(
-        any(side.counts(tool, "missed_count")) for tool in side.tools
-    )
+    has_missed = any(any(side.counts(tool, "missed_count")) for tool in side.tools)
+    return bool(side.cell.ok_run_ids) and not has_missed
 
 
 def _cannot_follow(base: ScenarioSide, head: Cell) -> bool:
     """A new plan may ask for what only the change has."""
-    return not _follows(base) or (
-        head.is_plan and (base.cell.mean("tool_errors") or 0) > (head.mean("tool_errors") or 0)
-    )
+    fails_more = (base.cell.mean("tool_errors") or 0) > (head.mean("tool_errors") or 0)
+    return not _follows(base) or (head.is_plan and fails_more)
 
 
-def _no_verdict(note: Note) -> Change:
-    return Change("runs", "", None, None, verdict="ERROR", notes=[note])
+def _no_verdict(note: Note, metric: str = "runs", unit: str = "") -> Change:
+    return Change(metric, unit, None, None, verdict="ERROR", notes=[note])
 
 
 def _concluded(case: ScenarioCase, bounds: list[dict[str, Any]]) -> ScenarioCase:
@@ -155,26 +145,16 @@ def _changes(
         if metric.name == "structured_proxy" and not (old.has_structured or new.has_structured):
             continue  # It would repeat the token proxy.
         if metric.name == "context_proxy" and mixes_schema_bases([old, new]):
-            changes.append(
-                Change(metric.key, metric.unit, None, None, verdict="ERROR", notes=[Note("schemas_unlike")])
-            )
+            changes.append(_no_verdict(Note("schemas_unlike"), metric.key, metric.unit))
             continue
         limit = Limit.of(metric, rules)
         found = limit and judge(metric, old.readings[metric.name], new.readings[metric.name], limit)
         if found and (found.before, found.after) != (None, None):
-            figures = (
-                tidy(found.before),
-                tidy(found.after),
-                change_pct(found.before, found.after),
-                tidy(found.limit),
-            )
-            change = Change(metric.key, metric.unit, *figures, verdict=found.verdict, notes=found.notes)
-            change.is_in_doubt = found.is_in_doubt
-            change.loss = (
-                losses.figure(metric.key)
-                if change.has_note("not_always_reached", "too_seldom_known")
-                else None
-            )
+            figures = tidy(found.before), tidy(found.after), change_pct(found.before, found.after)
+            change = Change(metric.key, metric.unit, *figures, tidy(found.limit), notes=found.notes)
+            change.verdict, change.is_in_doubt = found.verdict, found.is_in_doubt
+            if change.has_note("not_always_reached", "too_seldom_known"):
+                change.loss = losses.figure(metric.key)
             changes.append(change)
     changes += others
     withhold_credit(changes, base, head)

@@ -13,9 +13,7 @@ if TYPE_CHECKING:  # Polars takes a while to load, so it is imported where a tab
     from polars import DataFrame
 
 QUALITIES: tuple[str, ...] = get_args(Quality)
-CACHED_PRICE = (
-    0.1  # Of a token that is read from a provider's cache, against one that is sent for the first time.
-)
+CACHED_PRICE = 0.1  # Of a token from a provider's cache, against one that is sent for the first time.
 
 _FIRST_SENT = "(tool_schema_chars + instruction_chars + chars_surfaced) / 4"
 _STRUCTURED_EXTRA = "coalesce(structured_extra_chars, 0) / 4"
@@ -38,9 +36,6 @@ READINGS = {
         NULL, context_proxy
     )""",
 }
-OWN_RUNS = (
-    "(FROM runs WHERE NOT is_base)"  # A base is an older revision that ran today, so it is in no history.
-)
 LABELS = ("driver", "plan_digest", "problem", "schema_basis")
 LISTS = ("servers", "models")
 
@@ -73,6 +68,10 @@ class Cell:
 
     def known(self, name: str) -> list[float]:
         return [value for value in self.readings[name] if value is not None]
+
+    def mostly_knows(self, name: str) -> bool:
+        """Else its other ok runs could put the median anywhere."""
+        return 2 * len(self.known(name)) > len(self.ok_run_ids)
 
     def median(self, name: str) -> float | None:
         return median(known) if (known := self.known(name)) else None
@@ -133,9 +132,8 @@ def cells_of(runs: "DataFrame") -> Cells:
     )
     cells = {}
     for row in gathered.sort("scenario_id", "mode").iter_rows(named=True):
-        readings, labels = (
-            {name: row.pop(name) for name in names} for names in (READINGS, (*LABELS, *LISTS))
-        )
+        readings = {name: row.pop(name) for name in READINGS}
+        labels = {name: row.pop(name) for name in (*LABELS, *LISTS)}
         cells[row["scenario_id"], row["mode"]] = Cell(**row, readings=readings, labels=labels)
     return cells
 

@@ -22,9 +22,8 @@ def samples_of(modes: Modes) -> dict[str, dict[str, Sample]]:
     samples: dict[str, dict[str, Sample]] = defaultdict(dict)
     for name in OUTLIER_METRICS:
         for mode, runs in modes.items():
-            if points := sorted(
-                (r[name], r["run_id"]) for r in runs if r["status"] == "ok" and r[name] is not None
-            ):
+            known = (run for run in runs if run["status"] == "ok" and run[name] is not None)
+            if points := sorted((run[name], run["run_id"]) for run in known):
                 samples[name][mode] = Sample(points, median(value for value, _ in points))
     return samples
 
@@ -37,8 +36,7 @@ def runs_by_scenario(replay: Replay, summary: Summary) -> dict[str, Modes]:
     scenarios: dict[str, Modes] = defaultdict(lambda: defaultdict(list))
     for row in selected_runs(replay, summary.options).sql(
         f"""SELECT run_id, scenario_id, scenario_name, mode, status, setup_ms, tool_calls, notes, started_at,
-            known_cost_usd, known_input_tokens,
-            {", ".join(RUN_METRICS)}
+            known_cost_usd, known_input_tokens, {", ".join(RUN_METRICS)}
         FROM _current_runs ORDER BY scenario_id, mode <> $1, mode, started_at NULLS FIRST, run_id""",
         [summary.baseline_mode],
     ):
@@ -46,19 +44,13 @@ def runs_by_scenario(replay: Replay, summary: Summary) -> dict[str, Modes]:
     worst: dict[str, float] = defaultdict(lambda: 101)
     for comparison in summary.comparisons:
         for result in comparison.scenarios:
-            worst[result.scenario_id] = min(
-                worst[result.scenario_id], getattr(result, comparison.headline).savings_pct or 0
-            )
+            saved = getattr(result, comparison.headline).savings_pct or 0
+            worst[result.scenario_id] = min(worst[result.scenario_id], saved)
 
     def order(name: str) -> tuple[float, ...]:
         runs = [run for own in scenarios[name].values() for run in own]
         costs = (-max(run[field] or 0 for run in runs) for field in ("known_cost_usd", "known_input_tokens"))
-        return (
-            worst[name],
-            *costs,
-            -max(
-                (run["started_at"] - datetime.min).total_seconds() if run["started_at"] else 0 for run in runs
-            ),
-        )
+        newest = max(run["started_at"] or datetime.min for run in runs)
+        return worst[name], *costs, (datetime.min - newest).total_seconds()
 
     return {name: dict(scenarios[name]) for name in sorted(scenarios, key=order)}

@@ -4,7 +4,6 @@ from collections import defaultdict
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.replay import Replay, Row
 from spanbench_core.settings.modes import is_warm
 from .spread import Modes
@@ -32,7 +31,7 @@ def courses_of(replay: Replay, scenarios: dict[str, Modes], share: float) -> lis
     in_turn = [run for _, run in sorted(turns, key=lambda entry: entry[0])][:most_runs]
     totals = accumulate(min(run["tool_calls"] or 0, per_run) for run in in_turn)
     chosen = [run["run_id"] for run, total in zip(in_turn, totals, strict=True) if total <= most_calls]
-    own, calls = replay.narrowed(f"run_id IN {text_rows(chosen)}"), defaultdict(list)
+    own, calls = replay.of_runs(chosen), defaultdict(list)
     for call in own.sql(f"""
         SELECT *, count(*) OVER (PARTITION BY run_id) AS logged FROM tool_events QUALIFY seq <= {per_run} ORDER BY seq
     """):
@@ -74,9 +73,8 @@ class Folding(NamedTuple):
 
 def _middle_first(runs: list[Row]) -> list[Row]:
     ok = [run for run in runs if run["status"] == "ok"] or runs
-    middle = sorted(ok, key=lambda run: run["time_to_full_proof_ms"] or run["wall_ms"] or 0)[
-        (len(ok) - 1) // 2
-    ]
+    ok = sorted(ok, key=lambda run: run["time_to_full_proof_ms"] or run["wall_ms"] or 0)
+    middle = ok[(len(ok) - 1) // 2]
     rest = (run for run in reversed(runs) if run is not middle)
     return [middle, *sorted(rest, key=lambda run: run["status"] == "ok")]
 

@@ -2,7 +2,8 @@
 
 from spanbench_analyzer.findings.bill.difference import CallPair, Cause, ComparedCall, ComparedRun, Difference
 from spanbench_analyzer.render.figures import counted, dollars, duration, number, shortened
-from spanbench_analyzer.render.formats.document import Block, Heading, Paragraph, Table
+from spanbench_analyzer.render.formats.document import Block, Paragraph, Table
+from spanbench_analyzer.render.lists import tables, titled
 from .profile import SOURCES
 
 _UNITS = {"carried_tokens": "input tokens", "payload_chars": "characters of results"}
@@ -15,21 +16,13 @@ def difference_blocks(difference: Difference, limit: int) -> list[Block]:
         Paragraph(f"{_answer(difference)} {_parting(difference)}"),
         Table(columns, [_side_row(name, side) for name, side in zip("AB", sides, strict=True)], "lllrrrrrr"),
     ]
-    if difference.metric and difference.causes:
-        rows = [
-            [_name(c), number(c.first), number(c.second), f"{c.change:+,}"] for c in difference.causes[:limit]
-        ]
-        blocks += [
-            Heading("What accounts for it"),
-            Table([_UNITS[difference.metric], "A", "B", "change"], rows),
-        ]
+    if difference.metric:
+        rows = [[_name(c), number(c.first), number(c.second), f"{c.change:+,}"] for c in difference.causes]
+        columns = [_UNITS[difference.metric], "A", "B", "change"]
+        blocks += titled("What accounts for it", tables(columns, rows[:limit]))
     differing = [step for step in difference.steps if _outcome(step.first) != _outcome(step.second)]
-    if differing:
-        columns = ["A", "B", "tool", "target", "characters in A", "in B"]
-        blocks += [
-            Heading("The calls that differ"),
-            Table(columns, [*map(_step_row, differing[:limit])], "rrllrr"),
-        ]
+    columns = ["A", "B", "tool", "target", "characters in A", "in B"]
+    blocks += titled("The calls that differ", tables(columns, [*map(_step_row, differing[:limit])], "rrllrr"))
     if len(differing) > limit:
         blocks.append(Paragraph(f"And {len(differing) - limit:,} more. --verbose lists them all."))
     return blocks
@@ -52,11 +45,8 @@ def _parting(difference: Difference) -> str:
     shared = difference.shared_start
     if shared == len(difference.steps):
         return "They made the same tool calls."
-    return (
-        f"They part after {counted(shared, 'tool call')}."
-        if shared
-        else "They part at their first tool call."
-    )
+    where = f"after {counted(shared, 'tool call')}" if shared else "at their first tool call"
+    return f"They part {where}."
 
 
 def _name(cause: Cause) -> str:
@@ -65,14 +55,8 @@ def _name(cause: Cause) -> str:
 
 def _side_row(name: str, side: ComparedRun) -> list[str]:
     counts = side.input_tokens, side.output_tokens, side.llm_calls, side.tool_calls
-    return [
-        f"{name}: {side.run_id[:8]}",
-        side.scenario_id,
-        side.mode,
-        dollars(side.cost_usd),
-        *map(number, counts),
-        duration(side.wall_ms),
-    ]
+    about = f"{name}: {side.run_id[:8]}", side.scenario_id, side.mode
+    return [*about, dollars(side.cost_usd), *map(number, counts), duration(side.wall_ms)]
 
 
 def _outcome(call: ComparedCall | None) -> str:
@@ -82,9 +66,5 @@ def _outcome(call: ComparedCall | None) -> str:
 def _step_row(step: CallPair) -> list[str]:
     calls = step.first, step.second
     own = next(filter(None, calls))
-    return [
-        *(f"#{call.seq}" if call else "" for call in calls),
-        own.tool_name,
-        shortened(own.target, 48),
-        *map(_outcome, calls),
-    ]
+    places = (f"#{call.seq}" if call else "" for call in calls)
+    return [*places, own.tool_name, shortened(own.target, 48), *map(_outcome, calls)]

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from spanbench_analyzer.findings.bill.profile import Finding, FindingCase, Profile, Share, Turn
+from spanbench_analyzer.findings.bill.profile import CarriedResult, Finding, FindingCase, Profile, Share, Turn
 from spanbench_analyzer.render.figures import counted, dollars, duration, number, percent, shortened
-from spanbench_analyzer.render.formats.document import Block, Bullets, Heading, Paragraph, Table
+from spanbench_analyzer.render.formats.document import Block, Heading, Paragraph, Table
+from spanbench_analyzer.render.lists import bullets, only_columns
 from spanbench_analyzer.render.wording import worded
 from spanbench_core.errors import printable
 from .usage import cost_text, note_blocks, tokens_text
@@ -42,11 +43,8 @@ def headline_text(profile: Profile, subject: str) -> str:
     calls = counted(total.calls, "model call")
     if total.input_tokens is None:
         return f"{subject} made {calls}, and their source does not say how much input they used."
-    text = (
-        f"{subject} used {used} in {calls}."
-        if total.cost_usd is None
-        else f"{subject} cost {cost_text(total)}: {used} in {calls}."
-    )
+    verb = "used" if total.cost_usd is None else f"cost {cost_text(total)}:"
+    text = f"{subject} {verb} {used} in {calls}."
     if parts := _parts(profile):
         name, _, _, share = parts[0]
         text += f" The largest part, {share:.0f}%, was {name}."
@@ -65,17 +63,14 @@ def _parts(profile: Profile) -> list[tuple[str, int | None, float | None, float]
 
 
 def sources_table(profile: Profile) -> Table:
-    rows = [
-        [name, dollars(cost), percent(share), number(tokens)] for name, tokens, cost, share in _parts(profile)
-    ]
+    rows = [[name, dollars(cost), percent(share), number(n)] for name, n, cost, share in _parts(profile)]
     return _priced(profile, Table(["what was billed", "cost", "share", "billed tokens"], rows))
 
 
 def profile_blocks(profile: Profile, subject: str, in_full: bool) -> list[Block]:
     """Unless `in_full`, it fits one screen."""
-    details = (
-        detail_blocks(profile, 10**6) if in_full else detail_blocks(profile, 3)[:2] * bool(profile.results)
-    )
+    results = detail_blocks(profile, 3)[:2] if profile.results else []
+    details = detail_blocks(profile, 10**6) if in_full else results
     blocks = [Paragraph(headline_text(profile, subject)), *cause_blocks(profile), *details]
     return blocks + note_blocks(profile.caveats, profile.total)
 
@@ -91,30 +86,22 @@ def finding_blocks(profile: Profile) -> list[Block]:
         f"{finding_title(f)}. {evidence_text(f, profile.run_count > 1)} Try: {worded(f.remedy)}"
         for f in profile.findings
     ]
-    return [
-        Bullets(lines)
-        if lines
-        else Paragraph("Nothing stands out: no large or repeated result, cache miss or heavy start.")
-    ]
+    nothing = Paragraph("Nothing stands out: no large or repeated result, cache miss or heavy start.")
+    return bullets(lines) or [nothing]
 
 
 def finding_title(finding: Finding) -> str:
-    amount = (
-        f"{number(finding.carried_tokens)} tokens" if finding.cost_usd is None else dollars(finding.cost_usd)
-    )
-    return f"{_TITLES[finding.kind]}: {amount}" + (
-        " extra" if finding.kind == "cache_miss" and finding.cost_usd else ""
-    )
+    cost = finding.cost_usd
+    amount = f"{number(finding.carried_tokens)} tokens" if cost is None else dollars(cost)
+    return f"{_TITLES[finding.kind]}: {amount}{' extra' if finding.kind == 'cache_miss' and cost else ''}"
 
 
 def evidence_text(finding: Finding, name_run: bool) -> str:
     worst = finding.evidence[0]
     text = _evidence(finding.kind, worst) + (f", in run {worst.run_id[:8]}" if name_run else "")
-    return (
-        f"The worst of {finding.count:,} cases: {text}."
-        if finding.count > 1
-        else f"{text[0].upper()}{text[1:]}."
-    )
+    if finding.count > 1:
+        return f"The worst of {finding.count:,} cases: {text}."
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def _evidence(kind: str, row: FindingCase) -> str:
@@ -126,59 +113,39 @@ def _evidence(kind: str, row: FindingCase) -> str:
         return f"before any work there were {tokens}, resent in {turns}"
     if kind == "unused_tools":
         return f"about {tokens} of schemas, such as {shortened(row.target)}, were resent in {turns}"
-    return (
-        f"the result of {row.tool_name} {shortened(row.target, 48)}".strip()
-        + f" had {tokens}, resent in {turns}"
-    )
+    call = f"{row.tool_name} {shortened(row.target, 48)}".strip()
+    return f"the result of {call} had {tokens}, resent in {turns}"
 
 
 def detail_blocks(profile: Profile, limit: int) -> list[Block]:
     blocks: list[Block] = []
-    if profile.results:
-        rows = [
-            [
-                r.tool_name,
-                shortened(r.target, 44),
-                dollars(r.cost_usd),
-                *map(number, (r.tokens, r.turns, r.carried_tokens)),
-                f"{r.run_id[:8]} #{r.tool_seq}",
-            ]
-            for r in profile.results[:limit]
-        ]
+    if rows := [*map(_result_row, profile.results[:limit])]:
         columns = ["tool", "target", "cost", "tokens", "turns", "billed tokens", "run and call"]
         blocks += [Heading("The costliest results", 3), _priced(profile, Table(columns, rows, "llrrrrl"))]
-    for title, shares in (
-        ("tool", profile.tools),
-        ("MCP server", profile.servers),
-        ("file read", profile.files),
-    ):
+    groups = {"tool": profile.tools, "MCP server": profile.servers, "file read": profile.files}
+    for title, shares in groups.items():
         blocks += [_shares_table(profile, title, shares[:limit])] * bool(shares)
     if profile.growth:
         blocks += [Heading("How the context grew"), _growth_table(profile.growth)]
     return blocks
 
 
+def _result_row(r: CarriedResult) -> list[str]:
+    figures = dollars(r.cost_usd), *map(number, (r.tokens, r.turns, r.carried_tokens))
+    return [r.tool_name, shortened(r.target, 44), *figures, f"{r.run_id[:8]} #{r.tool_seq}"]
+
+
 def _shares_table(profile: Profile, title: str, shares: Sequence[Share]) -> Table:
-    rows = [
-        [
-            shortened(s.name),
-            dollars(s.cost_usd),
-            percent(s.share_pct),
-            number(s.count),
-            number(s.carried_tokens),
-        ]
-        for s in shares
-    ]
+    rows = []
+    for share in shares:
+        counts = number(share.count), number(share.carried_tokens)
+        rows.append([shortened(share.name), dollars(share.cost_usd), percent(share.share_pct), *counts])
     return _priced(profile, Table([f"by {title}", "cost", "share", "results", "billed tokens"], rows))
 
 
 def _priced(profile: Profile, table: Table) -> Table:
     """Without its column of costs if some model has no price, since the shares are then of tokens."""
-    if profile.is_by_cost:
-        return table
-    place = list(table.columns).index("cost")
-    columns, *rows = ([*row[:place], *row[place + 1 :]] for row in (table.columns, *table.rows))
-    return Table(columns, rows, table.align[:place] + table.align[place + 1 :])
+    return only_columns(table, [profile.is_by_cost or column != "cost" for column in table.columns])
 
 
 def _growth_table(turns: Sequence[Turn]) -> Table:
@@ -188,23 +155,15 @@ def _growth_table(turns: Sequence[Turn]) -> Table:
         source = max(turn.added, key=turn.added.__getitem__, default="")
         what = shortened(turn.largest, 56) if source == "tool" else source
         bar = "█" * round(20 * turn.input_tokens / peak)
-        rows.append(
-            [
-                str(turn.seq),
-                shortened(turn.thread, 12),
-                number(turn.input_tokens),
-                bar,
-                number(sum(turn.added.values())),
-                what,
-            ]
-        )
+        added = number(sum(turn.added.values()))
+        rows.append([str(turn.seq), shortened(turn.thread, 12), number(turn.input_tokens), bar, added, what])
     return Table(["call", "thread", "input", "", "added", "mostly"], rows, "rlrlrl")
 
 
 def folded_text(stacks: Iterable[tuple[list[str], int]]) -> str:
+    return "".join(f"{';'.join(map(_frame, stack))} {tokens}\n" for stack, tokens in stacks)
+
+
+def _frame(name: str) -> str:
     """A semicolon parts frames, so none may stay in a name."""
-    lines = (
-        ";".join(re.sub(r"[;\s]+", " ", printable(name)).strip() for name in stack) + f" {tokens}\n"
-        for stack, tokens in stacks
-    )
-    return "".join(lines)
+    return re.sub(r"[;\s]+", " ", printable(name)).strip()

@@ -5,21 +5,24 @@ from collections.abc import Sequence
 from spanbench_analyzer.findings.bill.spending import Move
 from spanbench_analyzer.findings.bill.usage import Spent
 from spanbench_analyzer.render.figures import dollars, number, shortened
-from spanbench_analyzer.render.formats.document import Block, Bullets, Table
+from spanbench_analyzer.render.formats.document import Block, Table
+from spanbench_analyzer.render.lists import bullets, tables
 from spanbench_analyzer.render.wording import worded
 from spanbench_core.notes import Note
 
+TOKEN_COLUMNS = ("input", "cache reads", "cache writes", "output")
 LIST_PRICES = (
     "Costs are at list prices, or those in your settings. A subscription or a discount is billed otherwise."
 )
 
 
 def cost_text(spent: Spent) -> str:
-    return (
-        "unpriced"
-        if spent.cost_usd is None and spent.unpriced_models
-        else dollars(spent.cost_usd, spent.has_whole_cost)
-    )
+    is_unpriced = spent.cost_usd is None and spent.unpriced_models
+    return "unpriced" if is_unpriced else dollars(spent.cost_usd, spent.has_whole_cost)
+
+
+def amount_text(spent: Spent, in_dollars: bool) -> str:
+    return cost_text(spent) if in_dollars else f"{tokens_text(spent, spent.input_tokens)} input tokens"
 
 
 def tokens_text(spent: Spent, count: int | None) -> str:
@@ -33,11 +36,7 @@ def usage_table(rows: Sequence[Spent], total: Spent | None = None) -> Table:
     if total and len(rows) > 1:
         lines.append(["total", *[""] * (len(keys) - 1), *_figures(total)])
     columns = ["week of" if key == "week" else key for key in keys]
-    return Table(
-        [*columns, "cost", "model calls", "input", "cache reads", "cache writes", "output"],
-        lines,
-        "l" * len(keys) + "r" * 6,
-    )
+    return Table([*columns, "cost", "model calls", *TOKEN_COLUMNS], lines, "l" * len(keys) + "r" * 6)
 
 
 def _figures(row: Spent) -> list[str]:
@@ -46,40 +45,30 @@ def _figures(row: Spent) -> list[str]:
 
 
 def note_blocks(notes: Sequence[Note], total: Spent) -> list[Block]:
-    lines = [f"{worded(note)}." for note in notes] + [LIST_PRICES] * (total.cost_usd is not None)
-    return [Bullets(lines)] if lines else []
+    return bullets([f"{worded(note)}." for note in notes] + [LIST_PRICES] * (total.cost_usd is not None))
 
 
 def costliest_text(session: Spent) -> str:
     place = f" in {shortened(project, 48)}" if (project := session.keys["project"]) else ""
-    amount = (
-        cost_text(session)
-        if session.cost_usd
-        else f"{tokens_text(session, session.input_tokens)} input tokens"
-    )
+    amount = amount_text(session, bool(session.cost_usd))
     return f"The costliest session{place} took {amount}: analyze profile {str(session.keys['session'])[:8]}"
 
 
 def move_text(move: Move) -> str:
-    before, now = (cost_text(side) if side else "$0.00" for side in (move.before, move.now))
-    project = shortened(move.name, 48) or "no project"
+    project, before, now, *_ = _move_row(move)
     return f"The largest change from the period before is in {project}: {before} → {now}."
 
 
 def move_tables(moves: Sequence[Move], limit: int) -> list[Block]:
-    tables: list[Block] = []
+    blocks: list[Block] = []
     for key in ("project", "model"):
-        rows = [
-            [
-                shortened(move.name, 48) or f"no {key}",
-                *(cost_text(side) if side else "$0.00" for side in (move.before, move.now)),
-                dollars(move.change_usd, signed=True),
-                *(tokens_text(side, side.input_tokens) if side else "0" for side in (move.before, move.now)),
-            ]
-            for move in moves
-            if move.key == key
-        ]
-        tables += [Table([key, "cost before", "now", "change", "input before", "now"], rows[:limit])] * bool(
-            rows
-        )
-    return tables
+        rows = [_move_row(move) for move in moves if move.key == key]
+        blocks += tables([key, "cost before", "now", "change", "input before", "now"], rows[:limit])
+    return blocks
+
+
+def _move_row(move: Move) -> list[str]:
+    costs = (cost_text(side) if side else "$0.00" for side in (move.before, move.now))
+    inputs = (tokens_text(side, side.input_tokens) if side else "0" for side in (move.before, move.now))
+    name = shortened(move.name, 48) or f"no {move.key}"
+    return [name, *costs, dollars(move.change_usd, signed=True), *inputs]

@@ -53,12 +53,11 @@ def to_markdown(blocks: Iterable[Block], fields: Mapping[str, object] | None = N
 def to_comment(blocks: Sequence[Block]) -> str:
     """Short enough for a pull request. Lists, tables and texts lose their ends, where the least is wrong."""
     most = MAX_COMMENT_BYTES
-    while (
-        len((text := to_markdown(short for block in blocks for short in _cut(block, most))).encode())
-        > MAX_COMMENT_BYTES
-    ):
+    while True:
+        text = to_markdown(short for block in blocks for short in _cut(block, most))
+        if len(text.encode()) <= MAX_COMMENT_BYTES:
+            return text
         most = most * 3 // 4
-    return text
 
 
 def _cut(block: Block, most: int) -> list[Block]:
@@ -72,10 +71,8 @@ def _cut(block: Block, most: int) -> list[Block]:
         case Bullets(items):
             block, left = Bullets([*map(short, items[:count])]), len(items) - count
         case Table(columns, rows, align):
-            block, left = (
-                Table(columns, [[*map(short, row)] for row in rows[:count]], align),
-                len(rows) - count,
-            )
+            block = Table(columns, [[*map(short, row)] for row in rows[:count]], align)
+            left = len(rows) - count
         case Code(text):
             entries = text.split("\n\n")
             block, left = Code("\n\n".join(map(short, entries[:count]))), len(entries) - count
@@ -95,13 +92,8 @@ def _block(block: Block) -> str:
         case Code(text):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
             # Indented, so that no line passes for front matter with a program that greps for it.
-            return "\n".join(
-                [
-                    f" {fence}text",
-                    *(f" {printable(line.expandtabs())}" for line in text.split("\n")),
-                    f" {fence}",
-                ]
-            )
+            lines = (printable(line.expandtabs()) for line in text.split("\n"))
+            return "\n".join(f" {line}" for line in (f"{fence}text", *lines, fence))
         case Table(columns, rows):
             rule = "|" + "|".join("--:" if block.is_right(i) else "---" for i in range(len(columns))) + "|"
             head, *body = ("| " + " | ".join(map(escape, row)) + " |" for row in (columns, *rows))

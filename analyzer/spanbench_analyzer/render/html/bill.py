@@ -1,6 +1,7 @@
 """The bill: spending by day and project, and a card for each of the costliest sessions."""
 
 from datetime import date, timedelta
+from functools import partial
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -8,7 +9,7 @@ from markupsafe import Markup
 from spanbench_analyzer.findings.bill.sessions import CostlySession
 from spanbench_analyzer.findings.bill.spending import Spending
 from spanbench_analyzer.findings.bill.usage import Spent
-from spanbench_analyzer.render.bill.usage import cost_text, tokens_text, usage_table
+from spanbench_analyzer.render.bill.usage import amount_text, usage_table
 from spanbench_analyzer.render.figures import number, shortened
 from spanbench_analyzer.render.formats.document import Table
 from .charts import Chart, Range, Scale, compact
@@ -47,19 +48,14 @@ class Bill(NamedTuple):
 def bill_of(spending: Spending, sessions: list[CostlySession], limits: PageLimits) -> Bill:
     """In dollars, or in input tokens where no model has a price."""
     is_priced = bool(spending.total.cost_usd)
+    amount = partial(amount_text, in_dollars=is_priced)
 
     def size(row: Spent) -> float:
         return (row.cost_usd if is_priced else row.input_tokens) or 0
 
-    def amount(row: Spent) -> str:
-        return cost_text(row) if is_priced else f"{tokens_text(row, row.input_tokens)} input tokens"
-
     dated = {date.fromisoformat(day): row for row in spending.days if (day := row.keys["day"])}
-    span = (
-        [max(dated) - timedelta(back) for back in range(min(_DAYS, (max(dated) - min(dated)).days + 1))][::-1]
-        if dated
-        else []
-    )
+    length = min(_DAYS, (max(dated) - min(dated)).days + 1) if dated else 0
+    span = [max(dated) - timedelta(back) for back in reversed(range(length))]
     drawn = sum(day in dated for day in span)
     limits.note(drawn, len(dated), "Days with spending", "the newest")
     values = [(size(dated[day]), f"{day}: {amount(dated[day])}") if day in dated else (0, "") for day in span]
@@ -68,23 +64,15 @@ def bill_of(spending: Spending, sessions: list[CostlySession], limits: PageLimit
     widest = Scale(map(size, projects))
     shown = sessions[: limits.scaled(len(sessions))]
     limits.note(len(shown), spending.session_count, "Sessions", "the costliest")
+    names = (shortened(row.keys["project"], 44) or "no project" for row in projects)
+    bars = (Chart.lane(widest, 14).bar(size(row), "amount").svg() for row in projects)
     return Bill(
         Chart.history(len(span), scale, 120).columns(values).svg("Spending by day") if span else None,
         list(dict.fromkeys(map(str, span[:1] + span[-1:]))),
         len(dated) - drawn,
         usage_table(spending.days[::-1][:_DAYS]),
-        [
-            (
-                shortened(row.keys["project"], 44) or "no project",
-                amount(row),
-                Chart.lane(widest, 14).bar(size(row), "amount").svg(),
-            )
-            for row in projects
-        ],
-        [
-            SessionCard(session, amount(session.spent), _growth(session), _filling(session))
-            for session in shown
-        ],
+        list(zip(names, map(amount, projects), bars, strict=True)),
+        [SessionCard(own, amount(own.spent), _growth(own), _filling(own)) for own in shown],
     )
 
 
@@ -93,10 +81,8 @@ def _growth(session: CostlySession) -> Markup | None:
         return None
     step, peak = -(-len(layers) // _COLUMNS), max(sum(layer.values()) for layer in layers)
     # In a long session each column is the fullest call of a stretch.
-    drawn = [
-        max(layers[start : start + step], key=lambda own: sum(own.values()))
-        for start in range(0, len(layers), step)
-    ]
+    stretches = (layers[start : start + step] for start in range(0, len(layers), step))
+    drawn = [max(stretch, key=lambda layer: sum(layer.values())) for stretch in stretches]
     chart = Chart.history(len(drawn), Scale([peak]), 100)
     chart.stacks([[(f"from-{name}", layer.get(name, 0)) for name in SOURCES] for layer in drawn])
     return chart.svg(f"The input of {len(layers)} model calls, which reached {number(round(peak))} tokens")

@@ -86,9 +86,8 @@ class Chart:
         return chart
 
     def bar(self, value: float, style: str) -> "Chart":
-        return self.ranges(
-            [Range(min(0, value), max(0, value), style, "")] if value else [], self._height - 4
-        )
+        ranges = [Range(min(0, value), max(0, value), style, "")] if value else []
+        return self.ranges(ranges, self._height - 4)
 
     def dots(self, points: Sequence[tuple[float, float, str]], style: str) -> "Chart":
         for x, y, tip in points:
@@ -108,15 +107,8 @@ class Chart:
         for start, end, style, tip, share in ranges:
             width = max(100 * (end - start) / (self._across[1] - self._across[0]), 0.4)  # It stays visible.
             top = (self._height - (thickness := round(max(min(6, full), share * full), 1))) / 2
-            self._draw(
-                "rect",
-                style,
-                tip,
-                x=self._x(start),
-                width=f"{width:.4g}%",
-                y=f"{top:g}",
-                height=f"{thickness:g}",
-            )
+            across = {"x": self._x(start), "width": f"{width:.4g}%"}
+            self._draw("rect", style, tip, **across, y=f"{top:g}", height=f"{thickness:g}")
         return self
 
     def stacks(self, columns: Sequence[Sequence[tuple[str, float]]]) -> "Chart":

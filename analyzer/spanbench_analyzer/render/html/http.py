@@ -19,6 +19,7 @@ from spanbench_core.metrics import HTTP_METRICS, Metric
 from .charts import Chart, Scale, Symbol
 from .limits import PageLimits
 
+_COLUMNS = ("check", "verdict", "figure", "its baseline", "measured", "change", "limit", "cause")
 _CHANGES = 6
 _ABOVE = 1.14  # Of the scale's top: where a measurement with no figure is marked, clear of every line.
 
@@ -56,19 +57,13 @@ def _card(page: PageDetails, limits: PageLimits) -> PageCard:
         for name, metric in HTTP_METRICS.items()
         if any(side.figures.get(name) or (name == "size_bytes" and name in side.figures) for side, _ in shown)
     ]
-    changes = sorted(
-        ((c.timestamp, change_text(trend.metric, c)) for trend in history.trends for c in trend.changes),
-        reverse=True,
-    )
+    dated = [(c.timestamp, change_text(trend.metric, c)) for trend in history.trends for c in trend.changes]
+    changes = sorted(dated, reverse=True)
     notes = [text for _, text in limits.first(changes, _CHANGES, f"Changes of {title}", "the newest")]
     if len(page.measured) > 1:
         notes += [f"Drift and changes: {worded(caveat)}" for caveat in history.caveats]
     lines = [line for side, case in shown[::-1] if case for line in _lines(side, case)]
-    table = Table(
-        ["check", "verdict", "figure", "its baseline", "measured", "change", "limit", "cause"],
-        lines,
-        "lllrrrrl",
-    )
+    table = Table(_COLUMNS, lines, "lllrrrrl")
     (first, _), (last, newest) = shown[0], shown[-1]
     reasons = reasons_of(newest) if newest else []
     return PageCard(title, history.verdict, reasons, panels, (_when(first), _when(last)), table, notes)
@@ -97,23 +92,14 @@ def _change(case: RouteCase | None, metric: Metric) -> Change | None:
 
 
 def _panel(shown: History, metric: Metric, trend: Trend | None) -> Panel:
-    change = _change(shown[-1][1], metric)
-    drift = ""
-    if (
-        trend
-        and trend.verdict
-        and not (change and change.baseline == trend.first and trend.verdict != "DRIFT")
-    ):
+    change, drift = _change(shown[-1][1], metric), ""
+    has_drifted = bool(trend and trend.verdict == "DRIFT")
+    # From the newest check's own baseline, a drift that passes would only repeat the caption.
+    if trend and trend.verdict and (has_drifted or not change or change.baseline != trend.first):
         since = f"since {trend.first_timestamp[:10]}, when it was {amount(trend.first, metric.unit)}"
         drift = f"Drift {since}: {moved(trend.first, trend.newest, metric.unit)}."
-    return Panel(
-        metric.name,
-        _chart(shown, metric),
-        _caption(change) if change else "",
-        change is not None and change.verdict == "REGRESSION",
-        drift,
-        bool(trend and trend.verdict == "DRIFT"),
-    )
+    caption, is_regressed = (_caption(change), change.verdict == "REGRESSION") if change else ("", False)
+    return Panel(metric.name, _chart(shown, metric), caption, is_regressed, drift, has_drifted)
 
 
 def _caption(change: Change) -> str:

@@ -47,9 +47,8 @@ def to_html(summary: Summary, details: Details, courses: list[list[Course]], sha
     }
     timelines = [timeline for timeline in timelines if timeline.scenario_id not in alone]
     previous = summary.previous_period
-    has_period = previous and (
-        previous.run_count or previous.http or any(move.before for move in previous.spending)
-    )
+    had_spent = previous and any(move.before for move in previous.spending)
+    has_period = previous and (previous.run_count or previous.http or had_spent)
     template = _environment().get_template("page.html")
     return template.render(
         summary=summary,
@@ -80,16 +79,12 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(
-        answer=answer, comparisons=comparisons, ranking=ranking, usage=usage, causes=profile
-    )
-    environment.globals.update(
-        note_blocks=note_blocks, UNKNOWN=figures.UNKNOWN, metrics=METRICS, sources=SOURCES
-    )
+    offer = environment.globals.update
+    offer(answer=answer, comparisons=comparisons, ranking=ranking, usage=usage, causes=profile)
+    offer(note_blocks=note_blocks, UNKNOWN=figures.UNKNOWN, metrics=METRICS, sources=SOURCES)
     forms = ("number", "percent", "interval", "counted", "measured", "duration", "dollars", "shortened")
-    environment.filters.update(
-        {name: getattr(figures, name) for name in forms}, kind=lambda block: type(block).__name__
-    )
+    environment.filters |= {name: getattr(figures, name) for name in forms}
+    environment.filters["kind"] = lambda block: type(block).__name__
     return environment
 
 

@@ -34,14 +34,7 @@ def savings_of(comparison: Comparison, limits: PageLimits) -> Savings:
     scale = Scale([-_EDGE, _EDGE])
     headline = comparison.headline
     tones = [_tone(getattr(result, headline)) for result in comparison.scenarios]
-    # Losses first, and one from a baseline of 0, which has no percentage, before all others.
-    ranked = sorted(
-        comparison.scenarios,
-        key=lambda s: (
-            _tone(own := getattr(s, headline)) != "loss" or own.savings_pct is not None,
-            own.savings_pct or 0,
-        ),
-    )
+    ranked = sorted(comparison.scenarios, key=lambda result: _worst_first(getattr(result, headline)))
     half = limits.scaled(_SCENARIOS // 2)
     shown = ranked if len(ranked) <= 2 * half else ranked[:half] + ranked[-half:]
     limits.note(
@@ -55,6 +48,11 @@ def savings_of(comparison: Comparison, limits: PageLimits) -> Savings:
         {tone: tones.count(tone) for tone in ("win", "loss", "even", "unknown")},
         [(s, [_bar(name, getattr(s, name), scale) for name in known]) for s in shown],
     )
+
+
+def _worst_first(figures: Figures) -> tuple[bool, float]:
+    """A loss from a baseline of 0 has no percentage, and comes before all others."""
+    return _tone(figures) != "loss" or figures.savings_pct is not None, figures.savings_pct or 0
 
 
 def _tone(figures: Figures, metric: str = "token_proxy") -> str:
@@ -91,9 +89,8 @@ def _total(metric: str, saving: Saving) -> Figure:
     chart = Chart.lane(Scale([left], lambda value: f"{compact(-value)}×"), 22, labelled=True, origin=-1)
     if saving.ci95:
         tone = "unsure" if saving.could_be_chance else tone
-        chart.ranges(
-            [Range(max(worst, left), best, tone, interval(saving.ci95, RUN_METRICS[metric].unit))], 10
-        )
+        tip = interval(saving.ci95, RUN_METRICS[metric].unit)
+        chart.ranges([Range(max(worst, left), best, tone, tip)], 10)
     if worst < left:
         chart.symbols([Symbol(left, 0, "beyond", "The interval goes on")])
     chart.symbols([Symbol(at, 0, "estimate", _words(metric, saving))])

@@ -34,9 +34,8 @@ def spreads_of(scenarios: dict[str, Modes], outliers: list[Outlier], limits: Pag
     shown = limits.first(repeated, _SCENARIOS, "Scenarios in the spread of runs", "those with outliers first")
     spreads, drawn, total, most = [], 0, 0, limits.scaled(_DOTS)
     for name in shown:
-        modes = limits.first(
-            list(scenarios[name].items()), _MODES, f"Modes in the spread of {name}", "in order of name"
-        )
+        what = f"Modes in the spread of {name}"
+        modes = limits.first(list(scenarios[name].items()), _MODES, what, "in order of name")
         lanes = {}
         for metric, samples in samples_of(dict(modes)).items():
             lanes[metric] = _lanes(samples, {run for run, own in odd if own == metric}, most)
@@ -58,13 +57,9 @@ def _lanes(samples: dict[str, Sample], odd: set[str | None], most: int) -> dict[
             for index, (value, run) in enumerate(shown)
             if run not in odd
         ]
-        marks = [
-            Symbol(v, 0, "outlier", f"Outlier: {number(v)}, run {run}") for v, run in shown if run in odd
-        ]
+        marks = [Symbol(v, 0, "outlier", f"Outlier: {number(v)}, run {r}") for v, r in shown if r in odd]
         chart = Chart.lane(scale, 24, labelled=place == len(samples))
         chart.dots(dots, "runs").symbols([Symbol(middle, 0, "median", f"Median: {number(middle)}"), *marks])
-        lanes[mode] = chart.svg(
-            f"{counted(len(sample), 'run')} from {number(sample[0][0])} to {number(sample[-1][0])}, "
-            f"median {number(middle)}"
-        )
+        extent = f"from {number(sample[0][0])} to {number(sample[-1][0])}"
+        lanes[mode] = chart.svg(f"{counted(len(sample), 'run')} {extent}, median {number(middle)}")
     return lanes

@@ -68,15 +68,12 @@ def timelines_of(groups: list[list[Course]], run_count: int, limits: PageLimits)
 def _drawing(course: Course, most: int) -> _Drawing:
     run, calls = course.run, [call for call in course.calls if call["is_counted"]]
     is_timed = not calls or any(call["timestamp"] or call["elapsed_ms"] is not None for call in calls)
-    ranges = []
+    ranges, marks = [], []
     for place, call in enumerate(calls):
         start, end = (call["from_ms"], call["to_ms"]) if is_timed else (place, place + 0.9)
         ranges.append(Range(start, end, call["kind"], _tip(call)))
-    marks = [
-        Symbol(piece.end, 0, "failed", piece.tip)
-        for piece, call in zip(ranges, calls, strict=True)
-        if call["is_error"]
-    ]
+        if call["is_error"]:
+            marks.append(Symbol(end, 0, "failed", _tip(call)))
     shaded = []
     if is_timed:
         shaded = [Range(start, end, "setup", "Setup") for start, end in course.setup]
@@ -87,10 +84,8 @@ def _drawing(course: Course, most: int) -> _Drawing:
     remarks = _remarks(course, is_timed)
     if max(len(shaded), len(marks)) > most:
         remarks.append(f"only the first {most} marks and setups drawn")
-    moments = [
-        *(ms for piece in ranges + shaded for ms in piece[:2]),
-        *(m.x for m in marks if m.name != "failed"),
-    ]
+    moments = [ms for piece in ranges + shaded for ms in piece[:2]]
+    moments += [mark.x for mark in marks if mark.name != "failed"]
     folding = Folding.of([*moments, run["wall_ms"] or 0] if is_timed else [])
     if folding.waits:
         remarks.append(f"{duration(folding.hidden_ms)} of waiting folded")
@@ -128,9 +123,7 @@ def _lanes(drawings: list[_Drawing], every: list[_Drawing]) -> list[Lane]:
     size, unit = (60_000, "min") if longest > 600_000 else (1000, "s") if longest > 2000 else (1, "ms")
     time = Scale([longest / size], lambda value: f"{value:,g} {unit}")
     order = Scale((drawing.end for drawing in every if not drawing.is_timed), lambda _: "")
-    largest = (
-        max((call["payload_chars"] or 0 for drawing in every for call in drawing.listed), default=0) or 1
-    )
+    largest = max([1, *(call["payload_chars"] or 0 for drawing in every for call in drawing.listed)])
     lanes = []
     for drawing in drawings:
         scale, per = (time, size) if drawing.is_timed else (order, 1)
@@ -140,9 +133,8 @@ def _lanes(drawings: list[_Drawing], every: list[_Drawing]) -> list[Lane]:
         shares = [(call["payload_chars"] or 0) / largest for call in drawing.listed]
         calls = [piece._replace(share=share**0.5) for piece, share in zip(drawing.calls, shares, strict=True)]
         for pieces, thickness in ((drawing.setup, 22), (whole, 2), (calls, 42)):
-            chart.ranges(
-                (p._replace(start=at(p.start) / per, end=at(p.end) / per) for p in pieces), thickness
-            )
+            placed = (p._replace(start=at(p.start) / per, end=at(p.end) / per) for p in pieces)
+            chart.ranges(placed, thickness)
         folds = [
             Symbol((at(a) + at(b)) / 2 / per, 0, "fold", f"A wait of {duration(b - a)}")
             for a, b in drawing.folding.waits
