@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from spanbench_core.errors import remark
+
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
@@ -18,8 +20,6 @@ def open_replay(store: Path | None, baseline_mode: str | None = None) -> "Replay
 
 
 def no_effect(flag: str, applies: object, why: str) -> None:
-    from spanbench_core.errors import remark
-
     if applies:
         remark(f"{flag} has no effect here: {why}.")
 
@@ -37,8 +37,6 @@ def print_json(value: object, sealed: bool = False) -> None:
 
 
 def say_how_to_start(replay: "Replay") -> None:
-    from spanbench_core.errors import remark
-
     remark(f"No runs in {replay.store.root} yet. To get started:")
     remark("  spanbench demo                                   see a report on built-in scenarios")
     remark("  spanbench run my_task --mode manual -- COMMAND   record an agent")
@@ -47,8 +45,6 @@ def say_how_to_start(replay: "Replay") -> None:
 
 
 def say_nothing_was_spent(replay: "Replay") -> None:
-    from spanbench_core.errors import remark
-
     (logged,) = replay.sql("SELECT count(*) AS calls, max(timestamp)::DATE AS newest FROM billed_calls")
     if logged["calls"]:
         remark(

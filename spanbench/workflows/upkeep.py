@@ -9,8 +9,9 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from spanbench_analyzer.engine.cache.refresh import held_still
 from spanbench_analyzer.engine.database import text_rows
@@ -36,8 +37,7 @@ _PATIENCE_S = 600
 _TRACE_ID = re.compile(rb"\b[0-9a-f]{32}\b")
 
 
-@dataclass
-class Compacted:
+class Compacted(Struct):
     files: int = 0
     bytes_before: int = 0
     bytes_after: int = 0
@@ -67,8 +67,7 @@ def compact(replay: Replay) -> Compacted:
     return done
 
 
-@dataclass
-class Forgetting:
+class Forgetting(Struct):
     runs: list[Row]
     unfinished: set[str]  # Runs that an earlier forget withdrew, and did not get to delete.
     going_on: list[str]  # Runs that were asked for, and stay.
@@ -97,8 +96,7 @@ def to_forget(replay: Replay, given: list[str], before_ns: int | None) -> Forget
     return Forgetting([row for row in rows if row["run_id"] not in going_on], unfinished, list(going_on))
 
 
-@dataclass
-class RestingChecks:
+class RestingChecks(Struct):
     """The checks that rest on some runs. Without those their verdicts would change, so they go too, whole."""
 
     rows: list[Row]  # Of `_checks`.
@@ -151,8 +149,7 @@ def _remove_checks(checks: RestingChecks) -> dict[Path, str]:
     return {path: reason for path, reason in reasons.items() if reason}
 
 
-@dataclass
-class Copies:
+class Copies(Struct):
     reports: list[Path]  # In the brain. They go with the runs.
     untold: list[Path]  # Reports that have lost their evidence, and stay.
     committed: list[Path]  # Files that go, of which git keeps a version.

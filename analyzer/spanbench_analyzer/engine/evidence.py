@@ -7,7 +7,7 @@ from msgspec import Struct
 from .database import text_rows
 from .replay import NO_RUNS, Replay
 
-_ENTRIES = "SELECT unit, format('{}:{}:{:016x}', last_sequence, last_end_ns, digest) FROM _evidence"
+_ENTRIES = "SELECT (unit, format('{}:{}:{:016x}', last_sequence, last_end_ns, digest)) FROM _evidence"
 
 
 class Evidence(Struct):
@@ -18,19 +18,14 @@ class Evidence(Struct):
 
 def evidence_of(replay: Replay, traces: list[str] | None = None) -> Evidence:
     """Of all its runs, and of the HTTP measurements in these traces; by default in all."""
-    entries = _entries(replay, f"{_ENTRIES} WHERE unit IN (SELECT run_id FROM runs)")
-    if owners := replay.owners():
-        entries = list({*entries, *_entries(owners, f"{_ENTRIES} WHERE unit IN (SELECT run_id FROM runs)")})
+    entries: set[tuple[str, str]] = set()
+    for runs in filter(None, [replay, replay.owners()]):
+        entries.update(runs.values(f"{_ENTRIES} WHERE unit IN (SELECT run_id FROM runs)"))
     if traces != [] and replay.has_http:
         wanted = f" WHERE unit IN {text_rows(traces)}" if traces else ""
-        entries += _entries(replay.narrowed(NO_RUNS), _ENTRIES + wanted)
-    entries.sort()
-    digest = hashlib.sha256("\n".join(map(" ".join, entries)).encode()).hexdigest()[:16]
-    return Evidence(digest, dict(entries))
-
-
-def _entries(replay: Replay, query: str) -> list[tuple[str, str]]:
-    return replay.prepared(query).execute(query).fetchall()
+        entries.update(replay.narrowed(NO_RUNS).values(_ENTRIES + wanted))
+    digest = hashlib.sha256("\n".join(map(" ".join, sorted(entries))).encode()).hexdigest()[:16]
+    return Evidence(digest, dict(sorted(entries)))
 
 
 def as_it_stood(evidence: Evidence) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -73,7 +74,7 @@ class Replay:
             CREATE MACRO outlier_metrics() AS {OUTLIER_METRICS}
         """)
 
-    @property
+    @cached_property
     def damaged_runs(self) -> set[str]:
         """Those with a line that could not be read, in the log or in their source, or with a reply that was cut."""
         gaps = self.values("""

@@ -39,16 +39,14 @@ class Selection(Struct):
 
     def condition(self, baseline_mode: str | None, by_start: bool = True) -> str:
         """SQL over `runs`. The baseline mode always stays, or there would be nothing to compare with."""
-        since, until = self.bounds_ns if by_start else (None, None)
         conditions = [
-            since is not None and f"epoch_ns(started_at) >= {since}",
-            until is not None and f"epoch_ns(started_at) < {until}",
+            by_start and (self.since or self.until) and between("epoch_ns(started_at)", self.bounds_ns),
             self.scenarios and f"scenario_id IN {text_rows(self.scenarios)}",
             self.tags and f"list_has_any(tags, [{', '.join(map(literal, self.tags))}])",
             self.modes and f"mode IN {text_rows([*self.modes, *filter(None, [baseline_mode])])}",
             self.revisions and f"({' OR '.join(map(revision_condition, self.revisions))})",
         ]
-        return " AND ".join(condition for condition in conditions if isinstance(condition, str)) or "true"
+        return " AND ".join(own for own in conditions if own and isinstance(own, str)) or "true"
 
 
 def between(time_ns: str, bounds: Bounds) -> str:

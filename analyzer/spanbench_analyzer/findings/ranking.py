@@ -56,16 +56,11 @@ def _ranked(base: list[Cell], own: list[Cell], metric: str, cells: Cells) -> Ran
     )
     if len(failed) > len(base_failed):
         doubts.append(Note("failed_runs", runs=len(failed), mode=mode, names=failed))
-    return RankedMode(
-        mode,
-        tidy(value),
-        round(value / usual, 4) if usual and value is not None else None,
-        tidy(total_of(own, f"cached_{metric}"), 0),
-        tidy(total_of(own, "token_proxy")),
-        tidy(total_of(own, "tool_calls")),
-        doubts,
-        _schema_pct(own, value) if metric == "context_proxy" else None,
-    )
+    ratio = round(value / usual, 4) if usual and value is not None else None
+    cached = tidy(total_of(own, f"cached_{metric}"), 0)
+    token_proxy, calls = tidy(total_of(own, "token_proxy")), tidy(total_of(own, "tool_calls"))
+    schema_pct = _schema_pct(own, value) if metric == "context_proxy" else None
+    return RankedMode(mode, tidy(value), ratio, cached, token_proxy, calls, doubts, schema_pct)
 
 
 def _schema_pct(cells: list[Cell], value: float | None) -> float | None:

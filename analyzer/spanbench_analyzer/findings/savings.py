@@ -110,12 +110,9 @@ class Comparison(_with_metrics(Saving)):  # type: ignore[misc]
 
 
 def pairs_of(cells: Cells, baseline_mode: str, mode: str) -> list[Pair]:
-    return [
-        (base, cell)
-        for cell in cells.values()
-        if cell.mode == mode and cell.ok_run_ids
-        if (base := cells.get((cell.scenario_id, baseline_mode))) and base.ok_run_ids
-    ]
+    ran = {key: cell for key, cell in cells.items() if cell.ok_run_ids}
+    bases = {scenario_id: cell for (scenario_id, own), cell in ran.items() if own == baseline_mode}
+    return [(bases[name], cell) for (name, own), cell in ran.items() if own == mode and name in bases]
 
 
 def compare_modes(

@@ -133,7 +133,7 @@ def _summary(replay: Replay, options: SummaryOptions) -> Summary:
         runs_outside=logged["runs"] - run_count,
         undated_runs=logged["runs"] - logged["dated"],
         newest_run_at=logged["newest"],
-        superseded_runs=run_count - sum(cell.run_count for cell in cells.values()),
+        superseded_runs=run_count - sum(len(cell.run_ids) for cell in cells.values()),
         skipped=replay.first_skipped,
         rates=replay.rates,
         options=options,

@@ -40,14 +40,9 @@ def append_findings(
 ) -> None:
     """Add a line for each metric that regressed or improved, with its change in percent."""
     task, place = _word(path.parent.name), "" if route is None else f" route={_word(route)}"
-    append_lines(
-        path,
-        (
-            f"{timestamp} [BENCHMARK-{verdict}] task_id={task} metric={metric} "
-            f"delta={'n/a' if delta is None else f'{delta:.1f}%'}{place}"
-            for metric, delta in deltas.items()
-        ),
-    )
+    start = f"{timestamp} [BENCHMARK-{verdict}] task_id={task}"
+    shown = {metric: "n/a" if delta is None else f"{delta:.1f}%" for metric, delta in deltas.items()}
+    append_lines(path, (f"{start} metric={metric} delta={delta}{place}" for metric, delta in shown.items()))
 
 
 def findings_of(path: Path, timestamp: str, routes: Iterable[str]) -> list[str]:

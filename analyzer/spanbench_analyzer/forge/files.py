@@ -7,7 +7,6 @@ front matter is not always YAML.
 import contextlib
 import json
 import re
-from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -101,8 +100,7 @@ class CheckFields(Subject, kw_only=True):
     revision: str | None = None
 
 
-@dataclass(frozen=True)
-class BrainFile:
+class BrainFile(Struct, frozen=True):
     path: Path
     fields: dict[str, str | None]
     fault: str | None  # Why only some fields, or none, could be read.

@@ -4,6 +4,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import get_args
 
@@ -98,11 +99,8 @@ def sync_record_files(replay: Replay, folder: Path, digests: dict[str, str], mos
     and the others are counted. Files of other runs stay, unless the run has left the log.
     """
     index, wanted = _read_index(folder), len(digests)
-    digests = {
-        run: digest
-        for i, (run, digest) in enumerate(digests.items())
-        if i < (most or wanted) or _file_name(run) in index
-    }
+    newest = set(islice(digests, most))
+    digests = {run: digest for run, digest in digests.items() if run in newest or _file_name(run) in index}
     before, prefix = dict(index), os.fspath(folder) + os.sep
     rules = zlib.crc32(msgspec.json.encode([replay.tool_kinds, replay.prices, replay.copies]))
     sources = {run_id: f"{code_version()} {digest} {rules}" for run_id, digest in digests.items()}

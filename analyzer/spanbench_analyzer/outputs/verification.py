@@ -168,9 +168,6 @@ def _in_markdown(text: str, rendered: str, is_too_old: bool) -> Verification:
             (start + 1, " ".join(said[start:end]), " ".join(given[first:last]))
             for _, start, end, first, last in blocks
         ]
-    differences = [
-        f'line {n}: the report says "{a:.500}", the log gives "{b:.500}"'
-        for n, a, b in pairs
-        if a.strip() != b.strip()
-    ]
+    unlike = ((n, a, b) for n, a, b in pairs if a.strip() != b.strip())
+    differences = [f'line {n}: the report says "{a:.500}", the log gives "{b:.500}"' for n, a, b in unlike]
     return Verification(differences, unchecked, is_intact)

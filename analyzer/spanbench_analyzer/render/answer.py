@@ -2,12 +2,7 @@
 
 from collections import Counter
 
-from spanbench_analyzer.findings.caveats import (
-    Shared,
-    comparison_caveats_once,
-    reasons_once,
-    run_caveats_once,
-)
+from spanbench_analyzer.findings import caveats
 from spanbench_analyzer.findings.ranking import Ranking
 from spanbench_analyzer.findings.savings import Comparison, Unpaired
 from spanbench_analyzer.findings.summary import Summary
@@ -83,7 +78,7 @@ def claim_text(summary: Summary) -> str:
 def reason_lines(summary: Summary) -> list[str]:
     """Why a comparison is internal-only."""
     comparisons = shown_comparisons(summary)
-    return [_about(shared, len(comparisons)) for shared in reasons_once(comparisons)]
+    return [_about(shared, len(comparisons)) for shared in caveats.reasons_once(comparisons)]
 
 
 def caveat_lines(summary: Summary, only_telling: bool) -> list[str]:
@@ -92,12 +87,12 @@ def caveat_lines(summary: Summary, only_telling: bool) -> list[str]:
     modes = {summary.baseline_mode, *(c.mode for c in comparisons)}
     contexts = [c for c in summary.context if c.mode in modes or not (only_telling and comparisons)]
     return [
-        *(_about(shared, len(contexts)) for shared in run_caveats_once(contexts, only_telling)),
-        *(_about(shared, len(comparisons)) for shared in comparison_caveats_once(comparisons)),
+        *(_about(shared, len(contexts)) for shared in caveats.run_caveats_once(contexts, only_telling)),
+        *(_about(shared, len(comparisons)) for shared in caveats.comparison_caveats_once(comparisons)),
     ]
 
 
-def _about(shared: Shared, mode_count: int) -> str:
+def _about(shared: caveats.Shared, mode_count: int) -> str:
     modes = "" if len(shared.modes) == mode_count else f"{few(shared.modes)}: "
     return modes + worded(shared.note)
 

@@ -1,6 +1,6 @@
 """Blocks for one mode against the baseline mode, and for outliers."""
 
-from spanbench_analyzer.findings.savings import Comparison, Saving
+from spanbench_analyzer.findings.savings import Comparison
 from spanbench_analyzer.findings.summary import Outlier
 from spanbench_core.metrics import RUN_METRICS, SAVING_METRICS
 from spanbench_core.settings.modes import is_warm
@@ -13,18 +13,13 @@ from .wording import worded
 
 def comparison_blocks(comparison: Comparison, baseline_mode: str, limit: int) -> list[Block]:
     title = f"{comparison.mode} against {baseline_mode}: {counted(comparison.scenario_count, 'scenario')}"
-    savings: dict[str, Saving] = {metric: getattr(comparison, metric) for metric in SAVING_METRICS}
-    rows = [
-        [
-            RUN_METRICS[name].label,
-            *(measured(value, unit) for value in (saving.baseline, saving.candidate)),
-            moved(saving.baseline, saving.candidate, unit),
-            interval(saving.ci95, unit),
-        ]
-        for name, saving in sorted(savings.items(), key=lambda entry: entry[0] != comparison.headline)
-        if (unit := RUN_METRICS[name].unit)
-        if saving.scenario_count or name == "token_proxy" or RUN_METRICS[name].is_milestone
-    ]
+    rows = []
+    for name in sorted(SAVING_METRICS, key=lambda name: name != comparison.headline):
+        metric, saving = RUN_METRICS[name], getattr(comparison, name)
+        if saving.scenario_count or name == "token_proxy" or metric.is_milestone:
+            unit, sums = metric.unit, (saving.baseline, saving.candidate)
+            change = moved(*sums, unit), interval(saving.ci95, unit)
+            rows.append([metric.label, *(measured(value, unit) for value in sums), *change])
     blocks: list[Block] = [Heading(title)]
     if comparison.scenario_count:
         columns = ["sum of medians", baseline_mode, comparison.mode, "change", "95% interval"]

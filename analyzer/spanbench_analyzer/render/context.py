@@ -13,18 +13,13 @@ _MAX_TOOLS = 10
 def totals_table(contexts: list[Context]) -> Table:
     counts = ["runs", "calls", "failed", "re-reads"]
     tokens = ["token proxy", "real input tokens", "cached", "output"]
-    rows = [
-        [
-            c.mode,
-            *map(number, (c.run_count, c.tool_calls, c.failed_calls, c.repeat_reads)),
-            at_least(c.token_proxy, c.known_token_proxy),
-            at_least(c.input_tokens, c.known_input_tokens),
-            number(c.cached_tokens),
-            at_least(c.output_tokens, c.known_output_tokens),
-        ]
-        for c in contexts
-    ]
-    return known_columns(Table(["mode", *counts, *tokens], rows), always=6)
+    return known_columns(Table(["mode", *counts, *tokens], [*map(_totals_row, contexts)]), always=6)
+
+
+def _totals_row(c: Context) -> list[str]:
+    counts = map(number, (c.run_count, c.tool_calls, c.failed_calls, c.repeat_reads))
+    read = at_least(c.token_proxy, c.known_token_proxy), at_least(c.input_tokens, c.known_input_tokens)
+    return [c.mode, *counts, *read, number(c.cached_tokens), at_least(c.output_tokens, c.known_output_tokens)]
 
 
 def context_blocks(context: Context) -> list[Block]:

@@ -28,20 +28,12 @@ _CALL_TOKENS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_t
 
 def runs_table(runs: list[Row]) -> Table:
     has_costs = any(run["known_cost_usd"] is not None for run in runs)
-    rows = [
-        [
-            run["run_id"],
-            _time(run["started_at"]),
-            run["scenario_id"],
-            run["mode"],
-            short_revision(run["revision"]),
-            run["status"],
-            *(_figure(run, field) for field in _LISTED.values()),
-            run["answer_quality"] or UNKNOWN,
-            *([_cost(run), shortened(run["project"], 32)] if has_costs else []),
-        ]
-        for run in runs
-    ]
+    rows = []
+    for run in runs:
+        about = _time(run["started_at"]), run["scenario_id"], run["mode"], short_revision(run["revision"])
+        figures = *(_figure(run, field) for field in _LISTED.values()), run["answer_quality"] or UNKNOWN
+        costs = [_cost(run), shortened(run["project"], 32)] if has_costs else []
+        rows.append([run["run_id"], *about, run["status"], *figures, *costs])
     columns = ["run", "started (UTC)", "scenario", "mode", "revision", "status", *_LISTED, "quality"]
     return known_columns(Table(columns + ["cost", "project"] * has_costs, rows, "llllllrrrrlrl"))
 
@@ -103,15 +95,10 @@ def _event_row(event: Row) -> list[str]:
     opened = [] if event["is_error"] else event["opened_files"]
     touched = {"read": opened, "named": event["surfaced_files"]}
     files = [f"{verb} {few(names)}" for verb, names in touched.items() if names]
-    return [
-        str(event["seq"]),
-        event["tool_name"],
-        ", ".join([event["kind"], *flags]),
-        shortened(event["target"]),
-        duration(event["elapsed_ms"]),
-        number(event["payload_chars"]),
-        UNKNOWN if event["opened_files"] is None else "; ".join(files),
-    ]
+    about = event["tool_name"], ", ".join([event["kind"], *flags]), shortened(event["target"])
+    figures = duration(event["elapsed_ms"]), number(event["payload_chars"])
+    listed = UNKNOWN if event["opened_files"] is None else "; ".join(files)
+    return [str(event["seq"]), *about, *figures, listed]
 
 
 def _time(moment: datetime | None) -> str:

@@ -5,16 +5,7 @@ from collections.abc import Callable
 from spanbench_analyzer.findings.periods import PreviousPeriod
 from spanbench_analyzer.findings.ranking import Ranking
 from spanbench_analyzer.findings.summary import Summary
-from .answer import (
-    ESTIMATES,
-    answer_text,
-    caveat_lines,
-    claim_text,
-    http_alarms,
-    reason_lines,
-    scope_text,
-    shown_comparisons,
-)
+from . import answer
 from .bill.profile import cause_blocks, detail_blocks
 from .bill.usage import cost_text, costliest_text, move_tables, move_text, note_blocks, usage_table
 from .comparisons import comparison_blocks, extremes_text, money_text, outlier_blocks
@@ -49,7 +40,7 @@ def summary_markdown(summary: Summary) -> str:
 
 def brief_blocks(summary: Summary) -> list[Block]:
     """The answer, and what a reader must know before acting on it."""
-    blocks: list[Block] = [Paragraph(answer_text(summary))]
+    blocks: list[Block] = [Paragraph(answer.answer_text(summary))]
     notes, spending = [], summary.spending
     if profile := summary.profile:
         blocks += cause_blocks(profile) + note_blocks(profile.caveats, profile.total)
@@ -62,30 +53,30 @@ def brief_blocks(summary: Summary) -> list[Block]:
             notes = ranking_notes(summary.ranking) + _lead_notes(summary, summary.ranking)
         elif summary.context:
             blocks += capped_table(totals_table(summary.context), _BRIEF_ROWS)
-        caveats = capped(caveat_lines(summary, only_telling=True), _BRIEF_NOTES)
+        caveats = capped(answer.caveat_lines(summary, only_telling=True), _BRIEF_NOTES)
         notes += [f"Caveat: {line}." for line in caveats]
         if spending and spending.total.cost_usd:
             notes.append(f"All model calls cost {cost_text(spending.total)}. `analyze profile` says why.")
     if summary.previous_period:
         notes += _period_notes(summary.previous_period)
-    notes += http_alarms(summary) if summary.run_count else []
+    notes += answer.http_alarms(summary) if summary.run_count else []
     if summary.http and not summary.run_count:
         worst_first = sorted(summary.http, key=lambda entry: entry.verdict not in ("REGRESSION", "ERROR"))
         blocks += http_blocks(worst_first[:_BRIEF_ROWS])[1:]
     if skipped := summary.skipped_lines:
         notes.append(f"{counted(skipped, 'log line')} could not be read, so figures may be missing.")
     blocks += bullets(notes) + _claim_blocks(summary, _BRIEF_NOTES)
-    return [*blocks, Paragraph(f"{scope_text(summary)} --verbose has the rest.")]
+    return [*blocks, Paragraph(f"{answer.scope_text(summary)} --verbose has the rest.")]
 
 
 def _lead_notes(summary: Summary, ranking: Ranking) -> list[str]:
     """About the mode that the answer names."""
     ranked = {entry.mode for entry in ranking.modes}
-    lead = next((own for own in shown_comparisons(summary) if own.mode in ranked), None)
+    lead = next((own for own in answer.shown_comparisons(summary) if own.mode in ranked), None)
     notes = [extremes_text(lead), money_text(lead), dissent_text(lead)] if lead else []
     if outliers := len(summary.outliers):
         notes.append(f"The totals hold {counted(outliers, 'outlier')}, which --verbose names.")
-    return list(filter(None, [*notes, ESTIMATES.get(ranking.metric)]))
+    return list(filter(None, [*notes, answer.ESTIMATES.get(ranking.metric)]))
 
 
 def _period_notes(previous: PreviousPeriod) -> list[str]:
@@ -99,24 +90,26 @@ def _period_notes(previous: PreviousPeriod) -> list[str]:
 
 
 def _claim_blocks(summary: Summary, limit: int) -> list[Block]:
-    claim, reasons = claim_text(summary), capped(reason_lines(summary), limit)
+    claim, reasons = answer.claim_text(summary), capped(answer.reason_lines(summary), limit)
     quotable = " --verbose has the sentence to quote." * (limit == _BRIEF_NOTES)
     text = f"{claim}, because:" if reasons else f"{claim}.{quotable}"
     return [Paragraph(text), *bullets(reasons)] if claim else []
 
 
 def summary_blocks(summary: Summary, limit: int = MOST_ROWS) -> list[Block]:
-    blocks: list[Block] = [Heading("spanbench summary", 1), Paragraph(answer_text(summary))]
+    blocks: list[Block] = [Heading("spanbench summary", 1), Paragraph(answer.answer_text(summary))]
     if summary.ranking:
-        estimate = [ESTIMATES[summary.ranking.metric]] if summary.ranking.metric in ESTIMATES else []
+        estimate = (
+            [answer.ESTIMATES[summary.ranking.metric]] if summary.ranking.metric in answer.ESTIMATES else []
+        )
         blocks += [ranking_table(summary.ranking, summary.comparisons, in_full=True)]
         blocks += bullets(ranking_notes(summary.ranking) + estimate)
-    blocks += [*_claim_blocks(summary, limit), Paragraph(scope_text(summary))]
-    blocks += bullets(http_alarms(summary) if summary.run_count else [])
+    blocks += [*_claim_blocks(summary, limit), Paragraph(answer.scope_text(summary))]
+    blocks += bullets(answer.http_alarms(summary) if summary.run_count else [])
     if profile := summary.profile:
         blocks += cause_blocks(profile) + detail_blocks(profile, limit)
         blocks += note_blocks(profile.caveats, profile.total)
-    blocks += titled("Caveats", bullets(capped(caveat_lines(summary, only_telling=False), limit)))
+    blocks += titled("Caveats", bullets(capped(answer.caveat_lines(summary, only_telling=False), limit)))
     if spending := summary.spending:
         lists = spending.projects, spending.models, spending.days[-limit:], spending.sessions
         blocks += titled("Spending", [b for rows in lists for b in capped_table(usage_table(rows), limit)])
@@ -124,7 +117,7 @@ def summary_blocks(summary: Summary, limit: int = MOST_ROWS) -> list[Block]:
         blocks += period_blocks(summary.previous_period, limit)
     if summary.servers:
         blocks += server_blocks(summary.servers[:limit])
-    for comparison in shown_comparisons(summary):
+    for comparison in answer.shown_comparisons(summary):
         blocks += comparison_blocks(comparison, summary.baseline_mode, limit)
     if summary.outliers:
         blocks += [Heading("Outliers (they stay in the totals)"), *outlier_blocks(summary.outliers, limit)]

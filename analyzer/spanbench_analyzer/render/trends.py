@@ -50,16 +50,11 @@ def trends_blocks(trends: Trends, in_full: bool) -> list[Block]:
 
 
 def _history_blocks(trends: list[Trend], caveats: list[Note]) -> list[Block]:
-    rows = [
-        [
-            METRICS[trend.metric].title,
-            sparkline([point.value for point in trend.points]),
-            *map(number, (len(trend.points), trend.first, trend.newest)),
-            percent(trend.drift_pct, True),
-            trend.verdict or "",
-        ]
-        for trend in trends
-    ]
+    rows = []
+    for t in trends:
+        figures = *map(number, (len(t.points), t.first, t.newest)), percent(t.drift_pct, True)
+        history = sparkline([point.value for point in t.points])
+        rows.append([METRICS[t.metric].title, history, *figures, t.verdict or ""])
     table = tables(["metric", "history", "points", "first", "newest", "drift", "verdict"], rows, "llrrrrl")
     notes = [change_text(trend.metric, change) for trend in trends for change in trend.changes]
     notes += [f"Caveat: {worded(caveat)}" for caveat in caveats]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from statistics import median
+from statistics import median, variance
 
 from spanbench_core.statistics import median_variance
 
@@ -25,24 +25,19 @@ def savings_interval(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[float, flo
     base, candidate, count = math.fsum(bases), math.fsum(candidates), len(pairs)
     if base <= 0 or candidate <= 0:
         return None
-    variance = math.fsum(median_variance(b) / base**2 + median_variance(c) / candidate**2 for b, c in pairs)
+    spread = math.fsum(median_variance(b) / base**2 + median_variance(c) / candidate**2 for b, c in pairs)
     freedom = min(map(len, pairs[0])) - 1
     if count > 1:
         rests = [(base - b, candidate - c) for b, c in zip(bases, candidates, strict=True)]
         if min(map(min, rests)) <= 0:
             return None
-        variance = max(variance, _variance([math.log(c / b) for b, c in rests]) * (count - 1) ** 2 / count)
+        spread = max(spread, variance([math.log(c / b) for b, c in rests]) * (count - 1) ** 2 / count)
         weights = [(b / base + c / candidate) / 2 for b, c in zip(bases, candidates, strict=True)]
         freedom = min(count - 1, round(1 / math.fsum(weight**2 for weight in weights)))
     if freedom < 1:
         return None
-    reach = math.exp(min(50, _t_975(freedom) * math.sqrt(variance)))
+    reach = math.exp(min(50, _t_975(freedom) * math.sqrt(spread)))
     return 100 * (1 - candidate / base * reach), 100 * (1 - candidate / base / reach)
-
-
-def _variance(sample: Sample) -> float:
-    mean = math.fsum(sample) / len(sample)
-    return math.fsum((value - mean) ** 2 for value in sample) / (len(sample) - 1)
 
 
 def _t_975(freedom: int) -> float:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from spanbench_core.errors import InputError
@@ -44,21 +45,14 @@ def workers(scheduler: str | None, store: Store) -> Iterator[Mapper]:
                 raise InputError(f"the Dask worker at {worker} {fault}")
 
         def on_cluster(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-            # Each in a closure, or Dask would take a list of pieces for a list of tasks.
-            tasks = [client.submit(_task(function, item), pure=False) for item in items]
+            # Each with its item bound, or Dask would take a list of pieces for a list of tasks.
+            tasks = [client.submit(partial(function, item), pure=False) for item in items]
             try:
                 return list(client.gather(tasks))
             except (dask.KilledWorker, dask.client.FutureCancelledError) as error:
                 raise InputError(f"the Dask cluster gave up: {error}. Nothing is lost; try again.") from None
 
         yield on_cluster
-
-
-def _task(function: Callable[[Any], Any], item: Any) -> Callable[[], Any]:
-    def replay() -> Any:
-        return function(item)
-
-    return replay
 
 
 def _fault_of_worker(log: str, version: str) -> str | None:

@@ -161,11 +161,8 @@ def _whole_lines(file: BufferedIOBase, piece: Piece, left: int) -> Iterator[byte
             first_end, last_end = block.find(b"\n") + 1, block.rfind(b"\n") + 1
             if first_end:
                 too_long = len(unfinished) + first_end > MAX_LINE_BYTES
-                yield (
-                    b"!long\n" + block[first_end:last_end]
-                    if too_long
-                    else b"".join((unfinished, block[:last_end]))
-                )
+                begun, start = (b"!long\n", first_end) if too_long else (unfinished, 0)
+                yield b"".join((begun, block[start:last_end]))
                 unfinished.clear()
             if len(unfinished) <= MAX_LINE_BYTES:
                 unfinished += block[last_end:]

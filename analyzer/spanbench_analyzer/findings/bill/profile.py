@@ -97,16 +97,15 @@ def build_profile(replay: Replay) -> Profile | None:
     is_by_cost = bool(total.cost_usd) and not total.unpriced_models
     billed = (total.cost_usd if is_by_cost else total.input_tokens) or 0
     part = "usd(cost_usd)" if is_by_cost else "sum(carried_tokens)"
+    order = _BY_COST if is_by_cost else "carried_tokens DESC"
 
     def shares(name: str, items: str = "context_items") -> list[Share]:
-        rows = replay.sql(f"""
-            FROM (
-                SELECT {name} AS name, count(*) AS count, round(sum(carried_tokens))::BIGINT AS carried_tokens,
-                    usd(items.cost_usd) AS cost_usd, share_pct({part}, {billed}) AS share_pct
-                FROM {items} AS items WHERE {name} IS NOT NULL GROUP BY 1
-            ) ORDER BY {"cost_usd DESC," if is_by_cost else ""} carried_tokens DESC, name LIMIT {_LISTED}
-        """)
-        return msgspec.convert(rows, list[Share])
+        query = f"""
+            SELECT {name} AS name, count(*) AS count, round(sum(carried_tokens))::BIGINT AS carried_tokens,
+                usd(items.cost_usd) AS cost_usd, share_pct({part}, {billed}) AS share_pct
+            FROM {items} AS items WHERE {name} IS NOT NULL GROUP BY 1
+        """
+        return replay.structs(Share, f"FROM ({query}) ORDER BY {order}, name LIMIT {_LISTED}")
 
     by_file = """(
         SELECT unnest(opened_files) AS file, carried_tokens / len(opened_files) AS carried_tokens,
@@ -122,7 +121,7 @@ def build_profile(replay: Replay) -> Profile | None:
     )"""
     results = replay.sql(f"""
         SELECT * EXCLUDE (timestamp) FROM context_items WHERE source = 'tool' AND tokens > 0
-        ORDER BY {_BY_COST if is_by_cost else "carried_tokens DESC"}, run_id, tool_seq LIMIT {_LISTED}
+        ORDER BY {order}, run_id, tool_seq LIMIT {_LISTED}
     """)
     return Profile(
         run_count=whole["runs"],
@@ -187,8 +186,8 @@ def _findings(replay: Replay) -> list[Finding]:
 
 
 def _caveats(replay: Replay, total: Spent, whole: Row) -> list[Note]:
-    (runs,) = replay.sql("""
-        SELECT known(unsized_calls) AS unsized, count(*) FILTER (tool_calls IS NULL) AS no_tools
+    (of_runs,) = replay.sql("""
+        SELECT count(*) FILTER (tool_calls IS NULL) AS bill_no_tools, known(unsized_calls) AS bill_unsized
         FROM runs WHERE run_id IN (SELECT run_id FROM _turns)
     """)
     # What the sources said of themselves. Any of it may bear on the bill or on its causes.
@@ -196,13 +195,8 @@ def _caveats(replay: Replay, total: Spent, whole: Row) -> list[Note]:
         SELECT min(text) AS text, count(DISTINCT run_id) AS runs FROM _run_notes SEMI JOIN billed_calls USING (run_id)
         WHERE starts_with(code, 'logged:') GROUP BY code ORDER BY 2 DESC, 1 LIMIT {_LISTED}
     """)
-    applies = {
-        "bill_totals": whole["in_totals"],
-        "bill_no_tools": runs["no_tools"],
-        "bill_unsized": runs["unsized"],
-        "bill_cache_unknown": whole["cache_unknown"],
-    }
-    own = [Note(code, count=count) for code, count in applies.items() if count]
+    counts = {"bill_totals": whole["in_totals"], **of_runs, "bill_cache_unknown": whole["cache_unknown"]}
+    own = [Note(code, count=count) for code, count in counts.items() if count]
     return [*gaps_in(total), *own, *(Note("bill_logged", **row) for row in logged)]
 
 

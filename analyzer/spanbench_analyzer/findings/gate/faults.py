@@ -55,7 +55,8 @@ def _faults(base: ScenarioSide, head: ScenarioSide) -> Iterator[Change]:
 
 def _failures(base: Cell, head: Cell) -> Change:
     """Shares are judged, since the sides may have run unequally often."""
-    counts, totals = (len(base.failed_run_ids), len(head.failed_run_ids)), (base.run_count, head.run_count)
+    counts = len(base.failed_run_ids), len(head.failed_run_ids)
+    totals = len(base.run_ids), len(head.run_ids)
     before, after = counts[0] / totals[0], counts[1] / totals[1]
     change = Change("failed_runs", "", *counts, verdict=_step(before - after), out_of=totals)
     if before == after == 1:
@@ -140,4 +141,4 @@ def _are_interleaved(base: Cell, head: Cell) -> bool:
     """Whether the sides took turns, at least once for each run of the side that has fewer."""
     order = sorted((start_ns, cell is head) for cell in (base, head) for start_ns in cell.starts_ns)
     turns = sum(first[1] != second[1] for first, second in pairwise(order))
-    return turns >= max(2, min(base.run_count, head.run_count))
+    return turns >= max(2, min(len(base.run_ids), len(head.run_ids)))

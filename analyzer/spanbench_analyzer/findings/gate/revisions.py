@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct, field, structs
 
@@ -79,32 +80,37 @@ class PatchResult(GateResult, kw_only=True):
         return worst_first([*self.http, *self.scenarios])
 
 
+class _Measured(NamedTuple):
+    """What the log holds of one revision."""
+
+    name: str
+    runs: list[str]
+    pages: list[Sampled]
+
+
 def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
     """What a check has judged between the two keeps its rules and its verdict. The rest is paired here."""
-    sides = options.base, options.head
-    run_ids = [[] if options.check_id else _runs_at(replay, side) for side in sides]
-    only_runs = options.modes or options.check_id
-    pages = [[] if only_runs or side.runs else _pages_at(replay, side) for side in sides]
-    logged = _logged_check(replay, options, run_ids[1], pages[1])
+    base, head = (_measured(replay, side, options) for side in (options.base, options.head))
+    logged = _logged_check(replay, options, head)
     checks = load_checks(replay, f"report_id = {literal(logged['report_id'])}") if logged else []
     scenarios = [case for check in checks for case in check.scenarios]
     routes = [c for check in checks for c in check.cases if isinstance(c, RouteCase) and not options.modes]
     judged = {case.current.measurement_id for case in routes}
-    paired = {side.page_key for side in pages[1] if side.measurement_id in judged}
-    pairs = pairs_of(replay, *([side for side in own if side.page_key not in paired] for own in pages))
+    paired = {side.page_key for side in head.pages if side.measurement_id in judged}
+    pairs = pairs_of(replay, *([p for p in own.pages if p.page_key not in paired] for own in (base, head)))
     paired |= {side.page_key for side, _ in pairs}
     if not checks:
-        _refuse_unless_comparable(replay, sides, run_ids, pages, pairs)
+        _refuse_unless_comparable(replay, base, head, pairs)
     explain_routes(replay, routes)
     routes += judge_pairs(replay, pairs)
-    if any(run_ids):
-        runs, covered = Runs(replay, run_ids[0] + run_ids[1]), {(c.scenario_id, c.mode) for c in scenarios}
-        others = judge_runs(runs, run_ids[0], run_ids[1], structs.asdict(options.thresholds), options.metrics)
+    if used := base.runs + head.runs:
+        covered, rules = {(c.scenario_id, c.mode) for c in scenarios}, structs.asdict(options.thresholds)
+        others = judge_runs(Runs(replay, used), base.runs, head.runs, rules, options.metrics)
         scenarios += [case for case in others if (case.scenario_id, case.mode) not in covered]
-    used = [*run_ids[0], *run_ids[1], *(run for case in scenarios for run in case.base_runs + case.head_runs)]
+    used += [run for case in scenarios for run in case.base_runs + case.head_runs]
     scenarios = [case for case in scenarios if case.mode in options.modes or not options.modes]
     if absent := sorted(set(options.modes) - {case.mode for case in scenarios if case.base_runs}):
-        raise InputError(f'"{sides[0].name}" has no runs in mode "{absent[0]}". `analyze runs` lists them.')
+        raise InputError(f'"{base.name}" has no runs in mode "{absent[0]}". `analyze runs` lists them.')
     if logged:  # Also the runs that its judge set aside.
         query = f"FROM _run_checks WHERE check_id = {literal(logged['report_id'])}"
         used += [run for row in replay.sql(query) for run in row["base_runs"] + row["usual_base_runs"]]
@@ -113,10 +119,9 @@ def judge_patch(replay: Replay, options: PatchOptions) -> PatchResult:
     count = Counter([change.verdict for change in changes] + [case.verdict for case in routes])
     tally = Note("tally", regressed=count["REGRESSION"], improved=count["IMPROVEMENT"], figures=count.total())
     lacks_gain = options.require_improvement and verdict == "PASS"
-    traces = {side.trace_id for side in pages[0] + pages[1]} | ({logged["trace_id"]} if logged else set())
+    traces = {side.trace_id for side in base.pages + head.pages} | ({logged["trace_id"]} if logged else set())
     caveats = [caveat for check in checks for caveat in check.caveats]
-    for own in zip(sides, run_ids, pages, strict=True):
-        caveats += _caveats(replay, *own, paired)
+    caveats += [*_caveats(replay, base, paired), *_caveats(replay, head, paired)]
     caveats += [Note("about", name=case.name, note=note) for case in scenarios for note in case.caveats]
     return PatchResult(
         verdict=verdict,
@@ -159,33 +164,29 @@ def judge_pairs(replay: Replay, pairs: Pairs) -> list[RouteCase]:
     return cases
 
 
-def _logged_check(replay: Replay, options: PatchOptions, runs: list[str], pages: list[Sampled]) -> Row | None:
+def _logged_check(replay: Replay, options: PatchOptions, head: _Measured) -> Row | None:
     """The newest check of the two revisions, unless the later one was measured again after it."""
     if not replay.has_http or (options.head.runs and not options.check_id):
         return None
-    (newest,) = replay.values(f"SELECT max(epoch_ns(started_at)) FROM runs WHERE run_id IN {text_rows(runs)}")
+    starts = replay.values(f"SELECT epoch_ns(started_at) FROM runs WHERE run_id IN {text_rows(head.runs)}")
+    newest = max([0, *filter(None, starts), *(page.start_ns for page in head.pages)])
     of_both = f"""base_revision IN {text_rows(options.base.spellings)}
         AND revision IN {text_rows(options.head.spellings)}
-        AND revision <> base_revision AND end_ns >= {max([newest or 0, *(side.start_ns for side in pages)])}"""
+        AND revision <> base_revision AND end_ns >= {newest}"""
     wanted = f"report_id = {literal(options.check_id)}" if options.check_id else of_both
     found = replay.narrowed(NO_RUNS).sql(f"FROM _checks WHERE {wanted} ORDER BY start_ns DESC")
     return found[0] if found else None
 
 
-def _refuse_unless_comparable(
-    replay: Replay,
-    sides: Sequence[Revision],
-    run_ids: list[list[str]],
-    pages: list[list[Sampled]],
-    pairs: Pairs,
-) -> None:
+def _refuse_unless_comparable(replay: Replay, base: _Measured, head: _Measured, pairs: Pairs) -> None:
     # Pages may stand in for runs, but never for runs that the other side has.
-    for side, ids, own in zip(sides, run_ids, pages, strict=True) if any(run_ids) or not pairs else ():
-        if not ids and (any(run_ids) or not own or side is sides[1]):
-            raise _no_runs(replay, side)
-    if set(run_ids[0]) & set(run_ids[1]) or any(old == new for old, new in pairs):
+    if not base.runs and (head.runs or not base.pages):
+        raise _no_runs(replay, base)
+    if not head.runs and (base.runs or not pairs):
+        raise _no_runs(replay, head)
+    if set(base.runs) & set(head.runs) or any(old == new for old, new in pairs):
         raise InputError(
-            f'"{sides[0].name}" and "{sides[1].name}" name the same runs. '
+            f'"{base.name}" and "{head.name}" name the same runs. '
             "Commit the change before running, or name each side with --label."
         )
 
@@ -197,31 +198,30 @@ def _tool_changes(case: ScenarioCase) -> Iterator[ToolChange]:
         yield from (ToolChange(*about, part.key, part.before or 0, part.after) for part in change.causes)
 
 
-def _caveats(
-    replay: Replay, side: Revision, run_ids: list[str], pages: list[Sampled], paired: set[str | None]
-) -> Iterator[Note]:
+def _caveats(replay: Replay, side: _Measured, paired: set[str | None]) -> Iterator[Note]:
     (row,) = replay.sql(f"""
         SELECT count(DISTINCT "commit") AS commits, count(*) FILTER (origin = 'declared') AS declared
-        FROM runs WHERE run_id IN {text_rows(run_ids)}
+        FROM runs WHERE run_id IN {text_rows(side.runs)}
     """)
     if row["commits"] > 1:
         yield Note("pooled", side=side.name, commits=row["commits"])
     if row["declared"]:
         yield Note("typed_times", side=side.name, runs=row["declared"])
-    if lone := [page.name or page.url for page in pages if page.page_key not in paired]:
+    if lone := [page.name or page.url for page in side.pages if page.page_key not in paired]:
         yield Note("lone_pages", names=lone, side=side.name)
 
 
-def _pages_at(replay: Replay, side: Revision) -> list[Sampled]:
-    """A label comes first, then the commit."""
-    found = (load_measurements(replay, f"revision = {literal(name)}") for name in side.spellings)
-    return next(filter(None, found), [])
+def _measured(replay: Replay, side: Revision, options: PatchOptions) -> _Measured:
+    """Of pages, a label comes first, then the commit."""
+    if options.check_id or side.runs:
+        return _Measured(side.name, [] if options.check_id else side.runs, [])
+    names = [] if options.modes else side.spellings
+    pages = (load_measurements(replay, f"revision = {literal(name)}") for name in names)
+    return _Measured(side.name, _runs_at(replay, side), next(filter(None, pages), []))
 
 
 def _runs_at(replay: Replay, side: Revision) -> list[str]:
     """A label comes first; then a commit's unlabelled runs; then its labelled ones, if they agree."""
-    if side.runs:
-        return side.runs
     conditions = [revision_condition(side.name)]
     if side.commit:
         conditions += [f"revision = {literal(side.commit)}", f'"commit" = {literal(side.commit)}']
@@ -234,7 +234,7 @@ def _runs_at(replay: Replay, side: Revision) -> list[str]:
     return []
 
 
-def _no_runs(replay: Replay, side: Revision) -> InputError:
+def _no_runs(replay: Replay, side: _Measured) -> InputError:
     newest = replay.values(
         """SELECT if(regexp_full_match(revision, '[0-9a-f]{40,}'), left(revision, 10), revision) AS name
         FROM (SELECT revision, started_at FROM runs UNION ALL SELECT revision, timestamp FROM measurements)

@@ -1,6 +1,5 @@
 """One side of a scenario: its runs, and each tool's part in them."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -58,10 +57,6 @@ class Runs:
         self._usage: dict[str, list[Row]] = defaultdict(list)
         for row in self.replay.sql("FROM tool_usage ORDER BY tool_name"):
             self._usage[row["run_id"]].append(row)
-
-    @functools.cached_property
-    def damaged(self) -> set[str]:
-        return self.replay.damaged_runs
 
     def sides(self, run_ids: list[str]) -> dict[tuple[str, str], ScenarioSide]:
         """By scenario and mode."""

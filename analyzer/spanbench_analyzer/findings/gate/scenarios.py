@@ -1,7 +1,6 @@
 """The verdict on a scenario in one mode: each metric's, from the judge, and whether the change does less."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -66,13 +65,13 @@ def judge_logged(replay: Replay, rows: list[Row]) -> list[ScenarioCase]:
             gone = Change("tools", "", None, None, verdict="REGRESSION", loss=losses.tool(tool))
             gone.notes = [Note("gone_tool", tool=tool)]
             case.metrics.append(gone)
-        held = sum(side.cell.run_count for side in (base, head, usual) if side)
+        held = sum(len(side.cell.run_ids) for side in (base, head, usual) if side)
         if not head or held < sum(len(row[name]) for name in _SIDES):
             case.metrics.append(_no_verdict(Note("lost_runs")))
         elif not row["gone_tools"]:
             if row["is_new"] and base and _cannot_follow(base, head.cell):
                 base, case.base_runs = usual, row["usual_base_runs"]
-            case.metrics += _changes(runs, case, base, head, row["rules"], RUN_METRICS)
+            case.metrics += _changes(case, base, head, row["rules"], RUN_METRICS)
             if row["is_new"] and not (_follows(head) or any(c.verdict == "REGRESSION" for c in case.metrics)):
                 case.metrics.append(_no_verdict(Note("new_plan_fails", problem=head.cell.labels["problem"])))
         cases.append(_concluded(case, row["acceptances"]))
@@ -80,23 +79,17 @@ def judge_logged(replay: Replay, rows: list[Row]) -> list[ScenarioCase]:
 
 
 def judge_runs(
-    runs: Runs, base_ids: list[str], head_ids: list[str], rules: Mapping[str, Any], metrics: Iterable[str]
+    runs: Runs, base_ids: list[str], head_ids: list[str], rules: Row, metrics: Iterable[str]
 ) -> list[ScenarioCase]:
     """Each scenario and mode that either set of runs has."""
     old, new, cases = runs.sides(base_ids), runs.sides(head_ids), []
     for key in sorted(old | new):
         base, head = old.get(key), new.get(key)
-        own = [side.cell.ok_run_ids + side.cell.failed_run_ids if side else [] for side in (base, head)]
-        case = ScenarioCase(
-            report_id=(own[1] or own[0])[0],
-            name=" in ".join(key),
-            scenario_id=key[0],
-            mode=key[1],
-            base_runs=own[0],
-            head_runs=own[1],
-        )
-        missing = Change("runs", "", len(own[0]), 0, verdict="ERROR", notes=[Note("missing")])
-        case.metrics = _changes(runs, case, base, head, rules, metrics) if head else [missing]
+        before, after = (side.cell.run_ids if side else [] for side in (base, head))
+        own: Row = {"scenario_id": key[0], "mode": key[1], "base_runs": before, "head_runs": after}
+        case = ScenarioCase(report_id=(after or before)[0], name=" in ".join(key), **own)
+        missing = Change("runs", "", len(before), 0, verdict="ERROR", notes=[Note("missing")])
+        case.metrics = _changes(case, base, head, rules, metrics) if head else [missing]
         cases.append(_concluded(case, []))
     return cases
 
@@ -116,7 +109,7 @@ def _no_verdict(note: Note, metric: str = "runs", unit: str = "") -> Change:
     return Change(metric, unit, None, None, verdict="ERROR", notes=[note])
 
 
-def _concluded(case: ScenarioCase, bounds: list[dict[str, Any]]) -> ScenarioCase:
+def _concluded(case: ScenarioCase, bounds: list[Row]) -> ScenarioCase:
     accept(case, bounds)
     case.conclude()
     if case.verdict == "ERROR":
@@ -125,19 +118,14 @@ def _concluded(case: ScenarioCase, bounds: list[dict[str, Any]]) -> ScenarioCase
 
 
 def _changes(
-    runs: Runs,
-    case: ScenarioCase,
-    base: ScenarioSide | None,
-    head: ScenarioSide,
-    rules: Mapping[str, Any],
-    metrics: Iterable[str],
+    case: ScenarioCase, base: ScenarioSide | None, head: ScenarioSide, rules: Row, metrics: Iterable[str]
 ) -> list[Change]:
     """A metric that neither side knows is left out."""
     if base is None:
         case.is_compared, case.caveats = False, [Note("new")]
         return []
     old, new = base.cell, head.cell
-    lost = sorted(runs.damaged.intersection(old.ok_run_ids + new.ok_run_ids))
+    lost = sorted(head.replay.damaged_runs.intersection(old.ok_run_ids + new.ok_run_ids))
     changes = [_no_verdict(Note("damaged_side", run=run)) for run in lost[:1]]
     failures, *others = doing_less(base, head)
     changes.append(failures)

@@ -1,9 +1,10 @@
 """A cell is one scenario in one mode: its runs, gathered for comparing."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from statistics import fmean, median
 from typing import TYPE_CHECKING, get_args
+
+from msgspec import Struct
 
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_core.metrics import RUN_METRICS
@@ -40,8 +41,7 @@ LABELS = ("driver", "plan_digest", "problem", "schema_basis")
 LISTS = ("servers", "models")
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(Struct, frozen=True):
     scenario_id: str
     mode: str
     scenario_name: str | None
@@ -80,8 +80,8 @@ class Cell:
         return fmean(known) if (known := self.known(name)) else None
 
     @property
-    def run_count(self) -> int:
-        return len(self.ok_run_ids) + len(self.failed_run_ids)
+    def run_ids(self) -> list[str]:
+        return self.ok_run_ids + self.failed_run_ids
 
     @property
     def quality(self) -> str | None:

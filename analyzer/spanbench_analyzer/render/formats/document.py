@@ -1,27 +1,24 @@
 """A report as a list of blocks of plain text. Each format escapes that text in its own renderer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(Struct, frozen=True):
     text: str
     level: int = 2
 
 
-@dataclass(frozen=True)
-class Paragraph:
+class Paragraph(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True)
-class Bullets:
+class Bullets(Struct, frozen=True):
     items: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     align: str = ""  # "l" or "r" for each column; by default the first is left and the rest right.
@@ -30,8 +27,7 @@ class Table:
         return self.align[index : index + 1] == "r" if self.align else index > 0
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(Struct, frozen=True):
     """Lines to be shown as they are."""
 
     text: str

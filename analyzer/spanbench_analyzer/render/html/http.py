@@ -73,18 +73,12 @@ def _lines(side: Sampled, check: RouteCase) -> list[list[str]]:
     """One for each figure that moved, or else for the main one. The first has the cause."""
     changes = [c for c in check.metrics if c.metric in check.regressed + check.improved or c.accepted]
     changes = changes or [c for c in check.metrics if c.metric in ("total", "assets")]
-    return [
-        [
-            _when(side),
-            check.verdict,
-            label(c.metric),
-            *(amount(value, c.unit) for value in (c.baseline, c.current)),
-            moved(c.baseline, c.current, c.unit),
-            amount(c.limit, c.unit),
-            " ".join(reasons_of(check)) if c is changes[0] else "",
-        ]
-        for c in changes
-    ]
+    lines: list[list[str]] = []
+    for c in changes:
+        before, now, limit = (amount(value, c.unit) for value in (c.baseline, c.current, c.limit))
+        change, cause = moved(c.baseline, c.current, c.unit), "" if lines else " ".join(reasons_of(check))
+        lines.append([_when(side), check.verdict, label(c.metric), before, now, change, limit, cause])
+    return lines
 
 
 def _change(case: RouteCase | None, metric: Metric) -> Change | None:

@@ -40,11 +40,8 @@ def to_html(summary: Summary, details: Details, courses: list[list[Course]], sha
     timelines = timelines_of(courses, summary.run_count, limits)
     # A session that is its scenario's only run has its calls on its own card.
     carded = {card.session.run["run_id"] for card in bill.cards} if bill else set()
-    alone = {
-        t.scenario_id: t.typical[0]
-        for t in timelines
-        if len(t.typical + t.others) == 1 and t.typical[0].run["run_id"] in carded
-    }
+    lone = (t for t in timelines if len(t.typical + t.others) == 1)
+    alone = {t.scenario_id: t.typical[0] for t in lone if t.typical[0].run["run_id"] in carded}
     timelines = [timeline for timeline in timelines if timeline.scenario_id not in alone]
     previous = summary.previous_period
     had_spent = previous and any(move.before for move in previous.spending)
