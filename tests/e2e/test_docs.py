@@ -1,25 +1,51 @@
 """The manual's commands and examples are run, and nothing public may be missing from it."""
 
+import json
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+import httpx
 import pytest
 
 import reference_pages
-from support.gate import serve
-from support.product import ROOT, runs, spanbench, spanbench_process
+from support.gate import Page, serve
+from support.otlp import message, root, tool
+from support.product import ROOT, runs, spanbench, spanbench_process, standing
+from support.shop import git
+from support.toy import SETTINGS, toy
 from support.transcripts import Claude, save
+
+__all__ = ["toy"]
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 AGENT = (
     "import spanbench\nwith spanbench.tool('read_file', target='a.py') as call:\n    call.result('text')\n"
 )
+PLAN = 'scenario_id = "s"\nmodes.manual.calls = [{ tool = "read_file", arguments = { path = "notes.txt" } }]'
+OPENAPI = {"openapi": "3.1.0", "paths": {"/c": {"get": {}}}}
+# No time is judged, as the machine may be busy.
+READERS_SETTINGS = f"""keep_content = true
+
+{SETTINGS}
+[[service.routes]]
+path = "/a"
+
+[compare]
+noise_floor_ms = 60000
+
+[http]
+samples = 3
+noise_floor_ms = 60000
+ttfb_ms = 60000
+total_ms = 60000
+"""
 
 
 def blocks(page, language):
@@ -40,38 +66,61 @@ def workspace(project, log, monkeypatch):
     (project / "events.json").write_text(blocks("import.md", "json")[-1])
     for name in ("triage", "login"):
         (project / f"{name}.toml").write_text(f'scenario_id = "{name}"')
-    (project / "scenarios").mkdir()
-    (project / "scenarios" / "example.toml").write_text(
-        'scenario_id = "s"\n[modes.manual]\ncommand = ["true"]'
-    )
     for folder in ("~/.claude/projects", "~/.codex/sessions", "~/.gemini/tmp/p/chats", "plain", "with-index"):
         Path(folder).expanduser().mkdir(parents=True)
         save(Path(folder).expanduser() / "t.jsonl", Claude(Path(folder).name).prompt().reply("a").lines)
     return log.add_run(at=time.time_ns())
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if documented_commands(page)])
-def test_a_pages_commands_run_in_order(workspace, page):
+@pytest.fixture
+def run_line(workspace, toy, project):
+    """Runs a line of the manual in a repository with a service and a plan, beside a site that is already up."""
+    (project / "notes.txt").write_text("a" * 1000)
+    (project / "scenarios").mkdir()
+    (project / "scenarios" / "example.toml").write_text(PLAN)
+    toy.tell(routes={"/c": {}})
+    (project / "spanbench.toml").write_text(READERS_SETTINGS)
+    toy.merge()
+    git("tag", "v1.4")
+
+    def run(line, code):
+        line = re.sub(r"localhost:\d+", site.host, line).replace("7f3a", workspace[:4])
+        words = [str(Path(w).expanduser()) if w[0] == "~" else w for w in shlex.split(line, comments=True)]
+        if words[1] == "serve":
+            return records_until_it_is_stopped(words[1:])
+        return (spanbench_process if "--" in words else spanbench)(
+            *words[words[0] == "spanbench" :], code=code
+        )
+
     with serve() as site:
-        for line in documented_commands(page):
-            line = re.sub(r"localhost:300\d", site.host, line).replace("7f3a", workspace[:4])
-            words = [
-                str(Path(w).expanduser()) if w[0] == "~" else w for w in shlex.split(line, comments=True)
-            ]
-            # These run until they are stopped, or need a service, and have tests of their own.
-            if (
-                words[1] == "serve"
-                or {"--base", "--openapi", "--from-run"} & {*words}
-                or page == "service.md"
-            ):
-                words.append("--help")
-            run = spanbench_process if "--" in words else spanbench
-            done = run(*words[words[0] == "spanbench" :], code=None)
-            # A gate that times real requests and processes may find a busy machine slower.
-            assert done.returncode in ((0, 1) if words[1] in ("check", "compare") else (0,)), (
-                line,
-                done.stderr,
-            )
+        site.pages["/openapi.json"] = Page(json.dumps(OPENAPI).encode())
+        yield run
+    toy.assert_nothing_is_left()
+
+
+def records_until_it_is_stopped(words):
+    before = len(runs())
+    with standing(*words, "--port", 0) as server:  # The manual's port may be taken.
+        httpx.post(f"{server.url}/v1/traces", json=message(root(), tool())).raise_for_status()
+        server.send_signal(signal.SIGINT)
+        assert server.wait() == 0
+    assert len(runs()) == before + 1
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if documented_commands(page)])
+def test_a_pages_commands_run_in_order(run_line, page):
+    """Nothing changes meanwhile, so every gate must pass."""
+    for line in documented_commands(page):
+        run_line(line, code=0)
+
+
+@pytest.mark.parametrize(
+    "line", sorted({line for page in PAGES for line in documented_commands(page) if " --base " in line})
+)
+def test_a_gate_against_a_base_fails_a_change_for_the_worse(run_line, toy, project, line):
+    toy.tell(a={"size": 5000})
+    (project / "notes.txt").write_text("a" * 5000)
+    assert "REGRESSION" in run_line(line, code=1).stdout
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
