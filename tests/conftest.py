@@ -5,7 +5,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support.product import ROOT, SHARED_DATA, LogBuilder
+from support.product import ROOT, SHARED_DATA, LogBuilder, move_into
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -14,34 +14,50 @@ settings.load_profile("seeded")
 # Under nohup, or in the background of a script, it is ignored, and every child would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+TIME_LIMIT_S = 300
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: takes so long that it should start first")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, which takes the place of a test that sleeps."""
+    return (os.cpu_count() or 1) + 1
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Each worker is dealt one stretch of the list, so the long tests go to the starts of those."""
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    long, total = [item for item in items if item.get_closest_marker("long")], len(items)
+    items[:] = [item for item in items if item not in long]
+    for worker in range(workers):
+        start = worker * total // workers
+        items[start:start] = long[worker::workers]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A test that hangs fails where it stands. The alarm repeats, in case its cleaning up hangs too."""
+    if not hasattr(signal, "SIGALRM"):
+        return (yield)
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"still running after {TIME_LIMIT_S} s"))
+    signal.setitimer(signal.ITIMER_REAL, TIME_LIMIT_S, 10)
+    try:
+        return (yield)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
+
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     """Every test works in an empty folder, with its own home and none of the user's variables."""
-    for name in list(os.environ):
-        if name.startswith(
-            (
-                "SPANBENCH_",
-                "FORGE_",
-                "OTEL_",
-                "GIT_",
-                "XDG_",
-                "CLAUDE_",
-                "CODEX_",
-                "GEMINI_",
-                "COPILOT_",
-                "PI_",
-                "OPENCODE_",
-            )
-        ):
-            monkeypatch.delenv(name)
-    for name in ("home", "project"):
-        (tmp_path / name).mkdir()
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("USERPROFILE", str(tmp_path / "home"))
-    monkeypatch.setenv("SPANBENCH_STORE", str(tmp_path / "store"))
-    monkeypatch.chdir(tmp_path / "project")
-    return tmp_path / "project"
+    return move_into(tmp_path, monkeypatch)
 
 
 @pytest.fixture
@@ -50,6 +66,12 @@ def store(tmp_path):
     from spanbench_core.store import Store
 
     return Store(tmp_path / "store")
+
+
+@pytest.fixture
+def quick_start(monkeypatch):
+    """For tests whose Python processes import a large SDK."""
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests" / "support" / "quick_start"), prepend=os.pathsep)
 
 
 @pytest.fixture

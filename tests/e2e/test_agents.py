@@ -21,6 +21,8 @@ from support.product import log_text, only_run, pick, rows, spanbench_process
 
 # ruff: noqa: F811
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 
 @pytest.fixture
 def python():

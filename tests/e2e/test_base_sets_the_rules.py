@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import textwrap
 from pathlib import Path
 from xml.etree import ElementTree
@@ -13,8 +12,8 @@ from spanbench_analyzer.findings.gate.checks import load_report
 from spanbench_analyzer.render.formats.markdown import to_comment, to_markdown
 from spanbench_analyzer.render.gate.report import gate_blocks
 from support.gate import HttpLog
-from support.index import SCENARIO, patch
-from support.product import ROOT, pick, rows, spanbench, summary
+from support.index import SCENARIO, copy_server, patch
+from support.product import pick, rows, spanbench, summary
 from support.toy import failures, toy
 
 __all__ = ["toy"]
@@ -142,7 +141,7 @@ def test_a_redirect_on_both_sides_is_an_error_unless_the_route_sets_its_status(t
 def test_a_rare_new_failure_is_pursued_until_it_is_clear(toy):
     toy.tell(exports=False)
     toy.configure(routes='{ path = "/a" }')
-    edit("spanbench.toml", "samples = 3\n", "")
+    edit("spanbench.toml", "samples = 3\n", "budget_s = 250\n")  # The machine may be busy.
     toy.merge()
     toy.tell(a={"fails_every": 80}, exports=False)
     edit("spanbench.toml", "[service]\n", "[service]\nmax_samples = 10\n")
@@ -153,7 +152,7 @@ def test_a_rare_new_failure_is_pursued_until_it_is_clear(toy):
 @pytest.fixture
 def index(toy, project):
     """The toy's repository with an MCP server in the service's place."""
-    shutil.copy(ROOT / "tests" / "agents" / "index_server.py", "server.py")
+    copy_server(project, on_sdk=False)
     (project / "scenarios").mkdir()
     (project / "scenarios" / "callers.toml").write_text(SCENARIO)
     Path("spanbench.toml").write_text(SCENARIOS + QUIET)

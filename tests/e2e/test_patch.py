@@ -1,4 +1,4 @@
-"""`run --base`, on patches to a real MCP server that try to get past it."""
+"""`run --base`, on patches to an MCP server that try to get past it."""
 
 import json
 
@@ -8,10 +8,12 @@ from support.index import PATCHES, make_index, patch
 from support.product import log_text, pick, rows, runs, spanbench, summary
 from support.shop import commit, git
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 
 @pytest.fixture
 def index(project):
-    make_index(project)
+    make_index(project, on_sdk=False)
     return project
 
 
@@ -71,7 +73,8 @@ def test_a_server_that_no_longer_starts_is_a_regression(index):
     assert "nothing_of_the_kind" in verdicts(judged("--repeat", 1, code=1), "REGRESSION")["failed_runs"]
 
 
-def test_unchanged_code_passes_in_turns_and_leaves_only_its_reports(index, store):
+def test_unchanged_code_passes_in_turns_and_leaves_only_its_reports(project, store):
+    make_index(project)
     result = judged("--junit", store.root / "gate.xml", code=0)
     assert result["base_runs"] == result["head_runs"] >= 5 and not verdicts(result, "REGRESSION")
     sides = [row["is_base"] for row in rows("SELECT is_base FROM runs ORDER BY started_at")]

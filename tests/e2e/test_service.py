@@ -28,6 +28,8 @@ def files_of(folder):
     }
 
 
+@pytest.mark.long
+@pytest.mark.usefixtures("quick_start")
 @pytest.mark.skipif(not shop.PYTHON_FOLDER.exists(), reason="`make test` installs the example's packages")
 def test_five_bad_changes_to_the_example_fail_on_their_own_routes_and_say_why(project, store, monkeypatch):
     monkeypatch.setenv("PATH", shop.make_shop(project))

@@ -6,14 +6,18 @@ from collections import Counter
 from pathlib import Path
 
 import httpx
+import pytest
 
 import spanbench_scenarios
 from spanbench_scenarios.scenario import find_scenarios
 from support.product import ROOT, pick, runs, spanbench, spanbench_process
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 PACKAGE = Path(spanbench_scenarios.__file__).parent
 
 
+@pytest.mark.long
 def test_the_demo_shows_the_three_jobs_on_one_screen_in_a_store_of_its_own(project, store, monkeypatch):
     monkeypatch.setenv("FORGE_BRAIN", str(project / "brain"))
     (project / "spanbench.toml").write_text("not_a_key = 1")

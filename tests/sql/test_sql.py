@@ -9,7 +9,11 @@ import duckdb
 import pytest
 
 import spanbench as api
+from spanbench_analyzer.engine.replay import replay
+from spanbench_collector.formats.transcripts.contract import ImportOptions
+from spanbench_collector.recorders.importing.batch import import_paths
 from spanbench_core import vocabulary
+from spanbench_core.store import Store
 from spanbench_core.vocabulary import http, imports, tools
 from spanbench_sql import LOG, queries, views
 from support.product import ROOT, log_text, rows, spanbench
@@ -40,17 +44,26 @@ KEYS = {
 }
 
 
+@pytest.fixture(scope="module")
+def full_log(tmp_path_factory):
+    """One replay in which every view has rows."""
+    store = Store(tmp_path_factory.mktemp("store"))
+    for name in ("store-v1", "store-service", "store-plans"):
+        shutil.copytree(ROOT / "tests" / "data" / name / "log", store.log, dirs_exist_ok=True)
+    session = Claude(model="claude-opus-4-5").call("a", fresh=20_000).result("a").reply("b", fresh=21_000)
+    assert not import_paths([save(store.root / "s.jsonl", session.lines)], store, ImportOptions()).errors
+    return replay(store)
+
+
 @pytest.mark.parametrize(
     "view", [view for view in views().values() if view.is_public], ids=lambda view: view.name
 )
-def test_a_view_has_a_unique_key_and_every_column_is_documented(old_store, view):
-    for name in ("store-service", "store-plans"):
-        shutil.copytree(ROOT / "tests" / "data" / name / "log", old_store.log, dirs_exist_ok=True)
-    session = Claude(model="claude-opus-4-5").call("a", fresh=20_000).result("a").reply("b", fresh=21_000)
-    spanbench("import", save("s.jsonl", session.lines))
-    (counts,) = rows(f"SELECT count(*) AS n, count(DISTINCT row({KEYS[view.name]})) AS keys FROM {view.name}")
+def test_a_view_has_a_unique_key_and_every_column_is_documented(full_log, view):
+    (counts,) = full_log.sql(
+        f"SELECT count(*) AS n, count(DISTINCT row({KEYS[view.name]})) AS keys FROM {view.name}"
+    )
     assert counts["n"] == counts["keys"] > 0
-    columns = [column["column_name"] for column in rows(f"DESCRIBE {view.name}")]
+    columns = [column["column_name"] for column in full_log.sql(f"DESCRIBE {view.name}")]
     assert view.about.startswith("One row") and columns == list(view.column_notes)
 
 
@@ -68,9 +81,8 @@ def test_the_views_use_only_the_vocabularys_names():
     assert len(used) > 50 and {name for name in used - known if not name.startswith(prefixes)} == set()
 
 
-@pytest.mark.parametrize("name", queries())
-def test_each_ready_made_query_answers(old_store, name):
-    assert rows(name)
+def test_each_ready_made_query_answers(old_store):
+    assert queries() and [name for name in queries() if not rows(name)] == []
 
 
 def test_ready_made_queries_give_hand_worked_answers(log):

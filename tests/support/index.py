@@ -37,8 +37,15 @@ def write_scenario(fields=(), **modes):
     return "s.json"
 
 
-def make_index(folder, **more_scenarios):
+def copy_server(folder, on_sdk):
     shutil.copy(SERVER, folder / "server.py")
+    if not on_sdk:
+        shutil.copy(SERVER.with_name("plain_mcp.py"), folder)
+        patch(folder, "from mcp.server", "sys.dont_write_bytecode = True\nfrom plain_mcp")
+
+
+def make_index(folder, on_sdk=True, **more_scenarios):
+    copy_server(folder, on_sdk)
     (folder / "scenarios").mkdir()
     for name, text in {"callers": SCENARIO, **more_scenarios}.items():
         (folder / "scenarios" / f"{name}.toml").write_text(text)

@@ -1,6 +1,7 @@
 """Ways to drive the product, and to build a log with fixed times."""
 
 import contextlib
+import gc
 import io
 import json
 import os
@@ -23,6 +24,22 @@ SHARED_DATA = ROOT.parent / "shared" / "data"
 SPANBENCH = [sys.executable, "-m", "spanbench"]
 T0 = 1_769_850_000 * 10**9  # 2026-01-31T09:00:00Z
 MS = 10**6
+_OURS = ("SPANBENCH_", "FORGE_", "OTEL_", "GIT_", "XDG_")
+_AGENTS = ("CLAUDE_", "CODEX_", "GEMINI_", "COPILOT_", "PI_", "OPENCODE_")
+
+
+def move_into(folder, monkeypatch):
+    """Put the home, the store and the current folder below `folder`, and drop the user's variables."""
+    for name in list(os.environ):
+        if name.startswith(_OURS + _AGENTS):
+            monkeypatch.delenv(name)
+    for name in ("home", "project"):
+        (folder / name).mkdir()
+    monkeypatch.setenv("HOME", str(folder / "home"))
+    monkeypatch.setenv("USERPROFILE", str(folder / "home"))
+    monkeypatch.setenv("SPANBENCH_STORE", str(folder / "store"))
+    monkeypatch.chdir(folder / "project")
+    return folder / "project"
 
 
 def spanbench(*arguments, code=0):
@@ -34,6 +51,7 @@ def spanbench(*arguments, code=0):
             cli.main()
         except SystemExit as stop:
             done = SimpleNamespace(returncode=stop.code or 0, stdout=out.getvalue(), stderr=err.getvalue())
+    gc.collect(1)  # Its databases would have ended with its process. Kept, they grow to gigabytes.
     return _checked(done, code)
 
 

@@ -155,11 +155,19 @@ def test_only_new_bytes_are_parsed_and_only_changed_run_files_rewritten(log, sto
     }
 
 
+@pytest.fixture(scope="module")
+def warm(tmp_path_factory):
+    """A store with a cache, and its summary."""
+    store = Store(tmp_path_factory.mktemp("store"))
+    LogBuilder(store).add_run()
+    return store, summary_bytes(store)
+
+
 @pytest.mark.parametrize("damage", ["flip", "empty", "remove"])
 @pytest.mark.parametrize("pattern", ["manifest", "*-runs.parquet", "?" * 16 + ".parquet"])
-def test_a_damaged_cache_is_rebuilt(log, store, pattern, damage):
-    log.add_run()
-    before = summary_bytes(store)
+def test_a_damaged_cache_is_rebuilt(warm, store, pattern, damage):
+    original, before = warm
+    shutil.copytree(original.root, store.root)
     (path,) = (store.cache / "all").glob(pattern)
     data = path.read_bytes()
     path.unlink() if damage == "remove" else path.write_bytes(

@@ -1,25 +1,38 @@
 import gzip
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
 from spanbench_analyzer.render.formats.data import seal_of
+from spanbench_core.store import Store
 from spanbench_core.vocabulary import http as h
 from support.gate import HttpLog, report_text
-from support.product import T0, spanbench
+from support.product import T0, LogBuilder, move_into, spanbench
 
 REPORTS = ["summary.json", "summary.md", "brain-summary.md", "compare.md", "compare.json"]
 
 
-@pytest.fixture
-def reports(log, store):
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("reported") / "store")
+    log = LogBuilder(store)
     for label, tokens in (("base", 1000), ("head", 2000)):
         for mode, share in (("manual", 1), ("x", 0.5)):
             log.add_run(mode=mode, tokens=tokens * share, label=label)
-    spanbench("analyze", "summarize", "--since", "2026-01-31")
-    spanbench("analyze", "compare", "base", "head", code=1)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        move_into(store.root.parent, monkeypatch)
+        spanbench("analyze", "summarize", "--since", "2026-01-31")
+        spanbench("analyze", "compare", "base", "head", code=1)
+    return log
+
+
+@pytest.fixture
+def reports(reported, log, store):
+    shutil.copytree(reported.store.root, store.root)
+    log.count = reported.count
     return {
         "summary.json": store.reports / "summary.json",
         "summary.md": store.reports / "summary.md",

@@ -12,6 +12,8 @@ import pytest
 from support.index import SCENARIO, SERVER, write_scenario
 from support.product import log_text, only_run, pick, rows, runs, spanbench
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 STDIO = [sys.executable, str(SERVER), "--with-faults"]
 CALLERS = {"tool": "callers", "arguments": {"name": "charge"}, "expect": ["src/user_3.py"]}
 SOURCE = {"tool": "source", "arguments": {"name": "charge"}}

@@ -401,7 +401,7 @@ def test_the_recorded_faults_and_formats(shared_data):
         assert found == figures, name
 
 
-def test_the_recorded_faults_of_the_wire(shared_data):
+def test_the_recorded_faults_of_the_wire(shared_data, quick_start):
     cases = {
         "advisor": {"input_tokens": 42000, "output_tokens": 5100},
         "image_beside_unknown_block": {"chars_surfaced": 20},

@@ -28,6 +28,8 @@ from support.product import log_text, only_run, pick, runs, spanbench, standing
 
 # ruff: noqa: F811
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 ASK = {"model": "scripted", "messages": [{"role": "user", "content": "Why?"}]}
 
 

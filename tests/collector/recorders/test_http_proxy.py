@@ -14,6 +14,8 @@ from support.gate import Page, serve
 from support.index import SERVER
 from support.product import SPANBENCH, only_run, pick, rows, runs, spanbench, standing
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 FIGURES = (
     "status",
     "tool_calls",

@@ -18,6 +18,8 @@ from support.wire import INTERACTION, interaction_events, logged_exchanges
 
 # ruff: noqa: F811
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 TOTALS = ("input_tokens", "cost_usd", "known_input_tokens", "llm_calls", "claim")
 
 
