@@ -27,9 +27,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'spanbench' has no attribute {name!r}")
-        globals()[name] = getattr(
-            importlib.import_module(_HOMES.get(name, "spanbench_collector.recorders.api.calls")), name
-        )
+        home = _HOMES.get(name, "spanbench_collector.recorders.api.calls")
+        globals()[name] = getattr(importlib.import_module(home), name)
         return globals()[name]
 
     def __dir__() -> list[str]:

@@ -18,27 +18,14 @@ from spanbench._quick import plain_options
 from spanbench_core.errors import ExitCodes, InputError, remark
 
 # A command is the function `command` in spanbench/commands/GROUP/NAME.py; its `SETTINGS` go to Typer.
+_REPORTING = ["summarize", "usage", "profile", "runs", "show", "diff", "sql", "compare", "trends"]
+_ANALYZE_COMMANDS = [*_REPORTING, "verify", "replay", "compact", "forget"]
 _GROUPS = {
     "": ["demo", "init"],
     ".recording": ["run", "record", "mark", "import", "proxy", "serve", "hook"],
     ".gate": ["baseline", "check", "history"],
-    ".analyze": [
-        "summarize",
-        "usage",
-        "profile",
-        "runs",
-        "show",
-        "diff",
-        "sql",
-        "compare",
-        "trends",
-        "verify",
-        "replay",
-        "compact",
-        "forget",
-    ],
+    ".analyze": _ANALYZE_COMMANDS,
 }
-_ANALYZE_COMMANDS = _GROUPS[".analyze"]
 _COMMANDS = [name for names in _GROUPS.values() for name in names if name not in _ANALYZE_COMMANDS]
 _QUICK = ("mark", "proxy", "hook", "import", "summarize", "usage")
 _REMEDIES: dict[int | None, str] = {

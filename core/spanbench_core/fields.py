@@ -38,8 +38,13 @@ def convert(data: Any, kind: type[T], where: str, on_unknown: OnUnknown | None =
     try:
         return msgspec.convert(_tidy(data, _type_info(kind), "", on_unknown), kind, strict=False)
     except (msgspec.ValidationError, UnicodeError, OverflowError) as error:
-        problem = str(error).replace("`$.", "`").replace(" - at ", " at ").replace("`", '"')
-        raise InputError(f"{where}: {problem[0].lower()}{problem[1:]}. Correct it and try again.") from None
+        raise InputError(f"{where}: {plain_problem(error)}. Correct it and try again.") from None
+
+
+def plain_problem(error: Exception) -> str:
+    """msgspec's complaint, as a part of a sentence."""
+    problem = str(error).replace("`$.", "`").replace(" - at ", " at ").replace("`", '"')
+    return problem[0].lower() + problem[1:]
 
 
 def fold(key: str) -> str:
@@ -81,11 +86,10 @@ def _tidy(value: Any, kind: inspect.Type, path: str, on_unknown: OnUnknown | Non
         return [_tidy(item, kind.item_type, path, on_unknown) for item in items]
     if isinstance(kind, inspect.StrType) and type(value) in (int, float):
         return str(value)
+    name = path[:-1]
     if isinstance(value, float) and not math.isfinite(value) and not isinstance(kind, inspect.AnyType):
-        raise msgspec.ValidationError(
-            f"`{path[:-1]}` is {value}, which is no number (leave it out if unknown)"
-        )
-    return _tidy_text(value, kind, path[:-1]) if isinstance(value, str) else value
+        raise msgspec.ValidationError(f"`{name}` is {value}, which is no number (leave it out if unknown)")
+    return _tidy_text(value, kind, name) if isinstance(value, str) else value
 
 
 def _tidy_text(value: str, kind: inspect.Type, name: str) -> Any:

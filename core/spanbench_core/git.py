@@ -20,10 +20,7 @@ def git(*words: str | Path, folder: Path | None = None, timeout_s: float = 60) -
 def commit_of(ref: str = "HEAD") -> str | None:
     """The commit that a ref names in the current folder's repository; None when there is none."""
     try:
-        return (
-            git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}", timeout_s=10)
-            .decode()
-            .strip()
-        )
+        named = git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}", timeout_s=10)
+        return named.decode().strip()
     except (OSError, ValueError, subprocess.SubprocessError):
         return None

@@ -123,18 +123,19 @@ def _slip(text: str, slips: list[tuple[str, str]]) -> str | None:
 def is_json_lines(text: str) -> bool:
     """Whether a text begins with two objects, each on a line of its own."""
     first_line, _, rest = text.strip().partition("\n")
-    return (
-        first_line.startswith("{")
-        and first_line.rstrip().endswith("}")
-        and rest.lstrip("\0 \t\r\n")[:1] == "{"
-    )
+    is_object = first_line.startswith("{") and first_line.rstrip().endswith("}")
+    return is_object and rest.lstrip("\0 \t\r\n")[:1] == "{"
+
+
+def _filled(text: str, path: Path) -> str:
+    if not text.strip():
+        raise InputError(f"{path}: the file is empty. Write it again.")
+    return text
 
 
 def json_records(path: Path) -> list[tuple[str, Any]]:
     """Read a JSON array, one JSON value or JSON Lines as (place, value); the place is for errors."""
-    text = read_text(path)
-    if not text.strip():
-        raise InputError(f"{path}: the file is empty. Write it again.")
+    text = _filled(read_text(path), path)
     if is_json_lines(text):
         lines = enumerate(text.split("\n"), 1)
         return [(f"{path}:{n}", parse_json(line, path, n)) for n, line in lines if line.strip()]
@@ -148,9 +149,7 @@ def read_table(path: Path) -> dict[str, Any]:
     """Read a JSON object or a TOML document, whichever the file holds."""
     text = read_text(path)
     if text.lstrip().startswith("{") or path.suffix.lower() == ".json":
-        if not text.strip():
-            raise InputError(f"{path}: the file is empty. Write it again.")
-        value = parse_json(text, path)
+        value = parse_json(_filled(text, path), path)
         if not isinstance(value, dict):
             raise InputError(f"{path}: expected one JSON object, in curly braces.")
         return value

@@ -7,7 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
-DRAFTS = ".????????????.tmp"
+from .store import DRAFTS as DRAFTS
+
 _PREFIX = "spanbench-scratch-"
 _ABANDONED_S = 86_400
 

@@ -10,6 +10,8 @@ STORE_VARIABLE = "SPANBENCH_STORE"
 _FOLDER = ".spanbench"
 CHECKS = "check"  # What the log file of an HTTP check is named after.
 _NO_BASELINES = re.compile(rf"{CHECKS}|[0-9a-f]{{16}}")
+_DRAFT = ".{}.tmp"
+DRAFTS = _DRAFT.format("?" * 12)  # As a glob.
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,8 @@ def find_store(given: str | os.PathLike[str] | None = None) -> Store:
 
 
 def draft_beside(path: Path) -> Path:
-    """Where a file is written before it takes its name. `scratch.sweep` knows such names."""
-    return path.with_name(f".{os.urandom(6).hex()}.tmp")
+    """Where a file is written before it takes its name."""
+    return path.with_name(_DRAFT.format(os.urandom(6).hex()))
 
 
 def replace_file(path: Path, content: bytes, durable: bool = False) -> None:
@@ -113,9 +115,7 @@ def replace_file(path: Path, content: bytes, durable: bool = False) -> None:
     except BaseException as error:
         with contextlib.suppress(OSError):
             draft.unlink()
-        if isinstance(
-            error, OSError
-        ):  # A failed write names no file, and the draft's name would say nothing.
+        if isinstance(error, OSError):  # A failed write names no file, and the draft's name says nothing.
             error.filename = str(path)
         raise
 

@@ -39,22 +39,21 @@ def command(
 
         if openapi is not None:
             raise InputError("give either --openapi or --from-run, not both.")
-        file, active, commented, needs_server = write_plan(open_replay(store), from_run, folder)
+        file, active, commented, has_command = write_plan(open_replay(store), from_run, folder)
         print(
             f"Wrote {active} call{'s' * (active != 1)} to {file}, and {commented} more as comments that say why."
         )
-        print(f"{'Give it its server, then' if needs_server else 'Read it, then'}: spanbench run {file}")
+        print(f"{'Read it, then' if has_command else 'Give it its server, then'}: spanbench run {file}")
         return
     if openapi is not None:
         from spanbench.workflows.routes import write_routes
 
-        file, active, commented, can_start = write_routes(openapi, folder)
+        file, active, commented, has_command = write_routes(openapi, folder)
         print(
             f"Added {active} route{'s' * (active != 1)} to {file}, and {commented} more as comments that say why."
         )
-        print(
-            f"{'Next' if can_start else 'Give [service] the command that starts it, then'}: spanbench check --base main"
-        )
+        step = "Next" if has_command else "Give [service] the command that starts it, then"
+        print(f"{step}: spanbench check --base main")
         return
     for path, is_new in write_starter_files(folder):
         print(f"Wrote {path}" if is_new else f"Kept {path}, which exists")

@@ -8,27 +8,20 @@ from typing import Any, NamedTuple
 from spanbench_analyzer.engine.database import literal
 from spanbench_analyzer.engine.replay import Replay, Row
 from spanbench_analyzer.outputs.records import find_run
-from spanbench_collector.formats.loose import parsed
+from spanbench_collector.formats.loose import parsed, text_at
 from spanbench_collector.measure.evidence import echoes
 from spanbench_collector.privacy.masking import MASK
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError, printable
 from spanbench_core.settings.modes import MAX_CALLS
-from .toml_text import inline, key_of
+from .toml_text import WrittenEntries, inline, key_of
 
 _SERVED = ("proxy", "mcp")
 _OURS = ("plan", "agent")
 _MAX_EXPECTED = 2
 
 
-class WrittenPlan(NamedTuple):
-    file: Path
-    active: int
-    commented: int
-    needs_server: bool
-
-
-def write_plan(replay: Replay, given: str, folder: Path) -> WrittenPlan:
+def write_plan(replay: Replay, given: str, folder: Path) -> WrittenEntries:
     run_id = find_run(replay, given)
     own = replay.narrowed(f"run_id = {literal(run_id)}")
     header, calls = own.sql("SELECT mode, attributes FROM _run_headers")[0], _calls_of(own)
@@ -70,7 +63,7 @@ def write_plan(replay: Replay, given: str, folder: Path) -> WrittenPlan:
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text("\n".join([*lines, "]", ""]), encoding="utf-8")
     commented = sum(bool(step.doubt) for step in steps)
-    return WrittenPlan(file, len(steps) - commented, commented, needs_server)
+    return WrittenEntries(file, len(steps) - commented, commented, not needs_server)
 
 
 def _calls_of(replay: Replay) -> list[Row]:
@@ -129,7 +122,7 @@ def _step(call: Row, repo: str | None) -> _Step:
 
 def _with_our_tools(call: Row, given: dict[str, Any]) -> tuple[str, dict[str, Any]] | None:
     """An agent's own read or search, as a call to ours."""
-    path = given.get("path") if isinstance(given.get("path"), str) else None
+    path = text_at(given, "path")
     if call["kind"] == "read" and len(call["opened_files"] or ()) == 1 and not {"command", "cmd"} & {*given}:
         start, lines = (
             next((n for key in keys if type(n := given.get(key)) is int and n > 0), None)
@@ -139,13 +132,9 @@ def _with_our_tools(call: Row, given: dict[str, Any]) -> tuple[str, dict[str, An
     if call["kind"] != "search" or not isinstance(pattern := given.get("pattern"), str):
         return None
     if "glob" in call["tool_name"].lower():
-        return "list_files", {"glob": pattern, "path": path or None}
-    return "grep", {
-        "pattern": pattern,
-        "path": path or None,
-        "glob": given.get("glob"),
-        "ignore_case": given.get("-i"),
-    }
+        return "list_files", {"glob": pattern, "path": path}
+    options = {"glob": given.get("glob"), "ignore_case": given.get("-i")}
+    return "grep", {"pattern": pattern, "path": path, **options}
 
 
 def _expected(call: Row) -> list[str]:

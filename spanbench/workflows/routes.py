@@ -3,7 +3,6 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import NamedTuple
 
 import httpx
 
@@ -19,7 +18,7 @@ from spanbench_core.reading import append_lines, decode, read_text
 from spanbench_core.settings import FILE_NAME, read_settings, settings_file
 from spanbench_core.settings.service import MAX_ROUTES
 from spanbench_core.vocabulary import http as h
-from .toml_text import inline
+from .toml_text import WrittenEntries, inline
 
 _SERVICE = """
 [{prefix}service]
@@ -29,14 +28,7 @@ _SERVICE = """
 _LOGIN = "# It needs a login: give the service `login` or `headers`."
 
 
-class WrittenRoutes(NamedTuple):
-    file: Path
-    active: int
-    commented: int
-    can_start: bool
-
-
-def write_routes(source: str, folder: Path) -> WrittenRoutes:
+def write_routes(source: str, folder: Path) -> WrittenEntries:
     """Adds to the settings that exist, and leaves out the routes that they have, also as comments."""
     is_url = re.match(r"https?://|localhost[:/]|[\d.]+:\d", source, re.I) is not None
     if is_url:
@@ -49,13 +41,10 @@ def write_routes(source: str, folder: Path) -> WrittenRoutes:
     prefix = "tool.spanbench." if "spanbench" in tomllib.loads(before).get("tool", {}) else ""
     lines, routes = [], service.routes if service else []
     if service is None:
-        url = parse_url(source) if is_url else None
+        own = '# url = "http://localhost:8000"'
         # A gate must not start to load someone's real site by default.
-        own = (
-            f'url = "{url.scheme}://{url.netloc.decode()}"'
-            if url and is_loopback(url.host)
-            else '# url = "http://localhost:8000"'
-        )
+        if is_url and is_loopback((url := parse_url(source)).host):
+            own = f'url = "{url.scheme}://{url.netloc.decode()}"'
         lines.append(_SERVICE.format(prefix=prefix, url=own))
     known, active, commented = {(route.verb, route.path) for route in routes}, 0, 0
     for operation in operations:
@@ -64,9 +53,8 @@ def write_routes(source: str, folder: Path) -> WrittenRoutes:
         if (operation.method, operation.path) in known or f"{comment}\n" in f"{before}\n":
             continue
         known.add((operation.method, operation.path))
-        doubt = operation.doubt or (
-            f"a service has at most {MAX_ROUTES} routes" if len(routes) + active >= MAX_ROUTES else None
-        )
+        is_full = len(routes) + active >= MAX_ROUTES
+        doubt = operation.doubt or (f"a service has at most {MAX_ROUTES} routes" if is_full else None)
         lines += ["", _LOGIN] if operation.needs_login else [""]
         lines += [f"# Left out, as {printable(doubt)}.", comment.rstrip()] if doubt else entry
         active, commented = active + (not doubt), commented + bool(doubt)
@@ -78,24 +66,15 @@ def write_routes(source: str, folder: Path) -> WrittenRoutes:
         ) from None
     folder.mkdir(parents=True, exist_ok=True)
     append_lines(file, lines)
-    return WrittenRoutes(file, active, commented, bool(service and service.start))
+    return WrittenEntries(file, active, commented, bool(service and service.start))
 
 
 def _entry(operation: Operation, prefix: str) -> list[str]:
-    values = {
-        "path": operation.path,
-        "method": None if operation.method == "GET" else operation.method,
-        "json": operation.json,
-    }
+    method = None if operation.method == "GET" else operation.method
+    values = {"path": operation.path, "method": method, "json": operation.json}
+    lines = (f"{key} = {inline(value)}" for key, value in values.items() if value is not None)
     # ${NAME} would send a variable of the user's environment.
-    return [
-        f"[[{prefix}service.routes]]",
-        *(
-            f"{key} = {inline(value).replace('${', '$ {')}"
-            for key, value in values.items()
-            if value is not None
-        ),
-    ]
+    return [f"[[{prefix}service.routes]]", *(line.replace("${", "$ {") for line in lines)]
 
 
 def _download(url: str) -> str:
@@ -109,7 +88,6 @@ def _download(url: str) -> str:
 
     reply = Fetcher(Prepared(Request(url, follow=True)), 30, random_id(32)).fetch("setup", read=read)
     if reply.failed:
-        raise InputError(
-            f"{shown_url(url)}: {reply.span.attributes[h.PROBLEM]}. Start the server, or give the file."
-        )
+        problem = reply.span.attributes[h.PROBLEM]
+        raise InputError(f"{shown_url(url)}: {problem}. Start the server, or give the file.")
     return decode(bytes(body))

@@ -2,7 +2,17 @@
 
 import json
 import re
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class WrittenEntries(NamedTuple):
+    """The calls of a plan, or the routes of a service."""
+
+    file: Path
+    active: int
+    commented: int
+    has_command: bool  # The file says how to start its server, if it needs one.
 
 
 def inline(value: Any) -> str:
@@ -13,9 +23,8 @@ def inline(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(inline(item) for item in value if item is not None)}]"
     if isinstance(value, str):
-        return json.dumps(value.encode(errors="replace").decode(), ensure_ascii=False).replace(
-            "\x7f", "\\u007f"
-        )
+        quoted = json.dumps(value.encode(errors="replace").decode(), ensure_ascii=False)
+        return quoted.replace("\x7f", "\\u007f")
     return str(value).lower()
 
 

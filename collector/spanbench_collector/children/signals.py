@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 from .processes import Child
@@ -28,9 +28,8 @@ _received: set[int] = set()
 @contextlib.contextmanager
 def passing_signals(child: Child) -> Iterator[None]:
     """While the block lasts, signals sent to us are the child's to handle."""
-    numbers = [
-        n for n in _handleable(*_PASSED_ON) if signal.getsignal(n) != signal.SIG_IGN
-    ]  # As under nohup.
+    # One that is ignored stays so, as under nohup.
+    numbers = [n for n in _handleable(*_PASSED_ON) if signal.getsignal(n) != signal.SIG_IGN]
     waiting: deque[int] = deque()
 
     def pass_on(number: int, _: object) -> None:
@@ -43,21 +42,25 @@ def passing_signals(child: Child) -> Iterator[None]:
                 waiting.popleft()
 
     witness = None
-    previous = {number: signal.signal(number, pass_on) for number in numbers}
-    try:
+    with contextlib.ExitStack() as stack, _handling(numbers, pass_on):
         if numbers and os.name == "posix":
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
             with contextlib.suppress(OSError):
                 command, pipe = [sys.executable, "-I", "-S", "-c", _WITNESS], subprocess.PIPE
                 witness = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+                stack.callback(stack.enter_context(witness).kill)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         yield
+
+
+@contextlib.contextmanager
+def _handling(numbers: list[signal.Signals], handler: Callable[..., object] | int) -> Iterator[None]:
+    previous = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-        if witness:
-            with witness:
-                witness.kill()
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)
 
 
 def _handleable(*names: str) -> list[signal.Signals]:
@@ -94,32 +97,16 @@ def die_of_interrupt() -> None:
 @contextlib.contextmanager
 def until_stopped() -> Iterator[None]:
     """For a server: Ctrl-C or SIGTERM ends the block, and no more."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt):
+    with _handling([signal.SIGTERM], signal.default_int_handler), contextlib.suppress(KeyboardInterrupt):
         yield
-    signal.signal(signal.SIGTERM, previous)
 
 
-@contextlib.contextmanager
-def ending_politely() -> Iterator[None]:
+def ending_politely() -> contextlib.AbstractContextManager[None]:
     """Turn SIGTERM and SIGHUP into an exception, so that our children end with us."""
     numbers = [n for n in _handleable("SIGTERM", "SIGHUP") if signal.getsignal(n) == signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
+    return _handling(numbers, lambda number, _: sys.exit(128 + number))
 
 
-@contextlib.contextmanager
-def undisturbed() -> Iterator[None]:
+def undisturbed() -> contextlib.AbstractContextManager[None]:
     """For cleaning up, which a second Ctrl-C must not cut short."""
-    numbers = _handleable("SIGINT", "SIGTERM", "SIGHUP")
-    previous = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    return _handling(_handleable("SIGINT", "SIGTERM", "SIGHUP"), signal.SIG_IGN)

@@ -8,18 +8,12 @@ from msgspec.structs import replace
 
 from spanbench_collector.log.spans import Attributes, Span
 from spanbench_collector.measure.tools import ToolRules, tool_attributes
-from spanbench_collector.privacy.content import (
-    Keep,
-    clean_attributes,
-    clean_events,
-    clean_name,
-    masked_values,
-)
+from spanbench_collector.privacy import content
 from spanbench_collector.privacy.masking import mask
 from spanbench_collector.runs.identity import LlmCall, Run
 from spanbench_core import vocabulary as v
 from .dialects import DIALECTS
-from .dialects.contract import CUT, Sighting, is_cut_json
+from .dialects.contract import CUT, Sighting, count, is_cut_json, unread
 from .model_apis.addresses import is_model_url, shown_url
 
 _PREFIXES = tuple(prefix for dialect in DIALECTS for prefix in dialect.PREFIXES)
@@ -35,6 +29,8 @@ _ALWAYS_JSON = (
     "gcp.vertex.agent.llm_request",
 )
 _MAYBE_CUT = "a tool result has the round length of an attribute length limit, and may have been cut"
+_KINDS = (v.OPERATION, "openinference.span.kind", "llm.request.type", "ai.operationId")
+_EMBEDDED_TOKENS = ("gen_ai.usage.prompt_tokens", "llm.token_count.prompt", "ai.usage.tokens", v.INPUT_TOKENS)
 _URLS = ("url.full", "url.path", "http.url", "http.target")
 _RUN_NAMES = (v.RUN_ID, v.SCENARIO_ID, v.MODE, v.REVISION)
 
@@ -52,15 +48,15 @@ def normalise(span: Span, run: Run | None, length_limit: int | None = None) -> S
     if v.KIND in given:
         return masked(span if run is None else replace(span, attributes={v.RUN_ID: run.run_id, **given}))
     is_framework = _is_framework(span.scope, tuple(given))
-    keep: Keep = "all" if run and run.rules.keep_content else "listed" if is_framework else "short"
-    attributes = clean_attributes(given, keep)
+    keep: content.Keep = "all" if run and run.rules.keep_content else "listed" if is_framework else "short"
+    attributes = content.clean_attributes(given, keep)
     for name in _URLS:
         if isinstance(url := attributes.get(name), str) and is_model_url(url):
             attributes[name] = shown_url(url)
     cleaned = replace(span, attributes=attributes)
-    cleaned.name = clean_name(span.name)
+    cleaned.name = content.clean_name(span.name)
     cleaned.resource = _clean_resource(span.resource)
-    cleaned.events = span.events and clean_events(span.events, keep)
+    cleaned.events = span.events and content.clean_events(span.events, keep)
     cleaned.status_message = mask(span.status_message) if span.status_message and keep == "all" else None
     if is_framework and (sighting := _sighting(span)):
         _measure(sighting, span, cleaned, run, length_limit)
@@ -76,9 +72,9 @@ def masked(span: Span) -> Span:
     return replace(
         span,
         name=mask(span.name),
-        attributes=masked_values(span.attributes),
-        resource=masked_values(span.resource),
-        events=clean_events(span.events, "all"),
+        attributes=content.masked_values(span.attributes),
+        resource=content.masked_values(span.resource),
+        events=content.clean_events(span.events, "all"),
         status_message=span.status_message and mask(span.status_message),
     )
 
@@ -101,10 +97,14 @@ def _limit_in_environment() -> int | None:
 
 
 def _sighting(span: Span) -> Sighting | None:
-    for dialect in DIALECTS:
-        if dialect.claims(span):
-            return dialect.read(span)
-    return None
+    dialect = next((dialect for dialect in DIALECTS if dialect.claims(span)), None)
+    return (dialect.read(span) if dialect else None) or _embedding(span.attributes)
+
+
+def _embedding(given: Attributes) -> Sighting | None:
+    """It is billed, and is no part of a conversation."""
+    kind = next((given[name] for name in _KINDS if "embed" in str(given.get(name)).lower()), None)
+    return unread(str(kind)) if kind and count(given, *_EMBEDDED_TOKENS) else None
 
 
 def _measure(sighting: Sighting, span: Span, cleaned: Span, run: Run | None, limit: int | None) -> None:
@@ -141,6 +141,6 @@ def _clean_resource(resource: Attributes) -> Attributes:
     global _last_resource
     given, cleaned = _last_resource
     if resource != given:
-        cleaned = clean_attributes(resource, "short")
+        cleaned = content.clean_attributes(resource, "short")
         _last_resource = dict(resource), cleaned
     return cleaned.copy()

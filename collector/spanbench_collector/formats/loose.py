@@ -36,6 +36,11 @@ def text(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
+def text_at(value: object, *path: str) -> str | None:
+    """The text at a path of keys, unless it is empty."""
+    return text(dig(value, *path)) or None
+
+
 def count(value: object) -> int | None:
     """Some programs write every number as text or as a float."""
     if isinstance(value, str) and value.isdecimal() and len(value) < 16:

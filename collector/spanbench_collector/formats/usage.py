@@ -8,6 +8,7 @@ from spanbench_core import vocabulary as v
 from .loose import Json, count, dig, mappings, text
 
 UNEVEN = "a reply's stated total is not the sum of its input and output tokens"
+_UNEVEN_ITERATIONS = "a reply's iterations hold more tokens than its usage, which is what counts"
 _USUAL_TIERS = ("", "standard", "default", "auto", "on_demand", "unspecified", "standard_only")
 _USUAL_REGIONS = ("", "global", "not_available")
 _UNITS = {"web_searches", "file_searches"} | {
@@ -58,10 +59,8 @@ def take_modalities(call: LlmCall, side: str, details: object) -> None:
 
 def take_anthropic(call: LlmCall, usage: Json) -> LlmCall:
     """Anthropic counts the cache beside the input."""
-    call.input_tokens, call.output_tokens = (
-        count(usage.get("input_tokens")),
-        count(usage.get("output_tokens")),
-    )
+    call.input_tokens = count(usage.get("input_tokens"))
+    call.output_tokens = count(usage.get("output_tokens"))
     call.cached_tokens = count(usage.get("cache_read_input_tokens"))
     call.cache_write_tokens = count(usage.get("cache_creation_input_tokens"))
     call.hour_write_tokens = count(dig(usage, "cache_creation", "ephemeral_1h_input_tokens"))
@@ -102,10 +101,7 @@ def calls_beside(
         found.provider, found.region = call.provider, call.region
         beside.append(found)
     is_uneven = call.input_tokens is not None and own > call.input_tokens
-    return (
-        beside,
-        "a reply's iterations hold more tokens than its usage, which is what counts" if is_uneven else None,
-    )
+    return beside, _UNEVEN_ITERATIONS if is_uneven else None
 
 
 def is_refusal_billed(call: LlmCall, category: object) -> bool:

@@ -22,6 +22,7 @@ from .otlp import decode_spans
 from .spans import Span, derived_id, encode_line, random_id
 
 _writers: "weakref.WeakSet[LogWriter]" = weakref.WeakSet()
+UNREADABLE = (EOFError, zlib.error, gzip.BadGzipFile)  # What a damaged compressed file raises.
 
 
 class LogWriter:
@@ -44,7 +45,7 @@ class LogWriter:
         with self._lock:
             if self._descriptor is None:
                 suffix = derived_id(self._subject, digits=8) if self.opens_the_run else random_id(8)
-                path = _new_path(self.store, time.time_ns(), self._subject, suffix)
+                path = log_path(self.store, time.time_ns(), self._subject, suffix)
                 if not os.path.isdir(path.parent):
                     path.parent.mkdir(parents=True, exist_ok=True)
                 flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
@@ -120,9 +121,8 @@ if hasattr(os, "register_at_fork"):
 def whole_file(store: Store, subject: str, spans: list[Span]) -> tuple[Path, bytes]:
     """The name and bytes of a file that holds just these spans. Equal content gets an equal name."""
     data = b"".join(map(encode_line, spans))
-    return _new_path(
-        store, spans[0].start_ns, subject, derived_id(len(data), zlib.crc32(data), digits=8)
-    ), data
+    suffix = derived_id(len(data), zlib.crc32(data), digits=8)
+    return log_path(store, spans[0].start_ns, subject, suffix), data
 
 
 def write_whole(store: Store, subject: str, spans: list[Span], durable: bool = True) -> Path:
@@ -132,7 +132,7 @@ def write_whole(store: Store, subject: str, spans: list[Span], durable: bool = T
     return path
 
 
-def _new_path(store: Store, time_ns: int, subject: str, suffix: str) -> Path:
+def log_path(store: Store, time_ns: int, subject: str, suffix: str) -> Path:
     return store.log / time.strftime("%Y-%m-%d", time.gmtime(time_ns // 10**9)) / f"{subject}-{suffix}.jsonl"
 
 
@@ -143,7 +143,7 @@ def files_of_run(store: Store, run_id: str) -> Iterator[Path]:
 def opening_files(store: Store, run_id: str) -> list[Path]:
     """The file with the start of a live run from the last week, found without listing the log."""
     days = (time.time_ns() - day * 86_400 * 10**9 for day in range(7))
-    paths = (_new_path(store, day, run_id, derived_id(run_id, digits=8)) for day in days)
+    paths = (log_path(store, day, run_id, derived_id(run_id, digits=8)) for day in days)
     return [path for path in paths if os.path.exists(path) or os.path.exists(f"{path}.gz")]
 
 
@@ -164,7 +164,7 @@ def read_spans(paths: Iterable[Path], containing: str = "") -> Iterator[Span]:
                 for line in file:
                     if needle in line:
                         yield from decode_line(line)
-        except (EOFError, zlib.error, gzip.BadGzipFile):
+        except UNREADABLE:
             continue
 
 

@@ -72,11 +72,9 @@ def _binary_value(value: Any) -> Any:
     field = value.WhichOneof("value")
     if field == "array_value":
         return [_binary_value(item) for item in value.array_value.values]
-    return (
-        _binary_attributes(value.kvlist_value.values)
-        if field == "kvlist_value"
-        else field and getattr(value, field)
-    )
+    if field == "kvlist_value":
+        return _binary_attributes(value.kvlist_value.values)
+    return field and getattr(value, field)
 
 
 def _spans(message: Any) -> Iterator[Span]:

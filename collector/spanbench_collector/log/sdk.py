@@ -1,8 +1,10 @@
 """Where we meet the OpenTelemetry SDK: its spans as ours, and a tracer provider of our own."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
+from opentelemetry.sdk.environment_variables import OTEL_SDK_DISABLED
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import Decision, StaticSampler
@@ -22,15 +24,17 @@ def private_provider(sink: Callable[[Span], object], is_sampled: bool = True) ->
             sink(from_sdk(span))
 
     sampler = StaticSampler(Decision.RECORD_AND_SAMPLE if is_sampled else Decision.RECORD_ONLY)
+    # A provider reads this as it is made, and has no argument for it.
+    switch = os.environ.pop(OTEL_SDK_DISABLED, None)
     provider = TracerProvider(sampler, Resource({"service.name": "spanbench"}), shutdown_on_exit=False)
-    provider._disabled = False
+    if switch is not None:
+        os.environ[OTEL_SDK_DISABLED] = switch
     provider.add_span_processor(Handover())
     return provider
 
 
 def from_sdk(span: ReadableSpan) -> Span:
     context, parent, scope, status = span.context, span.parent, span.instrumentation_scope, span.status
-    events = span.events if getattr(span, "_events", True) else ()  # Even none are copied under a lock.
     return Span(
         name=span.name,
         trace_id=f"{context.trace_id if context else 0:032x}",
@@ -44,21 +48,9 @@ def from_sdk(span: ReadableSpan) -> Span:
         otlp_kind=span.kind.value + 1,  # The SDK counts from 0; OTLP keeps 0 for "unspecified".
         scope=scope.name if scope else "",
         scope_version=scope.version if scope else None,
-        resource=_attributes_of(span.resource),
-        events=[Event(event.name, event.timestamp, _copy(event.attributes)) for event in events],
+        resource=_copy(span.resource.attributes),
+        events=[Event(event.name, event.timestamp, _copy(event.attributes)) for event in span.events],
     )
-
-
-_last_resource: tuple[Resource | None, Attributes] = (None, {})
-
-
-def _attributes_of(resource: Resource) -> Attributes:
-    """A resource never changes, and all of a provider's spans have the same."""
-    global _last_resource
-    known, attributes = _last_resource
-    if known is not resource:
-        _last_resource = resource, (attributes := _copy(resource.attributes))
-    return attributes.copy()
 
 
 def _copy(attributes: Any) -> Attributes:

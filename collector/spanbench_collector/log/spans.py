@@ -66,8 +66,7 @@ def _json(value: object) -> bytes:
     try:
         return _encode(value)
     except UnicodeEncodeError:  # A lone surrogate would make the whole line unreadable.
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=msgspec.structs.asdict)
-        return text.encode(errors="replace")
+        return compact(value).encode(errors="replace")
 
 
 def _head(span: Span) -> bytes:
@@ -84,10 +83,8 @@ def _new_head(scope_name: str, scope_version: str | None, *names_then_values: An
     given = dict(zip(names_then_values[:half], names_then_values[half:], strict=True))
     resource = {"attributes": _key_values({**given, v.FORMAT: v.FORMAT_VERSION})}
     scope = {"name": scope_name, "version": scope_version} if scope_version else {"name": scope_name}
-    return b'{"resourceSpans":[{"resource":%b,"scopeSpans":[{"scope":%b,"spans":[' % (
-        _json(resource),
-        _json(scope),
-    )
+    head = b'{"resourceSpans":[{"resource":%b,"scopeSpans":[{"scope":%b,"spans":['
+    return head % (_json(resource), _json(scope))
 
 
 _cached_head = functools.lru_cache(maxsize=64, typed=True)(_new_head)
@@ -115,34 +112,8 @@ def _body(span: Span) -> dict[str, Any]:
     return body
 
 
-class _Text(Struct, gc=False):
-    stringValue: str
-
-
-class _Integer(Struct, gc=False):
-    intValue: str
-
-
-class _KeyValue(Struct, gc=False):
-    """Quicker to make than a dict, and every attribute needs one."""
-
-    key: str
-    value: _Text | _Integer | dict[str, Any]
-
-
-def _key_values(attributes: Attributes) -> list[_KeyValue]:
-    return [
-        _KeyValue(
-            key,
-            _Text(value)
-            if (kind := type(value)) is str
-            else _Integer(str(value))
-            if kind is int and -(2**63) <= value < 2**63
-            else _any_value(value),
-        )
-        for key, value in attributes.items()
-        if value is not None
-    ]
+def _key_values(attributes: Attributes) -> list[dict[str, Any]]:
+    return [{"key": key, "value": _any_value(own)} for key, own in attributes.items() if own is not None]
 
 
 def _any_value(value: object) -> dict[str, Any]:

@@ -6,19 +6,24 @@ import os
 import re
 import shutil
 import time
-import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from spanbench_core import vocabulary as v
-from spanbench_core.scratch import DRAFTS
-from spanbench_core.store import Store, replace_file
-from .files import decode_line, files_by_subject, is_being_written, open_log, read_spans, write_whole
+from spanbench_core.store import DRAFTS, Store, replace_file
+from .files import (
+    UNREADABLE,
+    decode_line,
+    files_by_subject,
+    is_being_written,
+    open_log,
+    read_spans,
+    write_whole,
+)
 from .spans import Span, encode_line
 
 QUIET_S = 86_400  # A run with no end that has been silent for so long was killed.
-UNREADABLE = (EOFError, zlib.error, gzip.BadGzipFile)
 _FORGETTING = "forgetting"  # What a file of withdrawals is named after.
 _LAST_SEQUENCE = 2**62
 _DRAFT_S = 60  # No writer that is alive takes so long over a draft.
@@ -42,7 +47,7 @@ def finished_files(store: Store) -> Iterator[Path]:
 
 
 def is_going_on(paths: list[Path]) -> bool:
-    """Of one run's files. A writer of version 0.1.0 takes no lock, so a run must also have ended or fallen silent."""
+    """Of one run's files. The hook holds none between its calls, so a run must also have ended or fallen silent."""
     if any(map(is_being_written, paths)):
         return True
     if all(path.stat().st_mtime < time.time() - QUIET_S for path in paths):

@@ -9,16 +9,8 @@ from typing import Any
 from spanbench_collector.log.spans import as_text, compact_size
 
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
-_OTHER_BLOCKS = (
-    "image",
-    "input_image",
-    "image_url",
-    "audio",
-    "document",
-    "input_file",
-    "input_audio",
-    "browser_state",
-)
+_IMAGE_BLOCKS = ("image", "input_image", "image_url", "browser_state")
+_OTHER_BLOCKS = (*_IMAGE_BLOCKS, "audio", "input_audio", "document", "input_file")
 _MCP_KEYS = {"content", "structuredContent", "structured_content", "isError", "is_error", "_meta", "meta"}
 _PATH_KEY = re.compile(
     r"(?:(?:rel|relative|abs|absolute|source|file)_?)?(?:path|file|file_?name)s?|uri|qualified_name", re.I
@@ -90,11 +82,8 @@ def enveloped_text(result: Any) -> str | None:
     """The text inside an MCP result or content blocks; None when the value is neither."""
     if isinstance(result, dict) and _is_mcp_result(result):
         structured = result.get("structuredContent", result.get("structured_content"))
-        text = (
-            enveloped_text(result["content"])
-            if result["content"] or structured is None
-            else as_text(structured)
-        )
+        is_structured_alone = not result["content"] and structured is not None
+        text = as_text(structured) if is_structured_alone else enveloped_text(result["content"])
         whole = _McpText(text or "")
         whole.parts, whole.structured = text.parts if isinstance(text, _Blocks) else [text or ""], structured
         return whole
@@ -189,11 +178,8 @@ def _is_path_key(key: str) -> bool:
 
 def _path_fields(value: object, under_path_key: bool, depth: int) -> Iterator[str]:
     if isinstance(value, str):
-        if (
-            under_path_key
-            and len(value) < 1000
-            and (match := _LISTED.match("\n" + value.removeprefix("file://")))
-        ):
+        may_be_path = under_path_key and len(value) < 1000
+        if may_be_path and (match := _LISTED.match("\n" + value.removeprefix("file://"))):
             yield match[1] or match[2]
     elif depth < _MAX_JSON_DEPTH and isinstance(value, dict):
         for key, item in value.items():

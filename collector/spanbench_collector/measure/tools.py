@@ -28,17 +28,8 @@ _WORDS_OF_KIND = {
 }
 _PATH_KEYS = ("file_path", "path", "filePath", "absolute_path", "file", "filename", "file_name")
 _PATH_KEYS_RARE = ("filepath", "target_file", "relative_path", "notebook_path", "paths", "files")
-_QUERY_KEYS = (
-    "pattern",
-    "query",
-    "q",
-    "regex",
-    "search_term",
-    "symbol",
-    "name_path_pattern",
-    "name_path",
-    "substring_pattern",
-)
+_SYMBOL_KEYS = ("symbol", "name_path_pattern", "name_path")
+_QUERY_KEYS = ("pattern", "query", "q", "regex", "search_term", *_SYMBOL_KEYS, "substring_pattern")
 _TARGET_KEYS = {
     "search": (*_QUERY_KEYS, *_PATH_KEYS, "name", "target"),
     "shell": ("command", "cmd", "script", "keystrokes"),
@@ -47,19 +38,8 @@ _TARGET_KEYS = {
 # Editors that do several things take the verb as an argument: str_replace_editor(command="view").
 _EDITOR_WORDS = {"editor", "edit"}
 # TodoWrite, write_stdin and open_pull_request touch no file.
-_NOT_FILE_WORDS = {
-    "todo",
-    "todos",
-    "task",
-    "stdin",
-    "issue",
-    "pull",
-    "pr",
-    "ticket",
-    "branch",
-    "browser",
-    "tab",
-}
+_TRACKER_WORDS = {"todo", "todos", "task", "issue", "pull", "pr", "ticket", "branch"}
+_NOT_FILE_WORDS = _TRACKER_WORDS | {"stdin", "browser", "tab"}
 # A dispatcher is one tool for many, called as {"action": "search_text", "args": {...}}.
 _ACTION_KEYS = ("action", "tool", "tool_name", "operation", "method", "command", "name")
 _INNER_KEYS = ("args", "arguments", "params", "parameters", "input")
@@ -190,9 +170,8 @@ def _words(name: str) -> frozenset[str]:
 
 @functools.lru_cache(maxsize=1024)
 def _matches(name: str, glob: str) -> bool:
-    return any(
-        fnmatch.fnmatchcase(form.lower(), glob.lower()) for form in (name, re.split(r"__|\.", name)[-1])
-    )
+    forms = name, re.split(r"__|\.", name)[-1]
+    return any(fnmatch.fnmatchcase(form.lower(), glob.lower()) for form in forms)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -240,9 +219,8 @@ def _dispatched(name: str, arguments: Any, rule: ToolRule) -> tuple[str, Any]:
     if inner is not None or rule.action:
         for key in (rule.action,) if rule.action else _ACTION_KEYS:
             if isinstance(action := _reach(arguments, key), str) and re.fullmatch(r"[\w.-]{1,100}", action):
-                return action, {
-                    k: value for k, value in arguments.items() if k != key
-                } if inner is None else inner
+                others = {own: value for own, value in arguments.items() if own != key}
+                return action, others if inner is None else inner
     return name, arguments
 
 

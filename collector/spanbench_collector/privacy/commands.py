@@ -7,17 +7,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from .shell_syntax import (
-    EDITORS,
-    READERS,
-    SEARCHERS,
-    TOKEN,
-    file_operands,
-    inner_script,
-    program_name,
-    unquote,
-    without_prefixes,
-)
+from . import shell_syntax as syntax
 
 GAP = "…"
 
@@ -73,19 +63,20 @@ def kept_script(script: str, depth: int = 0) -> list[str]:
     """Its first line in pieces, as it was written but for the gaps. Later lines are often a file's content."""
     comments = _LEADING_COMMENTS.match(script)
     script = script[comments.end() if comments else 0 :].rstrip()
-    if re.fullmatch(r"[^\s/]+", script) and not _is_known(program_name(script)):
+    if re.fullmatch(r"[^\s/]+", script) and not _is_known(syntax.program_name(script)):
         return [GAP]  # A lone word may be typed at a password prompt.
     line = script[:_MAX_CHARS].replace("\\\n", " ")
     pieces: list[str] = []
     end = 0
     for command in _commands(line):
         words = [token for token, redirect in command if token["word"] and not redirect]
-        kept = dict(zip(words, kept_words([unquote(word[0]) for word in words], GAP, depth), strict=True))
+        plain = [syntax.unquote(word[0]) for word in words]
+        kept = dict(zip(words, kept_words(plain, GAP, depth), strict=True))
         for token, redirect in command:
             text = token[0]
             if redirect:
                 text = GAP if "<<" in redirect else text
-            elif token in kept and kept[token] != unquote(text):
+            elif token in kept and kept[token] != syntax.unquote(text):
                 text = shlex.quote(kept[token]) if " " in kept[token] else kept[token]
             if not (text == GAP and pieces[-1:] == [GAP]):
                 pieces += [line[end : token.start()], text]
@@ -102,7 +93,7 @@ def _commands(line: str) -> Iterator[list[tuple[re.Match[str], str]]]:
     """
     command: list[tuple[re.Match[str], str]] = []
     end, redirect = 0, ""
-    for token in TOKEN.finditer(line):
+    for token in syntax.TOKEN.finditer(line):
         text = token[0]
         is_nested = (text[0] != "'" and ("$(" in text or "`" in text)) or (text == "(" and bool(command))
         if text[0] == "#" or "\n" in text or is_nested or line[end : token.start()].strip():
@@ -117,42 +108,35 @@ def _commands(line: str) -> Iterator[list[tuple[re.Match[str], str]]]:
 
 def kept_words(words: list[str], gap: str, depth: int = 0) -> list[str]:
     """One simple command, with `gap` in the place of each value."""
-    own = without_prefixes(words)
-    before = [
-        word if word.isalpha() or word in "!{" else _flag(word, gap)
-        for word in words[: len(words) - len(own)]
-    ]
+    own = syntax.without_prefixes(words)
+    prefixes = words[: len(words) - len(own)]
+    before = [word if word.isalpha() or word in "!{" else _flag(word, gap) for word in prefixes]
     if not own or depth > _MAX_DEPTH or not _PROGRAM.fullmatch(own[0]):
         return before + [_flag(word, gap) for word in own]
     return [*before, own[0], *_kept_arguments(own, gap, depth)]
 
 
 def _kept_arguments(words: list[str], gap: str, depth: int) -> list[str]:
-    program, arguments = program_name(words[0]), words[1:]
-    if script := inner_script(words):
+    program, arguments = syntax.program_name(words[0]), words[1:]
+    if script := syntax.inner_script(words):
         inner = "".join(kept_script(script, depth + 1)).replace(GAP, gap)
-        return [
-            inner if word == script else word if word == "-lc" else _flag(word, gap) for word in arguments
-        ]
+        known = {"-lc": "-lc", script: inner}
+        return [known.get(word, _flag(word, gap)) for word in arguments]
     is_run = program in _RUNNING and arguments[:1] == ["run"]
     if is_run or _RUNNERS.fullmatch(program):
-        start = next(
-            (i for i, word in enumerate(arguments) if i >= is_run and word not in _RUNNER_FLAGS), None
-        )
+        operands = (i for i, word in enumerate(arguments) if i >= is_run and word not in _RUNNER_FLAGS)
+        start = next(operands, None)
         if start is not None and not arguments[start].startswith("-"):
             return arguments[:start] + kept_words(arguments[start:], gap, depth + 1)
-    if program in SEARCHERS or (program == "git" and arguments[:1] == ["grep"]):
+    if program in syntax.SEARCHERS or (program == "git" and arguments[:1] == ["grep"]):
         runs = (i for i, word in enumerate(arguments) if _runs_a_command(program, word))
         stop = next(runs, len(arguments))
         return arguments[:stop] + [_flag(word, gap) for word in arguments[stop:]]
-    if program in _OF_PATHS or program in READERS or program in ("tee", "patch"):
-        files = set(file_operands(program, arguments) if program in READERS else arguments)
-        return [
-            word
-            if (word in files and "://" not in word) or _SHORT_FLAGS.fullmatch(word) or _LINES.fullmatch(word)
-            else _flag(word, gap)
-            for word in arguments
-        ]
+    if program in _OF_PATHS or program in syntax.READERS or program in ("tee", "patch"):
+        files = set(syntax.file_operands(program, arguments) if program in syntax.READERS else arguments)
+        safe = {word for word in files if "://" not in word}
+        safe.update(word for word in arguments if _SHORT_FLAGS.fullmatch(word) or _LINES.fullmatch(word))
+        return [word if word in safe else _flag(word, gap) for word in arguments]
     kept: list[str] = []
     for word in arguments[: _SUBCOMMANDS.get(program, 0)]:
         if not _SUBCOMMAND.fullmatch(word):
@@ -177,5 +161,5 @@ def _runs_a_command(searcher: str, word: str) -> bool:
 
 
 def _is_known(program: str) -> bool:
-    tables = (_SUBCOMMANDS, _OF_PATHS, _WITH_PATHS, READERS, SEARCHERS, EDITORS)
+    tables = (_SUBCOMMANDS, _OF_PATHS, _WITH_PATHS, syntax.READERS, syntax.SEARCHERS, syntax.EDITORS)
     return any(program in table for table in tables) or _RUNNERS.fullmatch(program) is not None

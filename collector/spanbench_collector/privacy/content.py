@@ -61,12 +61,14 @@ def clean_attributes(attributes: Attributes, keep: Keep) -> Attributes:
 
 def masked_values(attributes: Attributes) -> Attributes:
     """All of them, without credentials and the values in commands. An agent's session has an id that is none."""
-    return {
-        name: MASK
-        if value and isinstance(value, str) and _verdict(name, "all")[0] and "session" not in name.lower()
-        else _masked(value, 0, True, _verdict(name, "all")[2])
-        for name, value in attributes.items()
-    }
+    return {name: _masked_value(name, value) for name, value in attributes.items()}
+
+
+def _masked_value(name: str, value: Any) -> Any:
+    is_secret, _, is_command = _verdict(name, "all")
+    if value and isinstance(value, str) and is_secret and "session" not in name.lower():
+        return MASK
+    return _masked(value, 0, True, is_command)
 
 
 def clean_events(events: list[Event], keep: Keep) -> list[Event]:

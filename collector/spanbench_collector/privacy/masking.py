@@ -65,6 +65,11 @@ _is_suspect = re.compile("|".join(word for word in _HINTS if word != _LONG_WORD)
 _has_long_word = re.compile(_LONG_WORD).search
 _PLACEHOLDER = re.compile(r"\$?\{\w+\}(?:/[\w./-]*)?")
 _SERVER_URL = re.compile(r"(https?://)(?:.*@)?([\w.:\[\]-]*)(/?(?:mcp|sse)?/?$)?", re.I | re.S)
+# Some gateways take their key in the path, in front of the API's own part.
+_API_VERSION = r"/v\d\w{0,6}"
+_API_PATH = rf"(?:{_API_VERSION})?/(?:(?:chat/)?completions|responses|messages|embeddings)\b"
+_API_BASE = rf"{_API_VERSION}(?:/models/|/?(?![^\s\"']))"
+_MODEL_URL = rf"(://[^\s/]++)(/[^\s\"'?]{{1,500}}?)??(?={_API_PATH}|{_API_BASE})"
 
 
 def mask(text: str) -> str:
@@ -93,7 +98,7 @@ def mask_command(arguments: Sequence[str], keep_content: bool = False) -> list[s
     """A program's arguments, or a server's URL, with MASK for each value that is not known to be safe."""
     masked = mask_words(arguments)
     if keep_content:
-        return masked
+        return [re.sub(_MODEL_URL, lambda url: url[1] + f"/{MASK}" * bool(url[2]), word) for word in masked]
     if masked and (url := _SERVER_URL.match(masked[0])):  # Hosted servers take a key in their path.
         return [url[1] + url[2] + (f"/{MASK}" if url[3] is None else url[3]), *[MASK] * len(masked[1:])]
     return [
@@ -106,8 +111,7 @@ def mask_words(arguments: Sequence[str]) -> list[str]:
     """Texts that are kept. They may be a command's, with a secret after its flag."""
     masked = []
     for previous, argument in zip(["", *arguments], arguments, strict=False):
-        secret = previous in ("-u", "--user") and ":" in argument
-        masked.append(
-            MASK if secret or (previous[:1] == "-" and is_secret_name(previous)) else mask(argument)
-        )
+        is_login = previous in ("-u", "--user") and ":" in argument
+        is_secret = is_login or (previous[:1] == "-" and is_secret_name(previous))
+        masked.append(MASK if is_secret else mask(argument))
     return masked

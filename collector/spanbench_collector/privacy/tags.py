@@ -16,9 +16,8 @@ _KEY_BYTES = 32
 def tag_of(text: str) -> str:
     # Not XDG_STATE_HOME: an MCP client hands a server, and so our proxy, little but HOME.
     key = _key(os.path.expanduser("~/.local/state/spanbench/tag-key"))
-    return hashlib.blake2b(
-        text.encode(errors="surrogatepass"), key=key, digest_size=TAG_DIGITS // 2
-    ).hexdigest()
+    data = text.encode(errors="surrogatepass")
+    return hashlib.blake2b(data, key=key, digest_size=TAG_DIGITS // 2).hexdigest()
 
 
 @functools.cache

@@ -62,10 +62,8 @@ def is_call(span: Span) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _is_token_count(name: str) -> bool:
-    return (
-        re.search(r"(?:output|completion)_?tokens|token_?count\.completion", name, re.I) is not None
-        and "max" not in name
-    )
+    is_output = re.search(r"(?:output|completion)_?tokens|token_?count\.completion", name, re.I)
+    return is_output is not None and "max" not in name
 
 
 class Trace:
@@ -75,9 +73,8 @@ class Trace:
         self.spans: dict[str, Span] = {}
         self.start_ns, self.end_ns = 2**63, 0
         self.has_calls = self.has_replies = False
-        self.stray_usage: str | None = (
-            None  # The name of a span that has tokens, and is no reply that we know.
-        )
+        # The name of a span that has tokens, and is no reply that we know.
+        self.stray_usage: str | None = None
         self.root: Span | None = None
         self.entry: Span | None = None  # The last to end of those that another process started.
         self.missing_parents: set[str] = set()
@@ -121,9 +118,8 @@ class Traces:
 
     def _tally_anew(self) -> None:
         self._counts: Counter[tuple[bool, str | None]] = Counter()
-        self._last: dict[
-            bool, Span
-        ] = {}  # The root that ended last, of traces with calls and of those without.
+        # The root that ended last, of traces with calls and of those without.
+        self._last: dict[bool, Span] = {}
         self._start_ns, self._end_ns, self._has_replies = 2**63, 0, False
         self._stray: str | None = None
         self.call_count = 0
@@ -134,10 +130,8 @@ class Traces:
     def _tally(self, trace: Trace) -> None:
         self._counts[_state(trace)] += 1
         self._start_ns, self._end_ns = min(self._start_ns, trace.start_ns), max(self._end_ns, trace.end_ns)
-        self._has_replies, self._stray = (
-            self._has_replies or trace.has_replies,
-            self._stray or trace.stray_usage,
-        )
+        self._has_replies |= trace.has_replies
+        self._stray = self._stray or trace.stray_usage
         # A call that is its own root, such as a request that was retried, does not speak for the run.
         if (top := trace.root or trace.entry) and not is_call(top):
             last = self._last.get(trace.has_calls)

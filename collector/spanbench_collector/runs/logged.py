@@ -48,11 +48,5 @@ def ids(span: Span) -> tuple[str, str]:
 
 def logged_count(spans: Iterable[Span], end_ns: int) -> int:
     """The value of LOGGED. A mark may be added long after the end, and must not stand in for a lost call."""
-    kinds = ((span, span.attributes.get(v.KIND)) for span in spans)
-    return len(
-        {
-            ids(span)
-            for span, kind in kinds
-            if kind in v.COUNTED_KINDS and (kind != "mark" or span.start_ns <= end_ns)
-        }
-    )
+    counted = (s for s in spans if s.attributes.get(v.KIND) in v.COUNTED_KINDS)
+    return len({ids(s) for s in counted if s.attributes[v.KIND] != "mark" or s.start_ns <= end_ns})

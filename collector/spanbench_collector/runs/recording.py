@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Iterable
 
 from spanbench_collector.log.files import LogWriter, files_by_subject, files_of_run, opening_files, read_spans
@@ -34,6 +35,8 @@ class Recording:
         self._attributes: Attributes = {}
         self.lost = 0  # Records that are missing. Final once it has finished.
         self.arrived: dict[str, set[int]] = {}  # The numbers of each hook's messages.
+        # Once it has finished: how many calls were logged, by recorder, "tool" or "llm", and observer.
+        self.seen: Counter[tuple[str, str, str]] = Counter()
         self._owner: int | None = None  # The process that started the run, if this one or its parent did.
         self._id, self._reasons = random_id(), dict[str, None]()
 
@@ -65,24 +68,26 @@ class Recording:
         sent = take_counts(self.store, self.run.run_id)
         for writer in sent.keys() | self.arrived.keys():
             numbers = self.arrived.get(writer, set())
-            self.lose(
-                "a process could not hand in all that it saw",
-                max([sent.get(writer, 0), *numbers]) - len(numbers),
-            )
+            missing = max([sent.get(writer, 0), *numbers]) - len(numbers)
+            self.lose("a process could not hand in all that it saw", missing)
         try:
             files = files_of_run(self.store, self.run.run_id)
-            attributes[v.LOGGED] = logged_count(read_spans(files, v.KIND), end_ns)
+            attributes[v.LOGGED] = logged_count(map(self._tally, read_spans(files, v.KIND)), end_ns)
         except OSError as error:
             self.report(error)
         if self.lost:
             status = "incomplete" if status == "ok" else status
             lost = f"at least {self.lost:,} record(s) were lost"
-            attributes |= {
-                v.LOST: self.lost,
-                v.CAVEATS: [*(attributes.get(v.CAVEATS) or ()), lost, *self._reasons],
-            }
+            attributes[v.LOST] = self.lost
+            attributes[v.CAVEATS] = [*(attributes.get(v.CAVEATS) or ()), lost, *self._reasons]
         self.add([self.run.end_span(self.start_ns, end_ns, status, attributes)])
         self.close()
+
+    def _tally(self, span: Span) -> Span:
+        given = span.attributes
+        if given.get(v.KIND) == "tool" or (given.get(v.KIND) == "llm" and not span.is_error):
+            self.seen[given.get(v.RECORDER, ""), given[v.KIND], given.get(v.OBSERVER, "")] += 1
+        return span
 
     def close(self) -> None:
         self.is_open = False

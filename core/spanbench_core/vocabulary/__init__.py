@@ -50,9 +50,8 @@ INTERNAL = "spanbench.run.internal"  # The user's reason not to publish.
 ANSWER_FOUND = "spanbench.run.answer_found"  # The entries of expect.answer that the answer held.
 SAW_ALL_TOOLS = "spanbench.run.saw_all_tools"  # No tool spans then means zero calls, not unknown.
 SOURCE = "spanbench.run.source"
-LOGGED = (
-    "spanbench.run.logged"  # How many spans of COUNTED_KINDS it had. With fewer in the log, it is incomplete.
-)
+# How many spans of COUNTED_KINDS it had. With fewer in the log, it is incomplete.
+LOGGED = "spanbench.run.logged"
 COUNTED_KINDS = ("tool", "llm", "setup", "tool_schemas", "mark")  # Of marks, those from before its end.
 DRIVER = "spanbench.run.driver"  # "plan" or "model", where spanbench made the calls.
 PLAN_DIGEST = "spanbench.run.plan_digest"  # Changes with the planned calls, or the answer key.
@@ -114,17 +113,15 @@ CACHE_WRITE_TOKENS = "gen_ai.usage.cache_creation.input_tokens"
 HOUR_WRITE_TOKENS = "spanbench.llm.hour_write_tokens"  # The cache writes that last an hour, and cost more.
 TIER = "spanbench.llm.tier"  # A speed or service tier that has other prices, such as "fast".
 UNBILLED = "unbilled"  # The tier of a refusal that costs nothing.
-PROVIDER = (
-    "spanbench.llm.provider"  # Who served it: the name that its source gives, or the host that it went to.
-)
+# Who served it: the name that its source gives, or the host that it went to.
+PROVIDER = "spanbench.llm.provider"
 REGION = "spanbench.llm.region"  # Where it had to run, if that has other prices, such as "us".
 # As JSON: the counts of what may have a price of its own. Those are the tokens input_M, cached_M and output_M for M of
 # MEDIA, which lie within the totals, and web_searches and file_searches. Absent if its source tells none apart.
 UNITS = "spanbench.llm.units"
 MEDIA = ("audio", "image", "video")
-IS_CUT = (
-    "spanbench.llm.is_cut"  # It was sent, and its final usage never came. Its counts are those stated so far.
-)
+# It was sent, and its final usage never came. Its counts are those stated so far.
+IS_CUT = "spanbench.llm.is_cut"
 PROMPT_CHARS = "spanbench.llm.prompt_chars"  # New in its input, from the user or the agent's program.
 REPLY_CHARS = "spanbench.llm.reply_chars"  # Its text and its tool calls' arguments.
 # The context was compacted just before it. This is the size of the summary, or 0 if that cannot be seen.
@@ -134,9 +131,8 @@ CALL_COUNT = "spanbench.llm.call_count"
 
 # Kind "tool_schemas": one page of an MCP server's tool list, what it said of itself, or the tools in a model's request.
 SCHEMA_CHARS = "spanbench.schemas.chars"
-SCHEMA_SOURCE = (
-    "spanbench.schemas.source"  # The server, or in older logs its page; listing it again adds nothing.
-)
+# The server, or in older logs its page; listing it again adds nothing.
+SCHEMA_SOURCE = "spanbench.schemas.source"
 BUILTIN = "builtin"  # The source of our own grep, read_file and list_files.
 SCHEMA_TOOLS = "spanbench.schemas.tools"  # As JSON: the characters of each tool, by its name.
 SERVER_NAME = "spanbench.schemas.server"  # With its version.

@@ -44,18 +44,14 @@ class Tools(Protocol):
 
 
 def _lines(text: str) -> list[SourceLine]:
-    return [
-        SourceLine(file, int(line), rest)
-        for file, line, rest in re.findall(r"^(.+?):(\d+):(.*)$", text, re.M)
-    ]
+    found = re.findall(r"^(.+?):(\d+):(.*)$", text, re.M)
+    return [SourceLine(file, int(line), rest) for file, line, rest in found]
 
 
 def _nearest(definitions: list[SourceLine], around: SourceLine | None) -> list[SourceLine]:
-    return (
-        [use for use in definitions if use.file == around.file and use < around][-1:]
-        if around
-        else definitions
-    )
+    if around is None:
+        return definitions
+    return [use for use in definitions if use.file == around.file and use < around][-1:]
 
 
 class GrepAndRead:
@@ -84,11 +80,8 @@ class GrepAndRead:
 
     def source(self, name: str, around: SourceLine | None = None) -> str:
         *outer, own = name.split(".")
-        found = self._grep(
-            rf"\b({'|'.join([f'def {own}', *(f'class {part}' for part in outer)])})\b",
-            around.file if around else "",
-        )
-        found = _nearest(found, around)
+        headers = "|".join([f"def {own}", *(f"class {part}" for part in outer)])
+        found = _nearest(self._grep(rf"\b({headers})\b", around.file if around else ""), around)
         after = next((use for use in found if outer and "class " in use.text), None)
         start = next(
             u for u in found if "def " in u.text and (not after or (u.file == after.file and u > after))
@@ -126,11 +119,12 @@ class GrepAndRead:
 
     def _grep_files(self, pattern: str, path: str) -> str:
         search = re.compile(pattern).search
+        names = [file.relative_to(self._repo).as_posix() for file in sorted(self._repo.rglob("*.py"))]
         return "\n".join(
-            f"{file.relative_to(self._repo).as_posix()}:{number}:{line}"
-            for file in sorted(self._repo.rglob("*.py"))
-            if file.relative_to(self._repo).as_posix().startswith(path)
-            for number, line in enumerate(file.read_text(encoding="utf-8").split("\n"), 1)
+            f"{name}:{number}:{line}"
+            for name in names
+            if name.startswith(path)
+            for number, line in enumerate((self._repo / name).read_text(encoding="utf-8").split("\n"), 1)
             if search(line)
         )
 

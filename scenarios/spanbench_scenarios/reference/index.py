@@ -44,10 +44,8 @@ class SourceIndex:
             else:
                 numbers = [number for number, line in enumerate(entry["lines"], 1) if mentions(line)]
             for number in numbers:
-                inside = [name for name, first, last in entry["symbols"] if first <= number <= last]
-                found.append(
-                    f"{file}:{number}: [{inside[-1] if inside else ''}] {entry['lines'][number - 1].strip()}"
-                )
+                inside = ["", *(name for name, first, last in entry["symbols"] if first <= number <= last)]
+                found.append(f"{file}:{number}: [{inside[-1]}] {entry['lines'][number - 1].strip()}")
         return "\n".join(found)
 
     def view(self, file_path: str, line: int) -> str:
@@ -72,6 +70,7 @@ _ARGUMENTS = {
     "view": {"file_path": "string", "line": "integer"},
     "outline": {"path": "string"},
 }
+_NOT_FOUND = {"code": -32601, "message": "Not found"}
 
 
 def _result(
@@ -93,22 +92,19 @@ def _result(
 
 def _description(name: str) -> dict[str, Any]:
     properties = {argument: {"type": kind} for argument, kind in _ARGUMENTS[name].items()}
-    schema = {"type": "object", "properties": properties}
-    return {"name": name, "description": getattr(SourceIndex, name).__doc__, "inputSchema": schema}
+    return _tool(name, getattr(SourceIndex, name).__doc__, properties)
 
 
 def _idle_description(number: int) -> dict[str, Any]:
     """Of the size that real servers' tools have, which is some 1,300 characters."""
-    about = {
-        "type": "string",
-        "description": "An argument that stands for a real one, with a description as long. " * 3,
-    }
-    schema = {"type": "object", "properties": {f"argument_{place}": about for place in range(5)}}
-    return {
-        "name": f"other_{number}",
-        "description": "A tool that is never called. " * 9,
-        "inputSchema": schema,
-    }
+    about = "An argument that stands for a real one, with a description as long. " * 3
+    properties = {f"argument_{place}": {"type": "string", "description": about} for place in range(5)}
+    return _tool(f"other_{number}", "A tool that is never called. " * 9, properties)
+
+
+def _tool(name: str, description: str | None, properties: dict[str, Any]) -> dict[str, Any]:
+    schema = {"type": "object", "properties": properties}
+    return {"name": name, "description": description, "inputSchema": schema}
 
 
 def serve(index: SourceIndex, idle_tools: int) -> None:
@@ -116,9 +112,7 @@ def serve(index: SourceIndex, idle_tools: int) -> None:
         request = json.loads(line)
         if "id" in request:
             result = _result(index, idle_tools, request["method"], request.get("params") or {})
-            reply = (
-                {"error": {"code": -32601, "message": "Not found"}} if result is None else {"result": result}
-            )
+            reply = {"error": _NOT_FOUND} if result is None else {"result": result}
             print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
 
 

@@ -45,25 +45,18 @@ def export(traceparent: str, start_ns: int) -> None:
     def span(name: str, under: str, start: int, end: int, facts: dict[str, str]) -> dict[str, Any]:
         attributes = [{"key": key, "value": {"stringValue": text}} for key, text in facts.items()]
         ids = {"traceId": trace, "spanId": os.urandom(8).hex(), "parentSpanId": under}
-        return {
-            **ids,
-            "name": name,
-            "startTimeUnixNano": start,
-            "endTimeUnixNano": end,
-            "attributes": attributes,
-        }
+        times = {"startTimeUnixNano": start, "endTimeUnixNano": end}
+        return {**ids, **times, "name": name, "attributes": attributes}
 
     if int(flags, 16) & 1:
         spans = [span("request", parent, start_ns, time.time_ns(), {})]
         for text, start, end in queries:
-            spans.append(
-                span("SELECT", spans[0]["spanId"], start, end, {"db.system": "sqlite", "db.statement": text})
-            )
+            facts = {"db.system": "sqlite", "db.statement": text}
+            spans.append(span("SELECT", spans[0]["spanId"], start, end, facts))
         body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).encode()
         url = os.environ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"]
-        urllib.request.urlopen(
-            urllib.request.Request(url, body, {"Content-Type": "application/json"})
-        ).close()
+        request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+        urllib.request.urlopen(request).close()
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -27,18 +27,11 @@ def command(
             raise ValueError("it takes a payload on stdin; docs/import.md has the settings for Claude Code")
         data = sys.stdin.buffer.read()
 
-        from spanbench_collector.measure.tools import ToolRules
-        from spanbench_collector.recorders.importing.hook import Labels, record_hook
-        from spanbench_core.settings import load_settings
+        from spanbench_collector.recorders.importing.hook import record_hook
+        from spanbench_collector.runs.imports import ImportOptions
         from spanbench_core.store import find_store
-        from spanbench_scenarios.scenario import resolve_scenario
 
-        rules = ToolRules.of(load_settings(), keep_content)
-        labels = Labels(resolve_scenario(scenario) if scenario else None, mode, label, rules)
-        record_hook(data, find_store(store), labels, now_ns)
+        options = ImportOptions.of(scenario or None, mode or None, label, keep_content)
+        record_hook(data, find_store(store), options, now_ns)
     except (Exception, KeyboardInterrupt) as error:  # The agent works on, whatever happens to us.
-        _give_up(str(error) or type(error).__name__)
-
-
-def _give_up(reason: str) -> None:
-    remark(f"spanbench hook recorded nothing: {reason}")
+        remark(f"spanbench hook recorded nothing: {str(error) or type(error).__name__}")

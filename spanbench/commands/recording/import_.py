@@ -37,26 +37,15 @@ def command(
 
     Example: spanbench import ~/.claude/projects
     """
-    from spanbench_collector.formats.transcripts.contract import ImportOptions
-    from spanbench_collector.measure.tools import ToolRules
     from spanbench_collector.recorders.importing.batch import import_paths
     from spanbench_collector.recorders.importing.sources import usual_places
-    from spanbench_core.fields import mode_name
-    from spanbench_core.settings import load_settings
+    from spanbench_collector.runs.imports import ImportOptions
     from spanbench_core.store import find_store
-    from spanbench_scenarios.scenario import resolve_scenario
 
-    options = ImportOptions(
-        None if scenario is None else resolve_scenario(scenario),
-        None if mode is None else mode_name(mode),
-        label,
-        ToolRules.of(load_settings(), keep_content),
-    )
+    options = ImportOptions.of(scenario, mode, label, keep_content)
     target = find_store(store)
     places = {} if paths else usual_places()
-    given = [Path(path).expanduser() for path in paths or ()] + [
-        path for own in places.values() for path in own
-    ]
+    given = [path.expanduser() for path in paths or ()] or [path for own in places.values() for path in own]
     if not given:
         raise InputError(f"found no folder of {', '.join(places)}. Name a file or folder to import.")
     report = import_paths(given, target, options, _with_progress_bar)
@@ -64,13 +53,8 @@ def command(
         raise InputError(f"{given[0]}: the file is empty, so there is nothing to import. Name another.")
     for name, own in places.items():
         where = os.path.commonpath(own) if len(own) > 2 else " and ".join(map(str, own))
-        print(
-            printable(
-                f"{name}: {report.formats[name]:,} file(s) with runs in {where}"
-                if own
-                else f"{name}: not found"
-            )
-        )
+        found = f"{report.formats[name]:,} file(s) with runs in {where}" if own else "not found"
+        print(printable(f"{name}: {found}"))
     _say_skipped(report.skipped, verbose)
     for error in report.errors:
         remark(error)
@@ -86,10 +70,8 @@ def _say_skipped(skipped: Mapping[Path, str], verbose: bool) -> None:
         for path, why in skipped.items():
             remark(f"Skipped a file {_SKIPS[why].replace('empty', 'that is empty')}: {path}")
     elif skipped:
-        counts = ", ".join(
-            f"{n:,} {_SKIPS[why].replace(' its ', ' their ')}"
-            for why, n in Counter(skipped.values()).most_common()
-        )
+        reasons = Counter(_SKIPS[why].replace(" its ", " their ") for why in skipped.values())
+        counts = ", ".join(f"{n:,} {reason}" for reason, n in reasons.most_common())
         remark(f"Skipped {len(skipped):,} files: {counts}. --verbose names them.")
 
 

@@ -37,17 +37,15 @@ def command(
     from urllib.parse import quote
 
     from spanbench_collector.children.signals import until_stopped
-    from spanbench_collector.measure.tools import ToolRules
     from spanbench_collector.recorders.gateway.gateway import Gateway
     from spanbench_collector.recorders.gateway.standing import StandingRuns
     from spanbench_collector.recorders.otlp.receiver import Receiver
     from spanbench_collector.recorders.otlp.sorter import RunSorter
     from spanbench_collector.recorders.serving.server import TOKEN_VARIABLE
     from spanbench_collector.runs.identity import Run
+    from spanbench_collector.runs.imports import ImportOptions
     from spanbench_collector.runs.recording import new_run
     from spanbench_core.errors import remark
-    from spanbench_core.fields import mode_name
-    from spanbench_core.settings import load_settings
     from spanbench_core.store import find_store
     from spanbench_scenarios.scenario import resolve_scenario
 
@@ -55,15 +53,8 @@ def command(
         remark(f"Run {run.run_id}: {run.scenario.scenario_id}, {run.mode}.")
 
     target, token = find_store(store), os.environ.get(TOKEN_VARIABLE)
-    sorter = RunSorter(
-        target,
-        ToolRules.of(load_settings(), keep_content),
-        resolve_scenario(scenario) if scenario else None,
-        None if mode is None else mode_name(mode),
-        label,
-        idle,
-        announce,
-    )
+    given = ImportOptions.of(scenario or None, mode, label, keep_content)
+    sorter = RunSorter(target, given.rules, given.scenario, given.mode, label, idle, announce)
     pattern = new_run(resolve_scenario(scenario or "gateway"), mode or "manual", label, None, keep_content)
     runs, stand_in = StandingRuns(target, pattern, announce), None
     with contextlib.closing(sorter), Receiver(sorter.add, host, port, token) as server, until_stopped():

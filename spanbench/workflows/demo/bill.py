@@ -14,18 +14,15 @@ from spanbench_core.store import Store
 from .stage import run_scenarios
 
 PRICED_AS = "claude-sonnet-4-5"
+_READ = ("read_file", {"path": "_client.py"})
+_FIRST = ("max_redirects", "has_redirect_location", "next_request", "history")
+_LATER = ("follow_redirects =", "DEFAULT_MAX_REDIRECTS", "_redirect_url")
 _CALLS: list[tuple[str, dict[str, Any]]] = [
     ("grep", {"pattern": "TooManyRedirects"}),
-    ("read_file", {"path": "_client.py"}),
-    *(
-        ("grep", {"pattern": name})
-        for name in ("max_redirects", "has_redirect_location", "next_request", "history")
-    ),
-    ("read_file", {"path": "_client.py"}),
-    *(
-        ("grep", {"pattern": name})
-        for name in ("follow_redirects =", "DEFAULT_MAX_REDIRECTS", "_redirect_url")
-    ),
+    _READ,
+    *(("grep", {"pattern": name}) for name in _FIRST),
+    _READ,
+    *(("grep", {"pattern": name}) for name in _LATER),
 ]
 
 
@@ -42,11 +39,9 @@ class _Model(BaseHTTPRequestHandler):
             function = {"name": name, "arguments": json.dumps(arguments)}
             message = {"role": "assistant", "tool_calls": [{"id": f"call_{turn}", "function": function}]}
         cached, _Model.sent = _Model.sent if turn else 0, len(request) // 4
-        usage = {"prompt_tokens": _Model.sent, "completion_tokens": len(json.dumps(message)) // 4}
-        usage_details = {"prompt_tokens_details": {"cached_tokens": cached}}
-        body = json.dumps(
-            {"model": PRICED_AS, "choices": [{"message": message}], "usage": usage | usage_details}
-        )
+        usage = {"prompt_tokens": _Model.sent, "prompt_tokens_details": {"cached_tokens": cached}}
+        usage["completion_tokens"] = len(json.dumps(message)) // 4
+        body = json.dumps({"model": PRICED_AS, "choices": [{"message": message}], "usage": usage})
         self.send_response(200)
         self.end_headers()
         self.wfile.write(body.encode())
@@ -59,21 +54,13 @@ def trace_a_bill(store: Store) -> list[Block]:
     with HTTPServer(("127.0.0.1", 0), _Model) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         mode = {"model": PRICED_AS, "base_url": f"http://127.0.0.1:{server.server_port}"}
-        scenario = {
-            "scenario_id": "redirect_loop",
-            "question": "Why too many redirects?",
-            "modes": {"agent": mode},
-        }
+        scenario = {"scenario_id": "redirect_loop", "question": "Why too many redirects?"}
         try:
-            (run_id,) = run_scenarios(store, [scenario])
+            (run_id,) = run_scenarios(store, [{**scenario, "modes": {"agent": mode}}])
         finally:
             server.shutdown()
     profile = build_profile(replay(store).narrowed(f"run_id = {literal(run_id)}"))
     assert profile
-    return [
-        Heading("3. Where did the agent's bill go?  (analyze profile)", 3),
-        Paragraph(headline_text(profile, "The session")),
-        Bullets(
-            [f"{finding_title(finding)}. {evidence_text(finding, False)}" for finding in profile.findings]
-        ),
-    ]
+    findings = [f"{finding_title(own)}. {evidence_text(own, False)}" for own in profile.findings]
+    title = Heading("3. Where did the agent's bill go?  (analyze profile)", 3)
+    return [title, Paragraph(headline_text(profile, "The session")), Bullets(findings)]

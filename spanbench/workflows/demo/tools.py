@@ -43,13 +43,10 @@ def rank_tools(store: Store, repeat: int) -> list[Block]:
 
 def _scenario(name: str, file: str, line: int) -> dict[str, Any]:
     expect, program = [f"def {name}("], ["{python}", str(REFERENCE / "index.py")]
+    page = {"path": file, "start": line, "lines": _PAGE_LINES}
     by_hand = [
         {"tool": "grep", "arguments": {"pattern": name}, "expect": [file]},
-        {
-            "tool": "read_file",
-            "arguments": {"path": file, "start": line, "lines": _PAGE_LINES},
-            "expect": expect,
-        },
+        {"tool": "read_file", "arguments": page, "expect": expect},
     ]
     indexed = {
         "setup": [*program, "build", "{repo}", "{scratch}/index.json"],

@@ -3,7 +3,6 @@
 import os
 import re
 import time
-from typing import Any
 
 import httpx
 
@@ -30,11 +29,8 @@ _PASSING_FAULTS = (408, 429, 500, 502, 503, 504, 529)
 def converse(mode: Mode, question: str, toolbox: Toolbox) -> str:
     """The model's answer. Raises RunFailed."""
     messages = opening(question, toolbox.instructions)
-    turns, budget, spent = (
-        mode.max_turns or MAX_TURNS,
-        TOKEN_BUDGET if mode.token_budget is None else mode.token_budget,
-        0,
-    )
+    turns, spent = mode.max_turns or MAX_TURNS, 0
+    budget = TOKEN_BUDGET if mode.token_budget is None else mode.token_budget
     with _client(mode) as client:
         for _ in range(turns):
             if spent >= budget:
@@ -50,9 +46,8 @@ def converse(mode: Mode, question: str, toolbox: Toolbox) -> str:
             reply, recording = openai_chat.FORMAT.read_reply(body), toolbox.recording
             reply.call.model = reply.call.model or mode.model
             reply.call.provider = reply.call.provider or origin_of(str(client.base_url))
-            recording.add(
-                [recording.run.llm_span(reply.call, start_ns, time.time_ns(), {v.RECORDER: "agent"})]
-            )
+            seen_by = {v.RECORDER: "agent"}
+            recording.add([recording.run.llm_span(reply.call, start_ns, time.time_ns(), seen_by)])
             # A server that reports no usage must not be let off the budget.
             spent += (reply.call.input_tokens or len(compact(request)) // 4) + (reply.call.output_tokens or 0)
             choice = mappings(body["choices"])[0]
@@ -77,12 +72,8 @@ def opening(question: str, instructions: str | None) -> list[Json]:
 
 
 def function_of(tool: Json) -> Json:
-    own = {
-        "name": tool["name"],
-        "description": tool.get("description") or "",
-        "parameters": tool.get("inputSchema"),
-    }
-    return {"type": "function", "function": own}
+    own = {"name": tool["name"], "description": tool.get("description") or ""}
+    return {"type": "function", "function": own | {"parameters": tool.get("inputSchema")}}
 
 
 def _client(mode: Mode) -> httpx.Client:
@@ -95,30 +86,24 @@ def _client(mode: Mode) -> httpx.Client:
 
 def _post(client: httpx.Client, request: Json, deadline: float) -> tuple[int, Json]:
     """When the request that was answered began, and the reply."""
+    content = compact(request).encode(errors="replace")
     for pause_s in (*_PAUSES_S, None):
         start_ns, timeout_s = time.time_ns(), min(_REPLY_SECONDS, deadline - time.monotonic())
         try:
-            response = client.post(
-                "chat/completions",
-                content=compact(request).encode(errors="replace"),
-                timeout=max(timeout_s, 0.001),
-            )
+            response = client.post("chat/completions", content=content, timeout=max(timeout_s, 0.001))
         except httpx.TimeoutException:
             raise RunFailed(f"the model gave no reply within {max(timeout_s, 0):.0f} s") from None
         except httpx.HTTPError as error:
             # The text of a protocol error can quote a header.
-            raise RunFailed(
-                f"cannot reach the model at {client.base_url.host} ({type(error).__name__}). Check base_url"
-            ) from None
+            problem = f"cannot reach the model at {client.base_url.host} ({type(error).__name__})"
+            raise RunFailed(f"{problem}. Check base_url") from None
         if response.status_code not in _PASSING_FAULTS or pause_s is None:
             break
         time.sleep(pause_s)
-    body: Any = mapping(parsed(response.content))
+    body, status = mapping(parsed(response.content)), response.status_code
     if response.is_success and mappings(body.get("choices")):
         return start_ns, body
-    if response.status_code in (401, 403):  # The reply may quote a part of the key.
-        raise RunFailed(
-            f"the model's endpoint refused the key, with status {response.status_code}. Check its variable"
-        )
+    if status in (401, 403):  # The reply may quote a part of the key.
+        raise RunFailed(f"the model's endpoint refused the key, with status {status}. Check its variable")
     said = " ".join(str(mapping(body.get("error")).get("message") or response.text).split())
-    raise RunFailed(f"the model's endpoint answered {response.status_code} with no completion: {said}")
+    raise RunFailed(f"the model's endpoint answered {status} with no completion: {said}")

@@ -5,7 +5,7 @@ import fnmatch
 import itertools
 import os
 import subprocess
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -50,7 +50,7 @@ class ListFiles(Struct, forbid_unknown_fields=True):
     glob: str = "*"
 
 
-_ARGUMENTS: dict[str, type[Struct]] = {"grep": Grep, "read_file": ReadFile, "list_files": ListFiles}
+_ARGUMENTS: dict[str, Any] = {"grep": Grep, "read_file": ReadFile, "list_files": ListFiles}
 
 
 def schemas() -> list[dict[str, Any]]:
@@ -70,13 +70,16 @@ class FileTools:
 
     def call(self, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
         """The result, and whether it is an error."""
-        tools: dict[str, Callable[[Any], str]] = {
-            "grep": self._grep,
-            "read_file": self._read,
-            "list_files": self._list,
-        }
         try:
-            return tools[name](msgspec.convert(arguments, _ARGUMENTS[name], strict=False)), False
+            match msgspec.convert(arguments, _ARGUMENTS[name], strict=False):
+                case Grep() as asked:
+                    return _capped(self._grep(asked)) or "No matches.", False
+                case ReadFile(path, start, count):
+                    lines = regex.split(r"(?<=\n)", _text(self._inside(path)))
+                    return "".join(lines[start - 1 :][:count]), False
+                case listing:
+                    names = map(self._name, self._files(listing.path, listing.glob))
+                    return _capped(names) or "No files.", False
         except TimeoutError:
             return "Error: the pattern takes too long to match.", True
         except OSError as error:
@@ -84,35 +87,19 @@ class FileTools:
         except (msgspec.ValidationError, ValueError, regex.error, RecursionError) as error:
             return f"Error: {error}", True
 
-    def _grep(self, asked: Grep) -> str:
-        search = regex.compile(asked.pattern, regex.I * asked.ignore_case).search
+    def _grep(self, asked: Grep) -> Iterator[str]:
+        search, around = regex.compile(asked.pattern, regex.I * asked.ignore_case).search, asked.context
+        for path in self._files(asked.path, asked.glob):
+            with contextlib.suppress(PermissionError, ValueError):  # It is binary, or too large.
+                lines, name = _text(path).removesuffix("\n").split("\n"), self._name(path)
+                hits = {i for i, line in enumerate(lines) if search(line, timeout=_MATCH_SECONDS)}
+                shown = {i for hit in hits for i in range(hit - around, hit + around + 1)}
+                for i in sorted(i for i in shown if 0 <= i < len(lines)):
+                    mark = ":" if i in hits else "-"
+                    yield f"{name}{mark}{i + 1}{mark}{lines[i][:_MAX_LINE_CHARS].rstrip()}"
 
-        def found() -> Iterator[str]:
-            for path in self._files(asked.path, asked.glob):
-                with contextlib.suppress(PermissionError, ValueError):  # It is binary, or too large.
-                    lines, name = (
-                        _text(path).removesuffix("\n").split("\n"),
-                        path.relative_to(self._repo).as_posix(),
-                    )
-                    hits = {i for i, line in enumerate(lines) if search(line, timeout=_MATCH_SECONDS)}
-                    shown = {
-                        i for hit in hits for i in range(max(0, hit - asked.context), hit + asked.context + 1)
-                    }
-                    for i in sorted(i for i in shown if i < len(lines)):
-                        mark = ":" if i in hits else "-"
-                        yield f"{name}{mark}{i + 1}{mark}{lines[i][:_MAX_LINE_CHARS].rstrip()}"
-
-        return _capped(found()) or "No matches."
-
-    def _read(self, asked: ReadFile) -> str:
-        lines = regex.split(r"(?<=\n)", _text(self._inside(asked.path)))
-        return "".join(lines[asked.start - 1 :][: asked.lines])
-
-    def _list(self, asked: ListFiles) -> str:
-        return (
-            _capped(path.relative_to(self._repo).as_posix() for path in self._files(asked.path, asked.glob))
-            or "No files."
-        )
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self._repo).as_posix()
 
     def _inside(self, name: str) -> Path:
         path = Path(os.path.realpath(self._repo / name.replace("\\", "/")))
@@ -139,11 +126,10 @@ class FileTools:
         except (OSError, subprocess.SubprocessError):
             listed = b""
         names = {os.fsdecode(entry) for entry in listed.split(b"\0") if entry}
+        pattern = glob.removeprefix("**/")
         for below in sorted(names or _walk(start)):
             path, is_shy = start / below, any(part.startswith(".") for part in below.split("/"))
-            is_wanted = any(
-                fnmatch.fnmatchcase(form, glob.removeprefix("**/")) for form in (path.name, below)
-            )
+            is_wanted = any(fnmatch.fnmatchcase(form, pattern) for form in (path.name, below))
             if is_wanted and not is_shy and not path.is_symlink() and path.is_file() and self._is_open(path):
                 yield path
 
@@ -155,17 +141,12 @@ def _walk(start: Path) -> Iterator[str]:
 
 
 def _text(path: Path) -> str:
-    if (
-        path.stat().st_size > _MAX_FILE_BYTES
-        or not path.is_file()
-        or "\0" in (text := decode(path.read_bytes()))
-    ):
+    is_readable = path.stat().st_size <= _MAX_FILE_BYTES and path.is_file()
+    if not is_readable or "\0" in (text := decode(path.read_bytes())):
         raise ValueError(f"{path.name} is no text file of up to {_MAX_FILE_BYTES // 2**20} MiB.")
     return text
 
 
 def _capped(lines: Iterator[str]) -> str:
-    first = list(itertools.islice(lines, _MAX_ENTRIES + 1))
-    return "\n".join(
-        first[:_MAX_ENTRIES] + ["There are more. Narrow the search."] * (len(first) > _MAX_ENTRIES)
-    )
+    first = list(itertools.islice(lines, _MAX_ENTRIES))
+    return "\n".join(first if next(lines, None) is None else [*first, "There are more. Narrow the search."])

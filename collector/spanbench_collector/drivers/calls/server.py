@@ -25,6 +25,7 @@ from spanbench_collector.measure.results import mcp_text
 T = TypeVar("T")
 
 _MAX_PAGES = 1_000
+_LOOPING_LIST = "the server's tool list gave the same nextCursor twice, so it may lack some tools"
 
 
 class RunFailed(Exception):
@@ -59,10 +60,8 @@ class Server:
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
-        logging.getLogger("mcp").setLevel(
-            logging.CRITICAL
-        )  # It logs a traceback for each stray line of a server's.
-        logging.getLogger("client").setLevel(logging.CRITICAL)
+        for name in ("mcp", "client"):  # The SDK logs a traceback for each stray line of a server's.
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             self._stderr = self._stack.enter_context(tempfile.TemporaryFile("a+", errors="replace"))
             self._portal = self._stack.enter_context(start_blocking_portal())
@@ -121,9 +120,7 @@ class Server:
             page = await client.list_tools(cursor=cursor)
             tools |= {tool.name: _plain(tool) for tool in page.tools}
             if (cursor := page.next_cursor) in cursors:
-                self.fault = (
-                    "the server's tool list gave the same nextCursor twice, so it may lack some tools"
-                )
+                self.fault = _LOOPING_LIST
             if cursor is None or cursor in cursors:
                 self.tools = tools
                 return
@@ -157,26 +154,20 @@ class Server:
         (program, *arguments), headers, environment, folder = self._address
         async with contextlib.AsyncExitStack() as stack:
             if headers is None:
-                command = StdioServerParameters(
+                own = StdioServerParameters(
                     command=program, args=arguments, env=dict(environment), cwd=folder
                 )
-                transport = stdio_client(command, self._stderr)
+                transport = stdio_client(own, self._stderr)
             else:
                 is_remote = not is_loopback(httpx2.URL(program).host)
                 http = httpx2.AsyncClient(headers=dict(headers), timeout=None, trust_env=is_remote)
                 await stack.enter_async_context(http)
                 transport = streamable_http_client(program, http_client=http, max_sse_event_size=None)
-            # Checking a result against its schema would be our time, and a cached reply no time of the server's.
             about = Implementation(name="spanbench", version="1")
-            yield await stack.enter_async_context(
-                Client(
-                    transport,
-                    client_info=about,
-                    message_handler=self._note,
-                    validate_tool_results=False,
-                    cache=None,
-                )
-            )
+            # Checking a result against its schema would be our time, and a cached reply no time of the server's.
+            plain: dict[str, Any] = {"validate_tool_results": False, "cache": None}
+            client = Client(transport, client_info=about, message_handler=self._note, **plain)
+            yield await stack.enter_async_context(client)
 
     def _explain(self, error: BaseException, when: str, timeout_s: float, setting: str) -> BaseException:
         while isinstance(error, BaseExceptionGroup):
@@ -190,9 +181,8 @@ class Server:
         elif isinstance(error, ConnectionClosedError):
             problem = f"the server ended or hung up {when}"
         else:
-            problem = (
-                f"the server failed {when}: {' '.join(str(error).split())[:200] or type(error).__name__}"
-            )
+            reason = " ".join(str(error).split())[:200] or type(error).__name__
+            problem = f"the server failed {when}: {reason}"
         said = last_line(cast(IO[bytes], self._stderr.buffer)) if hasattr(self, "_stderr") else ""
         return RunFailed(problem + (f' (its last words: "{said}")' if said else ""))
 

@@ -26,9 +26,8 @@ class Toolbox:
         self.deadline = float("inf")
         self.instructions = server.instructions if server else None
         self._made: list[tuple[str, Any, Answer, Sequence[str]]] = []
-        self._lists: list[
-            tuple[int, list[dict[str, Any]]]
-        ] = []  # The server's, each with its time, until logged.
+        self._lists: list[tuple[int, list[Any]]] = []  # The server's, each with its time, until logged.
+        self._seen_by: Attributes = {v.RECORDER: "agent" if mode.model else "plan"}
         if server and server.has_new_tools:
             server.list_again(self._seconds_left())
         self._take_tools()
@@ -50,15 +49,14 @@ class Toolbox:
             self._take_tools()
 
     def schema_spans(self) -> list[Span]:
-        run, recorder = self.recording.run, {v.RECORDER: self._recorder}
-        sent, unsent = as_sent(list(self._builtin.values()))
-        own = [run.schemas_span(v.BUILTIN, sent, time.time_ns(), recorder | unsent)] if sent else []
+        run, (sent, unsent) = self.recording.run, as_sent(list(self._builtin.values()))
+        own = [run.schemas_span(v.BUILTIN, sent, time.time_ns(), self._seen_by | unsent)] if sent else []
         return own + list(self._list_spans())
 
     def _list_spans(self) -> Iterator[Span]:
         lists, self._lists = self._lists, []
         if self._server:
-            about = server_attributes(self._server.about, self.instructions) | {v.RECORDER: self._recorder}
+            about = server_attributes(self._server.about, self.instructions) | self._seen_by
             for time_ns, tools in lists:
                 sent, unsent = as_sent(tools)
                 yield self.recording.run.schemas_span("server", sent, time_ns, about | unsent)
@@ -84,27 +82,19 @@ class Toolbox:
             answer = Answer(text, is_error, start_ns, time.time_ns())
             return answer
         finally:
-            self._made.append(
-                (name, arguments, answer or Answer(None, True, start_ns, time.time_ns()), expect)
-            )
+            answer = answer or Answer(None, True, start_ns, time.time_ns())
+            self._made.append((name, arguments, answer, expect))
 
     def flush(self) -> None:
         """Calls are measured and logged apart from making them, as that would be our time in the run's."""
         made, self._made = self._made, []
         self.recording.add(chain(self._list_spans(), (self._span(*call) for call in made)))
 
-    @property
-    def _recorder(self) -> str:
-        return "agent" if self._mode.model else "plan"
-
     def _span(self, name: str, arguments: Any, answer: Answer, expect: Sequence[str]) -> Span:
         # An echo that is there checks nothing. One that is missing is still a fault.
         lacking, idle = missed(answer, expect), echoes(expect, arguments)
-        attributes: Attributes = {
-            v.RECORDER: self._recorder,
-            v.EXPECTED: sum(text in lacking or text not in idle for text in expect) or None,
-            v.MISSED: lacking or None,
-        }
+        checked = sum(text in lacking or text not in idle for text in expect)
+        attributes = self._seen_by | {v.EXPECTED: checked or None, v.MISSED: lacking or None}
         attributes |= {v.FACTS_FOUND: None} if answer.is_error else {}  # An error may only echo the query.
         call = ToolCall(name, arguments, answer.text, answer.is_error)
         return self.recording.run.tool_span(call, answer.start_ns, answer.end_ns, attributes)

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from spanbench_collector.children.signals import ending_politely
 from spanbench_collector.runs.identity import Run
@@ -27,34 +27,26 @@ def run_in_turn(jobs: Iterable[Job], count: int, store: Store) -> Iterator[Outco
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-    columns = (
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
+    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    place = TextColumn("{task.description}", markup=False)
+    console, is_hidden = Console(stderr=True), not sys.stderr.isatty()
     # Drawn only between runs, so that drawing takes no time from them.
     progress = Progress(
-        *columns,
-        console=Console(stderr=True),
-        transient=True,
-        auto_refresh=False,
-        disable=not sys.stderr.isatty(),
+        *columns, place, console=console, transient=True, auto_refresh=False, disable=is_hidden
     )
     said: set[str] = set()
     with ending_politely(), progress, contextlib.ExitStack() as stack:
         driver, bar = None, progress.add_task("", total=count)
         for job in jobs:
-            if not (driver or job.mode.command):
+            description = printable(f"{job.run.scenario.scenario_id} in {job.run.mode}")
+            progress.update(bar, description=description, refresh=True)
+            if job.mode.command:
+                outcome = run_job(job, store, foreground=False)
+            else:
                 from .driven import Driver  # The MCP SDK takes a while to load.
 
-                driver = stack.enter_context(Driver(store))
-            progress.update(
-                bar, description=printable(f"{job.run.scenario.scenario_id} in {job.run.mode}"), refresh=True
-            )
-            outcome = (
-                driver.run(job) if driver and not job.mode.command else run_job(job, store, foreground=False)
-            )
+                driver = driver or stack.enter_context(Driver(store))
+                outcome = driver.run(job)
             if not job.may_fail:
                 _tell(outcome, said)
             progress.advance(bar)
@@ -79,6 +71,11 @@ def _place(run: Run) -> str:
     return f"{run.scenario.scenario_id} in {run.mode}{', at the base' * run.is_base}"
 
 
+def _calls(counts: Mapping[str, int]) -> str:
+    named = [(counts[kind], noun) for kind, noun in _NOUNS.items() if counts[kind]]
+    return " and ".join(f"{count} {noun}{'s' * (count != 1)}" for count, noun in named)
+
+
 def _report(outcome: Outcome) -> str:
     run = outcome.run
     line = f"run {run.run_id} ({_place(run)})"
@@ -87,19 +84,10 @@ def _report(outcome: Outcome) -> str:
     if outcome.problem:
         said = f' (its last words: "{outcome.last_stderr}")' if outcome.last_stderr else ""
         line += f" failed: {outcome.problem.rstrip('.')}{said}. It"
-    seen = "; ".join(
-        " and ".join(
-            f"{counts[kind]} {noun}{'s' * (counts[kind] != 1)}"
-            for kind, noun in _NOUNS.items()
-            if counts[kind]
-        )
-        + f" by {recorder}"
-        for recorder, counts in outcome.captured.items()
-    )
+    seen = "; ".join(f"{_calls(counts)} by {recorder}" for recorder, counts in outcome.captured.items())
     if outcome.lost and not outcome.problem:
-        return (
-            f"WARNING: {line} is INCOMPLETE: {outcome.lost:,} record(s) were lost. `analyze show` says why."
-        )
+        lost = f"{outcome.lost:,} record(s) were lost"
+        return f"WARNING: {line} is INCOMPLETE: {lost}. `analyze show` says why."
     if outcome.saw_tools:
         return f"{line} captured {seen}{', each counted once' if len(outcome.captured) > 1 else ''}."
     if outcome.problem and not seen:

@@ -29,9 +29,8 @@ def fill_command(words: Sequence[str], values: Mapping[str, str]) -> list[str]:
         if program is _INTERPRETER and _CODE_FLAG.fullmatch(previous):
             filled.append(_STRING.sub(lambda s: s[0] if s["f"] or s["format"] else fill(s[0], values), word))
         elif program is _SHELL and _CODE_FLAG.fullmatch(previous):
-            filled.append(
-                "".join(part if i % 2 else fill(part, values) for i, part in enumerate(_F_STRING.split(word)))
-            )
+            parts = enumerate(_F_STRING.split(word))
+            filled.append("".join(part if i % 2 else fill(part, values) for i, part in parts))
         else:
             filled.append(fill(word, values))
         if not word.startswith("-"):  # After its script, flags are no longer the interpreter's.

@@ -35,14 +35,14 @@ class _BothAddresses(httpcore.SyncBackend):
 
 
 def try_both_addresses(client: httpx.Client) -> None:
+    """httpx has no option for it, and a transport of our own would switch off its use of HTTP_PROXY."""
     client._transport._pool._network_backend = _BothAddresses()  # type: ignore[attr-defined]
 
 
 class _SecureOnLoopback(DefaultCookiePolicy):
     def return_ok_secure(self, cookie: Cookie, request: Request) -> bool:
-        return is_loopback(urlsplit(request.full_url).hostname or "") or super().return_ok_secure(
-            cookie, request
-        )
+        host = urlsplit(request.full_url).hostname or ""
+        return is_loopback(host) or super().return_ok_secure(cookie, request)
 
 
 def cookie_jar() -> httpx.Cookies:

@@ -60,8 +60,7 @@ def first(attributes: Attributes, *names: str) -> Any:
 
 
 def text(attributes: Attributes, *names: str) -> str | None:
-    value = first(attributes, *names)
-    return value if isinstance(value, str) and value else None
+    return loose.text_at(first(attributes, *names))
 
 
 def count(attributes: Attributes, *names: str) -> int | None:
@@ -76,12 +75,9 @@ def is_cut_json(value: Any) -> bool:
 def tool_call(span: Span, name: str | None, arguments: Any) -> ToolCall:
     """A call whose result is yet to be decoded."""
     given = span.attributes
-    return ToolCall(
-        name or span.name.removeprefix("execute_tool ") or "unnamed",
-        arguments,
-        is_error=span.is_error or bool(given.get("error.type")),
-        call_id=text(given, v.CALL_ID, "gen_ai.tool.call_id"),
-    )
+    name = name or span.name.removeprefix("execute_tool ") or "unnamed"
+    is_error = span.is_error or bool(given.get("error.type"))
+    return ToolCall(name, arguments, None, is_error, text(given, v.CALL_ID, "gen_ai.tool.call_id"))
 
 
 def take_result(call: ToolCall, value: Any) -> None:
@@ -120,6 +116,5 @@ def model_sighting(span: Span, call: LlmCall, total: int | None, reasoning: int 
 
 
 def unread(kind: str) -> Sighting:
-    return Sighting(
-        None, caveat=f'spans of the unknown kind "{kind[:60]}" hold usage or a tool call, and are not counted'
-    )
+    caveat = f'spans of the unknown kind "{kind[:60]}" hold usage or a tool call, and are not counted'
+    return Sighting(None, caveat=caveat)

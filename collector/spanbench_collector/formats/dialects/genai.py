@@ -11,27 +11,11 @@ PREFIXES: tuple[str, ...] = ("gen_ai.",)
 # The last of each is Gemini CLI's.
 _REPLIES = ("chat", "text_completion", "generate_content", "llm_call")
 _TOOLS = ("execute_tool", "tool_call")
-# These repeat their children's usage, or are no reply.
-_IGNORED = {
-    *(
-        "invoke_agent",
-        "create_agent",
-        "invoke_workflow",
-        "agent_step",
-        "execute_event_loop_cycle",
-        "execute_task",
-    ),
-    *(
-        "embeddings",
-        "retrieval",
-        "rerank",
-        "plan",
-        "agent_call",
-        "user_prompt",
-        "system_prompt",
-        "schedule_tool_calls",
-    ),
-}
+# These repeat their children's usage.
+_WRAPPERS = ("invoke_agent", "invoke_workflow", "agent_step", "agent_call", "execute_event_loop_cycle")
+_STEPS = ("execute_task", "plan", "schedule_tool_calls")
+_NO_REPLIES = ("create_agent", "retrieval", "rerank", "user_prompt", "system_prompt")
+_IGNORED = {*_WRAPPERS, *_STEPS, *_NO_REPLIES}
 _REASONING = (
     "gen_ai.usage.reasoning.output_tokens",
     "gen_ai.usage.reasoning_tokens",

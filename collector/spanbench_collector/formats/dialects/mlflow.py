@@ -20,9 +20,8 @@ def read(span: Span) -> Sighting | None:
     kind = str(given[_KIND]).strip('"')
     if kind in ("CHAT_MODEL", "LLM"):
         usage = mapping(parsed(given.get("mlflow.chat.tokenUsage")))
-        model = parsed(given.get("mlflow.llm.model")) or mapping(parsed(given.get("mlflow.spanInputs"))).get(
-            "model"
-        )
+        inputs = mapping(parsed(given.get("mlflow.spanInputs")))
+        model = parsed(given.get("mlflow.llm.model")) or inputs.get("model")
         names = ("input_tokens", "cache_read_input_tokens", "output_tokens", "cache_creation_input_tokens")
         read, cached, made, written = (count(usage, name) for name in names)
         call = LlmCall(text(model) or None, None, read, cached, made, written)

@@ -26,7 +26,6 @@ _KIND = "openinference.span.kind"
 _LAYER = "openinference"
 _FROM_CODE = "tools were called from the model's code: sizes are of what they returned, not what it printed"
 _HIDDEN = "__REDACTED__"
-_TOKENS = "llm.token_count."
 
 
 def claims(span: Span) -> bool:
@@ -77,15 +76,10 @@ def _arguments(value: Any) -> Any:
 
 
 def _reply(span: Span) -> Sighting:
-    given = span.attributes
-    call = LlmCall(
-        text(given, "llm.model_name"),
-        None,
-        count(given, _TOKENS + "prompt"),
-        count(given, _TOKENS + "prompt_details.cache_read"),
-        count(given, _TOKENS + "completion"),
-        count(given, _TOKENS + "prompt_details.cache_write"),
-    )
-    return model_sighting(
-        span, call, count(given, _TOKENS + "total"), count(given, _TOKENS + "completion_details.reasoning")
-    )
+    def tokens(name: str) -> int | None:
+        return count(span.attributes, f"llm.token_count.{name}")
+
+    read, written = tokens("prompt_details.cache_read"), tokens("prompt_details.cache_write")
+    model = text(span.attributes, "llm.model_name")
+    call = LlmCall(model, None, tokens("prompt"), read, tokens("completion"), written)
+    return model_sighting(span, call, tokens("total"), tokens("completion_details.reasoning"))

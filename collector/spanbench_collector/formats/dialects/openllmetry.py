@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spanbench_collector.formats.loose import dig, parsed
+from spanbench_collector.formats.loose import dig, parsed, text_at
 from spanbench_collector.log.spans import Span
 from spanbench_collector.measure.results import result_text
 from spanbench_collector.measure.tools import ToolCall
@@ -38,7 +38,7 @@ def _tool(span: Span) -> Sighting:
     elif isinstance(inputs, dict) and inputs.keys() == {"args", "kwargs"}:  # The @tool decorator.
         arguments = inputs["kwargs"] or inputs["args"]
     call = tool_call(span, text(given, v.TOOL_NAME, "traceloop.entity.name"), arguments)
-    call.call_id = call.call_id or _tool_call_id(dig(inputs, "kwargs"))
+    call.call_id = call.call_id or text_at(inputs, "kwargs", "tool_call_id")
     written = first(given, v.RESULT, "traceloop.entity.output")
     if is_cut_json(written):
         return Sighting(call, _LAYER, caveat=CUT)
@@ -59,9 +59,5 @@ def take_tool_message(call: ToolCall, message: Any) -> bool:
         return False
     call.result = result_text(message["content"])
     call.is_error = call.is_error or message.get("status") == "error"
-    call.call_id = call.call_id or _tool_call_id(message)
+    call.call_id = call.call_id or text_at(message, "tool_call_id")
     return True
-
-
-def _tool_call_id(owner: Any) -> str | None:
-    return text(owner, "tool_call_id") if isinstance(owner, dict) else None

@@ -34,12 +34,8 @@ def read(span: Span) -> Sighting | None:
         return _tool(span)
     if not (operation.endswith((".doGenerate", ".doStream")) or genai.is_reply(span)):
         return None
-    seen = genai.reply(span)
-    if (
-        isinstance(call := seen.call, LlmCall)
-        and call.input_tokens is not None
-        and call.cached_tokens is None
-    ):
+    call = (seen := genai.reply(span)).call
+    if isinstance(call, LlmCall) and call.input_tokens is not None and call.cached_tokens is None:
         names = ("ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens")
         call.cached_tokens = count(given, *names)
     seen.layer = "own" if operation else "chat"

@@ -23,9 +23,9 @@ def _read_request(body: Json) -> History | None:
         history.user_spoke(text(content) or "".join(text(block.get("text")) for block in blocks))
         for block in blocks:
             if block.get("type") == "tool_result":
-                is_error = block.get("is_error")
-                flag = is_error if isinstance(is_error, bool) else None
-                history.tool_answered(block.get("tool_use_id"), block.get("content") or "", flag)
+                history.tool_answered(
+                    block.get("tool_use_id"), block.get("content") or "", block.get("is_error")
+                )
     return history
 
 
@@ -40,9 +40,8 @@ def _read_reply(body: Json) -> ModelReply:
     if reply.call.input_tokens is not None:
         reply.call.cached_tokens = reply.call.cached_tokens or 0
     reply.beside, reply.caveat = calls_beside(reply.call, usage.get("iterations"), blocks)
-    if body.get("stop_reason") == "refusal" and not is_refusal_billed(
-        reply.call, dig(body, "stop_details", "category")
-    ):
+    category = dig(body, "stop_details", "category")
+    if body.get("stop_reason") == "refusal" and not is_refusal_billed(reply.call, category):
         reply.call.tier = UNBILLED
     reply.text_chars = sum(len(text(block.get("text"))) for block in blocks)
     reply.failed = body.get("type") == "error"

@@ -10,21 +10,23 @@ from .contract import Ask, History, ModelApi, ModelReply
 def _read_request(body: Json) -> History | None:
     if "modelId" not in body:  # Only the hook's copy has it: on the wire, a stream's events are binary.
         return None
-    history = History(
-        tools=mappings([tool.get("toolSpec") for tool in mappings(dig(body, "toolConfig", "tools"))])
-    )
+    history = History(tools=_members(dig(body, "toolConfig", "tools"), "toolSpec"))
     for message in mappings(body.get("messages")):
         blocks = mappings(message.get("content"))
         if message.get("role") == "assistant":
             history.model_spoke(_asks(blocks))
             continue
         history.user_spoke("".join(text(block.get("text")) for block in blocks))
-        for result in mappings([block.get("toolResult") for block in blocks]):
+        for result in _members(blocks, "toolResult"):
             flag = {"error": True, "success": False}.get(text(result.get("status")))
-            history.tool_answered(
-                result.get("toolUseId"), list(map(_as_block, mappings(result.get("content")))), flag
-            )
+            content = [_as_block(part) for part in mappings(result.get("content"))]
+            history.tool_answered(result.get("toolUseId"), content, flag)
     return history
+
+
+def _members(items: object, key: str) -> list[Json]:
+    """Bedrock's unions have one key, which names their kind."""
+    return mappings([item.get(key) for item in mappings(items)])
 
 
 def _as_block(part: Json) -> Json:
@@ -34,15 +36,14 @@ def _as_block(part: Json) -> Json:
 
 
 def _asks(blocks: list[Json]) -> list[Ask]:
-    uses = mappings([block.get("toolUse") for block in blocks])
+    uses = _members(blocks, "toolUse")
     return [Ask(text(use.get("toolUseId")), text(use.get("name")), use.get("input")) for use in uses]
 
 
 def _read_reply(body: Json) -> ModelReply:
     usage, blocks = mapping(body.get("usage")), mappings(dig(body, "output", "message", "content"))
-    call = LlmCall(
-        output_tokens=count(usage.get("outputTokens")), tier=tier_of(dig(body, "serviceTier", "type"))
-    )
+    tier = tier_of(dig(body, "serviceTier", "type"))
+    call = LlmCall(output_tokens=count(usage.get("outputTokens")), tier=tier)
     if (fresh := count(usage.get("inputTokens"))) is not None:  # The cache is counted beside it.
         call.cached_tokens = count(usage.get("cacheReadInputTokens")) or 0
         call.cache_write_tokens = count(usage.get("cacheWriteInputTokens")) or 0

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
-from spanbench_collector.formats.loose import Json, count, dig, mapping, parsed, text
+from spanbench_collector.formats.loose import Json, count, mapping, parsed, text, text_at
 from spanbench_collector.formats.usage import settle, take_units, tier_of
 from spanbench_collector.measure.results import result_text
 from spanbench_collector.measure.tools import ToolCall
@@ -54,10 +54,9 @@ class History(Struct):
             result.is_latest = False
         self._asks.update((ask.call_id, ask) for ask in asks)
 
-    def tool_answered(self, call_id: object, content: object, is_error: bool | None = None) -> None:
-        self.results.append(
-            ToolResult(text(call_id), handed(content), is_error, self._asks.get(text(call_id)))
-        )
+    def tool_answered(self, call_id: object, content: object, is_error: object = None) -> None:
+        flag, ask = is_error if isinstance(is_error, bool) else None, self._asks.get(text(call_id))
+        self.results.append(ToolResult(text(call_id), handed(content), flag, ask))
 
 
 class ModelReply(Struct):
@@ -88,22 +87,19 @@ def handed(content: object) -> str | None:
 
 
 def named_call(reply: Json) -> LlmCall:
-    return LlmCall(text(reply.get("model")) or None, text(reply.get("id")) or None)
+    return LlmCall(text_at(reply, "model"), text_at(reply, "id"))
 
 
 def openai_reply(body: Json, given: str, made: str) -> ModelReply:
     """A reply with its usage. OpenAI's two APIs differ only in what they call the input and the output."""
     call, usage = named_call(body), mapping(body.get("usage"))
     call.input_tokens, call.output_tokens = count(usage.get(given)), count(usage.get(made))
+    read, written = (mapping(usage.get(f"{name}_details")) for name in (given, made))
     # DeepSeek has its own name for it.
-    call.cached_tokens = count(
-        mapping(usage.get(f"{given}_details")).get("cached_tokens", usage.get("prompt_cache_hit_tokens"))
-    )
-    call.cache_write_tokens = count(dig(usage, f"{given}_details", "cache_write_tokens"))
+    call.cached_tokens = count(read.get("cached_tokens", usage.get("prompt_cache_hit_tokens")))
+    call.cache_write_tokens = count(read.get("cache_write_tokens"))
     call.tier = tier_of(body.get("service_tier"))
-    for side, name in (("input", given), ("output", made)):
-        take_units(
-            call, ((f"{side}_{kind}", dig(usage, f"{name}_details", f"{kind}_tokens")) for kind in MEDIA)
-        )
-    reasoning = count(dig(usage, f"{made}_details", "reasoning_tokens"))
+    for side, details in (("input", read), ("output", written)):
+        take_units(call, ((f"{side}_{kind}", details.get(f"{kind}_tokens")) for kind in MEDIA))
+    reasoning = count(written.get("reasoning_tokens"))
     return ModelReply(call, caveat=settle(call, count(usage.get("total_tokens")), reasoning))

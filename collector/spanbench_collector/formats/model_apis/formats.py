@@ -8,17 +8,8 @@ from spanbench_collector.formats.sse import event_data, is_stream
 from . import anthropic_messages, bedrock_converse, gemini, gemini_interactions, openai_chat, openai_responses
 from .contract import ModelApi, ModelReply
 
-FORMATS = tuple(
-    api.FORMAT
-    for api in (
-        openai_chat,
-        openai_responses,
-        anthropic_messages,
-        gemini,
-        gemini_interactions,
-        bedrock_converse,
-    )
-)
+_MODULES = openai_chat, openai_responses, anthropic_messages, gemini, gemini_interactions, bedrock_converse
+FORMATS = tuple(module.FORMAT for module in _MODULES)
 MODEL_PATHS = tuple(path for known in FORMATS for path in known.paths)
 
 _MODEL_IN_URL = re.compile(r".*/models?/(.+)(?::\w+Content|/converse(?:-stream)?)")

@@ -20,10 +20,7 @@ def _read_request(body: Json) -> History | None:
     for step in mappings([given] if isinstance(given, dict) else given):
         kind = step.get("type")
         if kind == "function_result":
-            flag = step.get("is_error")
-            history.tool_answered(
-                step.get("call_id"), _result(step), flag if isinstance(flag, bool) else None
-            )
+            history.tool_answered(step.get("call_id"), _result(step), step.get("is_error"))
         elif kind in ("function_call", "model_output"):
             history.model_spoke([_ask(step)] if kind == "function_call" else [])
         elif kind in ("user_input", "text"):
@@ -47,9 +44,8 @@ def _ask(step: Json) -> Ask:
 
 def _read_reply(body: Json) -> ModelReply:
     usage, steps = mapping(body.get("usage")), mappings(body.get("steps"))
-    reply = ModelReply(
-        call := named_call(body), failed=body.get("status") == "failed" or bool(body.get("error"))
-    )
+    call = named_call(body)
+    reply = ModelReply(call, failed=body.get("status") == "failed" or bool(body.get("error")))
     if (prompt := count(usage.get("total_input_tokens"))) is not None:
         tools, cached, said, thought = (
             count(usage.get(f"total_{name}_tokens")) or 0
@@ -71,9 +67,8 @@ def _read_reply(body: Json) -> ModelReply:
             reply.asks.append(ask)
         else:
             shown = _result(result) if result.get("type") in _SHOWN else None
-            reply.hosted.append(
-                ToolCall(ask.name, ask.arguments, shown, bool(result.get("is_error")), ask.call_id)
-            )
+            is_error = bool(result.get("is_error"))
+            reply.hosted.append(ToolCall(ask.name, ask.arguments, shown, is_error, ask.call_id))
     return reply
 
 
@@ -83,13 +78,9 @@ def _assemble(events: list[Json]) -> Json:
     pieces: dict[int | None, list[str]] = {}
     for event in events:
         index, delta = count(event.get("index")), mapping(event.get("delta"))
-        so_far = {
-            "usage": event.get("usage") or dig(event, "metadata", "total_usage"),
-            "error": event.get("error"),
-        }
-        body.update(
-            {key: value for key, value in (so_far | mapping(event.get("interaction"))).items() if value}
-        )
+        usage = event.get("usage") or dig(event, "metadata", "total_usage")
+        so_far = {"usage": usage, "error": event.get("error")} | mapping(event.get("interaction"))
+        body.update({key: value for key, value in so_far.items() if value})
         if "step" in event:
             steps[index] = mapping(event["step"])
         elif delta.get("type") in ("text", "arguments_delta"):
@@ -98,9 +89,7 @@ def _assemble(events: list[Json]) -> Json:
             steps[index].update(delta)
     for index, step in steps.items():
         if joined := "".join(pieces.get(index, ())):
-            step.update(
-                {"text": joined} if step.get("type") == "model_output" else {"arguments": parsed(joined)}
-            )
+            step |= {"text": joined} if step.get("type") == "model_output" else {"arguments": parsed(joined)}
     return {**body, "steps": body.get("steps") or list(steps.values())}
 
 

@@ -37,6 +37,7 @@ _USAGE = re.compile(rb'"(?:total_(?:input_)?tokens|output_tokens|totalTokenCount
 _USAGE_WITHIN = 2**16
 _FREE = re.compile(r"(?i)(?:count_?tokens|input_tokens|tokenize|moderations|cancel)$")
 _PROMPTS = {"messages", "message", "prompt", "input", "contents"}
+_EMBEDDING = re.compile(r"(?i)(?:/embed(?:dings?)?|embed[^/]{0,80}(?::predict|contents?))$")
 _WORK_PATH = re.compile(r"/model/.+/invoke[\w-]*$|/v1/(?:messages/)?batches$|/models/.+:\w+$")
 _TIER = re.compile(rb'"(?:service_?[Tt]ier|trafficType)":\s*"')
 # The errors of httpx, botocore and our relay that come before a request has left.
@@ -46,6 +47,7 @@ _UNSENT = re.compile(
 )
 _GAVE_UP = (504, 524)  # A proxy stopped waiting, while the model worked on.
 _MAX_FAILURE_CHARS = 2000  # Anything longer is more likely a log file that begins with an error.
+_BY_WORDING = "tool results on the wire had no error flag, so failures were told by their wording"
 
 
 class Exchange(Struct):
@@ -90,38 +92,37 @@ class WireObserver:
         self._hops = Hops()
         self._bases = tuple(base.rstrip("/") for base in bases if urlsplit(base).path.strip("/"))
         self._in_flight: dict[str, _Request] = {}
-        self._other_work: set[str] = (
-            set()
-        )  # Requests in flight that ask a model in a format that we do not read.
+        # Requests in flight that ask a model in a format that we do not read.
+        self._other_work: set[str] = set()
         self._conversations: dict[str, int] = {}  # By the id of a reply, which a request may continue from.
         self._failed_requests: Counter[int] = Counter()
         self._unflagged: dict[str, bool] = {}  # By tool: whether a result was worded as a failure.
         self._agent_flags_errors = False
         self._offers: set[int] = set()
         self._threads: dict[int, str | None] = {}  # By conversation. The first is the main one.
-        self._caveats: dict[str, None] = {}
+        self._caveats: set[str] = set()
+
+    def whole(self, exchange: Exchange, request: bytes, reply: bytes) -> list[Span]:
+        """For an exchange that is seen only once it is over."""
+        return [*self.request(exchange, request), *self.response(exchange, reply)]
 
     def request(self, exchange: Exchange, body: bytes) -> list[Span]:
         """The tool calls whose results this request is the first to carry, and any new offer of tools."""
         api = format_of(exchange.url)
         if is_unseen := api and not body and exchange.method == "POST":
-            self._caveats["a request that may have gone to a model was streamed, and was not read"] = None
+            self._caveats.add("a request that may have gone to a model was streamed, and was not read")
         given = mapping(parsed(body))
         history, model = api and api.read_request(given), text(given.get("model")) or None
-        if not history and (
-            is_unseen or (model and given.keys() & _PROMPTS) or _WORK_PATH.search(exchange.url[-2000:])
-        ):
+        is_work = is_unseen or (model and given.keys() & _PROMPTS) or _WORK_PATH.search(exchange.url[-2000:])
+        if is_work and not history:
             self._other_work.add(exchange.id)
         if not api or not history or exchange.id in self._in_flight:
             return []
         earlier = text(given.get("previous_response_id") or given.get("previous_interaction_id"))
+        conversation = self._conversations.get(earlier) or conversation_of(history)
+        tier = tier_of(given.get("service_tier"), given.get("serviceTier"))
         request = _Request(
-            api,
-            self._conversations.get(earlier) or conversation_of(history),
-            hash((exchange.process, body)),
-            history.prompt_chars,
-            model,
-            tier_of(given.get("service_tier"), given.get("serviceTier")),
+            api, conversation, hash((exchange.process, body)), history.prompt_chars, model, tier
         )
         self._threads.setdefault(request.conversation, str(len(self._threads) + 1) if self._threads else None)
         self._in_flight[exchange.id] = request
@@ -130,9 +131,8 @@ class WireObserver:
             return []
         origin = Origin(exchange.process, request.conversation, exchange.start_ns)
         spans = [self._tool_span(pair) for pair in self._pairing.answered(history, origin)]
-        tools = (
-            mappings(given.get("tools") or given.get("functions")) if history.tools is None else history.tools
-        )
+        listed = mappings(given.get("tools") or given.get("functions"))
+        tools = listed if history.tools is None else history.tools
         if tools and (offer := hash(str(tools))) not in self._offers:
             self._offers.add(offer)
             spans.append(self._run.schemas_span("wire", tools, exchange.start_ns, _WIRE))
@@ -153,9 +153,8 @@ class WireObserver:
         self.model_calls += not is_broken
         self._complete(reply, request, exchange, body)
         times = exchange.start_ns, exchange.end_ns
-        hops = self._hops.add(
-            Hop(exchange.id, exchange.url, exchange.process, request.conversation, *times, reply.call)
-        )
+        hop = Hop(exchange.id, exchange.url, exchange.process, request.conversation, *times, reply.call)
+        hops = self._hops.add(hop)
         call = self._call_span(hops)
         http.parent_id = call.span_id
         if len(hops) > 1:
@@ -165,9 +164,8 @@ class WireObserver:
             return [http, call, *beside]
         asks = [ask for ask in reply.asks if ask.name and not _ANSWER_TOOL.match(ask.name)]
         late = self._pairing.asked(asks, Origin(exchange.process, request.conversation, exchange.end_ns))
-        hosted = [
-            self._run.tool_span(tool, *times, _TOOL | {v.THREAD: reply.call.thread}) for tool in reply.hosted
-        ]
+        own = _TOOL | {v.THREAD: reply.call.thread}
+        hosted = [self._run.tool_span(tool, *times, own) for tool in reply.hosted]
         return [http, call, *beside, *hosted, *map(self._tool_span, late)]
 
     @property
@@ -177,7 +175,7 @@ class WireObserver:
 
     def caveats(self, seen_elsewhere: Collection[str]) -> list[str]:
         """What the wire left in doubt, apart from tools of the names that another recorder reported."""
-        caveats = list(self._caveats)
+        caveats = sorted(self._caveats)
         if unended := len(self._in_flight) + len(self._other_work):
             caveats.append(f"{unended} model request(s) had not ended, and are not counted")
         if lost := [ask.name for ask in self._pairing.unanswered() if ask.name not in seen_elsewhere]:
@@ -192,9 +190,7 @@ class WireObserver:
             )
         worded = [failed for name, failed in self._unflagged.items() if name not in seen_elsewhere]
         if worded and (any(worded) or not self._agent_flags_errors):
-            caveats.append(
-                "tool results on the wire had no error flag, so failures were told by their wording"
-            )
+            caveats.append(_BY_WORDING)
         return caveats
 
     def _reply(self, api: ModelApi, exchange: Exchange, body: bytes) -> ModelReply | None:
@@ -203,15 +199,13 @@ class WireObserver:
             self.failures[f"HTTP {exchange.status}" if exchange.status else exchange.error or "no reply"] += 1
             if not exchange.may_be_billed:
                 return None
-            self._caveats["a model request got no reply, so its tokens are unknown"] = None
+            self._caveats.add("a model request got no reply, so its tokens are unknown")
             return ModelReply(LlmCall(is_cut=True), failed=True)
         reply = read_reply(api, body) or (ModelReply() if exchange.error else None)
         if reply is None:
             self.failures["an unreadable reply"] += 1
             self._unreadable += 1
-            self._caveats["a model's reply could not be read, so it and its tool calls are not counted"] = (
-                None
-            )
+            self._caveats.add("a model's reply could not be read, so it and its tool calls are not counted")
             return None
         call = reply.call
         # The usage comes last, so a connection that breaks after it has lost nothing.
@@ -219,7 +213,7 @@ class WireObserver:
             call.is_cut = True
         if reply.failed or (exchange.error and call.is_cut):
             self.failures[exchange.error or "an error in the reply"] += 1
-            self._caveats["a model's reply ended in an error"] = None
+            self._caveats.add("a model's reply ended in an error")
         return reply
 
     def _complete(self, reply: ModelReply, request: _Request, exchange: Exchange, body: bytes) -> None:
@@ -235,7 +229,7 @@ class WireObserver:
         if call.response_id:
             self._conversations[call.response_id] = request.conversation
         if reply.caveat:
-            self._caveats[reply.caveat] = None
+            self._caveats.add(reply.caveat)
 
     def _call_span(self, hops: list[Hop]) -> Span:
         """The side nearest the provider knows the real model and its bill, and the agent's side the conversation."""
@@ -246,18 +240,13 @@ class WireObserver:
 
     def _other_span(self, exchange: Exchange, body: bytes) -> Span:
         """A request in none of our formats. If a model worked on it, the run's totals are lower bounds."""
-        is_work = exchange.id in self._other_work or bool(_USAGE.search(body[-_USAGE_WITHIN:]))
+        url, states_usage = exchange.url[-2000:], _USAGE.search(body[-_USAGE_WITHIN:])
+        is_work = bool(exchange.id in self._other_work or states_usage or _EMBEDDING.search(url))
         self._other_work.discard(exchange.id)
         http = self._http_span(exchange, is_work)
-        if (
-            is_work
-            and exchange.method == "POST"
-            and exchange.may_be_billed
-            and not _FREE.search(exchange.url)
-        ):
-            # Embeddings cost little, and are no part of the conversation.
-            http.attributes[v.UNREAD] = "embed" not in exchange.url.lower() or None
-            self._caveats[f"the tokens of {shown_url(urlsplit(exchange.url).path)[-80:]} are not read"] = None
+        if is_work and exchange.method == "POST" and exchange.may_be_billed and not _FREE.search(url):
+            http.attributes[v.UNREAD] = True
+            self._caveats.add(f"the tokens of {shown_url(urlsplit(exchange.url).path)[-80:]} are not read")
         return http
 
     def _tool_span(self, pair: Pair) -> Span:

@@ -25,9 +25,8 @@ def _asks(message: Json) -> list[Ask]:
     asks = []
     for call in _calls(message):
         tool = mapping(call.get("function") or call.get("custom"))
-        asks.append(
-            Ask(text(call.get("id")), text(tool.get("name")), tool.get("arguments", tool.get("input")))
-        )
+        arguments = tool.get("arguments", tool.get("input"))
+        asks.append(Ask(text(call.get("id")), text(tool.get("name")), arguments))
     return asks
 
 
@@ -39,9 +38,8 @@ def _calls(message: Json) -> list[Json]:
 
 def _read_reply(body: Json) -> ModelReply:
     reply = openai_reply(body, "prompt_tokens", "completion_tokens")
-    messages = [
-        mapping(one.get("message")) or {"content": one.get("text")} for one in mappings(body.get("choices"))
-    ]
+    choices = mappings(body.get("choices"))
+    messages = [mapping(one.get("message")) or {"content": one.get("text")} for one in choices]
     reply.asks = [ask for message in messages for ask in _asks(message)]
     reply.text_chars = sum(len(text(message.get("content"))) for message in messages)
     reply.failed = bool(body.get("error"))

@@ -40,14 +40,12 @@ def _outcome(item: Json) -> tuple[object, bool | None]:
 
 
 def _ask(item: Json) -> Ask:
-    arguments = next(
-        (item[key] for key in ("arguments", "input", "action", "operation") if key in item), None
-    )
+    keys = ("arguments", "input", "action", "operation")
+    arguments = next((item[key] for key in keys if key in item), None)
     if isinstance(commands := mapping(arguments).get("commands"), list):
         arguments = {"command": "; ".join(map(text, commands))}
-    return Ask(
-        text(item.get("call_id")), text(item.get("name")) or item["type"].removesuffix("_call"), arguments
-    )
+    name = text(item.get("name")) or item["type"].removesuffix("_call")
+    return Ask(text(item.get("call_id")), name, arguments)
 
 
 def _read_reply(body: Json) -> ModelReply:
@@ -72,10 +70,8 @@ def _read_reply(body: Json) -> ModelReply:
             reply.asks.append(ask)
             continue
         # Opening a page, or looking in one, has no fee.
-        if (
-            ask.name in ("web_search", "file_search")
-            and mapping(ask.arguments).get("type", "search") == "search"
-        ):
+        is_search = mapping(ask.arguments).get("type", "search") == "search"
+        if is_search and ask.name in ("web_search", "file_search"):
             take_units(reply.call, [(f"{ask.name}es", 1)])
         output, failed = _outcome(own.pop(0) if own else item)
         is_error = bool(failed or item.get("error")) or item.get("status") == "failed"

@@ -53,10 +53,8 @@ class _Description:
                 continue
             self._unfollowed.clear()
             item = self._object(entry)
-            methods, shared = (
-                [name for name in _METHODS if isinstance(item.get(name), dict)],
-                [*self._unfollowed],
-            )
+            methods = [name for name in _METHODS if isinstance(item.get(name), dict)]
+            shared = [*self._unfollowed]
             for method in methods or (["get"] if shared else []):
                 self._unfollowed[:] = shared
                 yield self._operation(path, method, self._object(item.get(method)), item)
@@ -98,9 +96,8 @@ class _Description:
         return Operation(address, method.upper(), json, doubt, bool(ways_in) and all(ways_in))
 
     def _is_stream(self, operation: Json) -> bool:
-        replies = [
-            own for code, own in self._object(operation.get("responses")).items() if str(code)[:1] == "2"
-        ]
+        responses = self._object(operation.get("responses"))
+        replies = [own for code, own in responses.items() if str(code)[:1] == "2"]
         kinds = [kind for reply in replies for kind in self._object(self._object(reply).get("content"))]
         kinds = kinds or listed(operation.get("produces", self._root.get("produces")))
         return bool(kinds) and all(str(kind).startswith("text/event-stream") for kind in kinds)

@@ -68,9 +68,8 @@ class Documents:
         if not isinstance(reference := mapping(value).get("$ref"), str):
             return mapping(value)
         self._hops -= 1
-        target = (
-            self._target(reference, self._origins.get(id(value), self._address)) if self._hops > 0 else None
-        )
+        origin = self._origins.get(id(value), self._address)
+        target = self._target(reference, origin) if self._hops > 0 else None
         if target is None:
             self.unfollowed.append(mask(reference[:200]))
         return self._followed(target) | {key: own for key, own in value.items() if key != "$ref"}
@@ -99,9 +98,8 @@ class Documents:
         document = self._parse(read_text(Path(path)), os.path.relpath(path))
         waiting, seen = [document], set()
         while waiting:
-            if (
-                isinstance(value := waiting.pop(), dict | list) and id(value) not in seen
-            ):  # An alias repeats one.
+            value = waiting.pop()
+            if isinstance(value, dict | list) and id(value) not in seen:  # An alias repeats one.
                 seen.add(id(value))
                 waiting += value.values() if isinstance(value, dict) else value
                 if "$ref" in mapping(value):
@@ -122,6 +120,5 @@ class Documents:
             mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
             line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
             remedy = remedy_for(line, r"\A\s*\t", "Indent with spaces, not tabs.")
-            raise InputError(
-                f"{where}{f':{mark.line + 1}' if mark else ''}: not valid YAML ({problem}). {remedy}"
-            ) from None
+            place = f"{where}:{mark.line + 1}" if mark else where
+            raise InputError(f"{place}: not valid YAML ({problem}). {remedy}") from None

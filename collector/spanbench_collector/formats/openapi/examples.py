@@ -34,9 +34,8 @@ class Examples:
         style = str(parameter.get("style") or parameter.get("collectionFormat") or usual)
         explodes = place == "query" and parameter.get("explode", style in ("form", "multi")) is True
         if place == "query" and isinstance(example, dict) and (explodes or style == "deepObject"):
-            pairs = [
-                (f"{name}[{key}]" if style == "deepObject" else key, own) for key, own in example.items()
-            ]
+            is_deep = style == "deepObject"
+            pairs = [(f"{name}[{key}]" if is_deep else key, own) for key, own in example.items()]
         elif style in _SEPARATORS or (style == "deepObject" and not isinstance(example, list)):
             pairs = [(name, own) for own in (example if isinstance(example, list) else [example])]
         else:
@@ -57,21 +56,15 @@ class Examples:
         schema = self._schema(described)
         kind = next((own for own in listed(schema.get("type")) if own != "null"), schema.get("type"))
         if (example := self._given(media or {}, schema)) is not None:
-            return (
-                _text(example)
-                if kind == "string" and isinstance(example, int | float)
-                else self._plain(example)
-            )
+            is_number_for_text = kind == "string" and isinstance(example, int | float)
+            return _text(example) if is_number_for_text else self._plain(example)
         if depth > _MAX_DEPTH or self._room < 0:
             return None
         if kind == "array":
             return [] if (item := self._value(schema.get("items"), depth + 1)) is None else [item]
         required = {name for name in listed(schema.get("required")) if isinstance(name, str)}
-        values = {
-            name: self._value(own, depth + 1)
-            for name, own in mapping(schema.get("properties")).items()
-            if name in required
-        }
+        properties = mapping(schema.get("properties"))
+        values = {name: self._value(own, depth + 1) for name, own in properties.items() if name in required}
         return _BLANKS.get(str(kind), {name: value for name, value in values.items() if value is not None})
 
     def _schema(self, described: Any, depth: int = 0) -> Json:
@@ -79,31 +72,25 @@ class Examples:
         self._room -= 1
         schema = self._object(described) if self._room >= 0 else {}
         choices = listed(schema.get("anyOf") or schema.get("oneOf"))
-        parts = (
-            listed(schema.get("allOf")) + [own for own in choices if mapping(own).get("type") != "null"][:1]
-        )
+        chosen = [own for own in choices if mapping(own).get("type") != "null"][:1]
+        parts = listed(schema.get("allOf")) + chosen
         if not parts or depth > _MAX_DEPTH:
             return schema
         pieces = [*(self._schema(part, depth + 1) for part in parts[:_MAX_STEPS]), schema]
         whole = {key: own for piece in pieces for key, own in piece.items()}
-        whole["properties"] = {
-            name: own for piece in pieces for name, own in mapping(piece.get("properties")).items()
-        }
+        properties = [own for piece in pieces if (own := mapping(piece.get("properties")))]
+        whole["properties"] = {name: own for some in properties for name, own in some.items()}
         whole["required"] = [name for piece in pieces for name in listed(piece.get("required"))]
-        if (
-            sum(bool(piece.get("properties")) for piece in pieces) > 1
-        ):  # One part's example lacks the others' fields.
+        if len(properties) > 1:  # One part's example lacks the others' fields.
             whole |= {key: schema.get(key) for key in ("example", "examples", "default")}
         return whole
 
     def _given(self, *holders: Json) -> Any:
         for holder in holders:
             examples = holder.get("examples")
-            named = [self._object(entry).get("value") for entry in mapping(examples).values()] or listed(
-                examples
-            )
+            named = [self._object(entry).get("value") for entry in mapping(examples).values()]
             given = [holder.get(key) for key in ("example", "x-example", "const", "default")]
-            for value in (*given[:2], *named, *given[2:], *listed(holder.get("enum"))):
+            for value in (*given[:2], *named, *listed(examples), *given[2:], *listed(holder.get("enum"))):
                 if value is not None:
                     return value
         return None
@@ -114,11 +101,8 @@ class Examples:
         if self._room < 0 or depth > 50:
             return None
         if isinstance(value, dict):
-            return {
-                str(key): own
-                for key, item in value.items()
-                if (own := self._plain(item, depth + 1)) is not None
-            }
+            entries = ((str(key), self._plain(item, depth + 1)) for key, item in value.items())
+            return {key: own for key, own in entries if own is not None}
         if isinstance(value, list):
             return [own for item in value if (own := self._plain(item, depth + 1)) is not None]
         return value if value is None or isinstance(value, str | int | float) else str(value)

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from spanbench_collector.formats.loose import count, dig, mapping
-from spanbench_collector.log.spans import compact, derived_id
+from spanbench_collector.log.spans import derived_id
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
 from spanbench_core import vocabulary as v
@@ -17,7 +17,7 @@ from spanbench_core.errors import InputError
 from spanbench_core.fields import Count, Name
 from spanbench_core.reading import parse_json, read_text
 from .contract import ImportOptions
-from .records import moment, text_of, typed_file
+from .records import moment, reply_chars, text_of, typed_file
 from .transcript import RunPart, Transcript
 
 NAME = "ATIF"
@@ -136,10 +136,8 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
     ]
     opening = next((n for n, step in enumerate(first.steps, 1) if step.source == "agent"), len(steps))
     session_id = f"{first.session_id}-{derived_id(*steps[:opening], digits=8)}"
-    transcript = Transcript(
-        options, NAME, first.agent.name.strip().lower(), session_id, RunPart("main", steps=steps)
-    )
-    reader = _Reader(transcript, path)
+    agent, part = first.agent.name.strip().lower(), RunPart("main", steps=steps)
+    reader = _Reader(Transcript(options, NAME, agent, session_id, part), path)
     reader.add_chain(first, path, is_main=True)
     yield reader.finish()
 
@@ -161,12 +159,8 @@ class _Reader:
             trajectory, path = following
             for step in trajectory.steps:
                 if not step.is_copied_context:
-                    self._add_step(
-                        step,
-                        trajectory,
-                        path,
-                        thread or ("sidechain" if dig(step.extra, "is_sidechain") else None),
-                    )
+                    aside = "sidechain" if dig(step.extra, "is_sidechain") else None
+                    self._add_step(step, trajectory, path, thread or aside)
             for embedded in trajectory.subagent_trajectories or ():
                 self.add_chain(embedded, path, is_main=False)
             name = trajectory.continued_trajectory_ref
@@ -232,13 +226,11 @@ class _Reader:
             if step.llm_call_count != 0:
                 call = LlmCall(model, None, used.prompt_tokens, used.cached_tokens, used.completion_tokens)
                 extra = mapping(used.extra)
-                call.cache_write_tokens = count(
-                    extra.get("cache_creation_input_tokens", extra.get("cache_write_input_tokens"))
-                )
+                written = extra.get("cache_creation_input_tokens", extra.get("cache_write_input_tokens"))
+                call.cache_write_tokens = count(written)
                 call.hour_write_tokens = count(dig(extra, "cache_creation", "ephemeral_1h_input_tokens"))
-                call.reply_chars = len(text_of(step.message)) + sum(
-                    len(compact(c.arguments)) for c in step.tool_calls or ()
-                )
+                asked = (own.arguments for own in step.tool_calls or ())
+                call.reply_chars = reply_chars(text_of(step.message), asked)
                 call.thread = thread
                 self._replies.append((key, transcript.turn(call), time_ns, transcript.part.records))
             if (step.llm_call_count or 0) > 1:
@@ -246,9 +238,8 @@ class _Reader:
             self._add_calls(key, step.tool_calls or [], results, time_ns, thread)
         embedded = {subagent.trajectory_id for subagent in trajectory.subagent_trajectories or ()} - {None}
         for reference in (each for result in results for each in result.subagent_trajectory_ref or ()):
-            if reference.trajectory_id not in embedded and (
-                found := self._open(path, reference.trajectory_path or ".", "subagent's")
-            ):
+            name = reference.trajectory_path or "."
+            if reference.trajectory_id not in embedded and (found := self._open(path, name, "subagent's")):
                 self.add_chain(*found, is_main=False)
 
     def _add_calls(
@@ -262,14 +253,10 @@ class _Reader:
             if named and result.content is not None:
                 call = next((call for call in named if call.result is None), named[-1])
                 # Harbor adds the program's own notes to a result, and keeps what the model saw beside it.
-                seen = mapping(
-                    dig(result.extra, "tool_result_metadata", "raw_tool_result")
-                    or dig(result.extra, "raw_tool_result")
-                )
+                notes, key_of_raw = mapping(result.extra), "raw_tool_result"
+                seen = mapping(dig(notes, "tool_result_metadata", key_of_raw) or notes.get(key_of_raw))
                 call.result = (call.result or "") + text_of(seen.get("content", result.content))
-                call.is_error = call.is_error or bool(
-                    seen.get("is_error") or dig(result.extra, "tool_result_is_error")
-                )
+                call.is_error |= bool(seen.get("is_error") or notes.get("tool_result_is_error"))
             elif result.content is not None:
                 loose.append(text_of(result.content))
         unanswered = [call for call in calls if call.result is None]

@@ -16,10 +16,11 @@ from spanbench_collector.runs.identity import LlmCall
 from spanbench_collector.runs.sessions import CLAUDE_CODE, call_key
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Count
+from spanbench_core.vocabulary import CALL_ID
 from spanbench_core.vocabulary.imports import FINGERPRINT
 from .contract import Folder, ImportOptions
 from .records import Lines, moment, read_head, text_of
-from .transcript import HIDDEN_COMPACTION, NO_CALL, RunPart, Transcript
+from .transcript import HIDDEN_COMPACTION, RunPart, Transcript
 
 NAME = "Claude Code"
 FOLDERS = (
@@ -42,6 +43,7 @@ _SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([^"\\]+)"')
 _NOT_PROMPTS = ("<command-", "<local-command-", "<system-reminder>", "[Request interrupted")
 # Anthropic's ids are longer. A gateway's "call_0" is the same in every session.
 _MIN_UNIQUE_ID_CHARS = 16
+_PLACEHOLDERS = "output tokens are unknown: the transcript has placeholders for some replies"
 
 
 class _Block(Struct, gc=False):
@@ -75,11 +77,8 @@ class _Usage(Struct, gc=False):
 
     @property
     def whole_input(self) -> int:
-        return (
-            (self.input_tokens or 0)
-            + (self.cache_creation_input_tokens or 0)
-            + (self.cache_read_input_tokens or 0)
-        )
+        cache = (self.cache_creation_input_tokens or 0) + (self.cache_read_input_tokens or 0)
+        return (self.input_tokens or 0) + cache
 
 
 class _Message(Struct, gc=False):
@@ -121,9 +120,8 @@ class _Reply(Struct, gc=False):
     position: int
     text: str = ""
     hops: list[Any] = []  # Its blocks that hand the request to another model.
-    results_before: int = (
-        0  # How many lines of the user's side the file had when it last wrote one of this reply.
-    )
+    # How many lines of the user's side the file had when it last wrote one of this reply.
+    results_before: int = 0
 
 
 def detect(head: str) -> bool:
@@ -177,10 +175,8 @@ def _read_file(
                 strangers.setdefault(line.type, []).append(lines.raw)
             continue
         origin = line.forked_from.session_id if isinstance(line.forked_from, _Link) else None
-        previous, session = (
-            session,
-            str(origin or line.session_id or line.streamed_session_id or session or ""),
-        )
+        named = origin or line.session_id or line.streamed_session_id
+        previous, session = session, str(named or session or "")
         session = session or line.uuid or derived_id(message.id, line.timestamp, message.content)
         if session not in readers:
             if previous and line.parent_uuid and previous not in forerunners and options.given({}):
@@ -211,7 +207,6 @@ class _Reader:
         self._last_reply: _Reply | None = None
         self._lines: set[tuple[str, int | None]] = set()
         self._makers: dict[str, set[str]] = {}  # The messages that made each call id.
-        self._waiting: dict[str, tuple[str, ToolCall, int | None, int, str | None]] = {}
         self._user_lines = 0
         self._reused: set[str] = set()
         self._latest: dict[str, str] = {}  # By message id, the key of the last reply that had it.
@@ -250,7 +245,8 @@ class _Reader:
             if isinstance(block, str):
                 continue
             if block.type == "tool_use" and block.id:
-                if self._call(block.id, block, reply_id, line.cwd, time_ns, thread) and reply:
+                call = ToolCall(block.name or "unknown", block.input, call_id=block.id, cwd=line.cwd)
+                if self._is_new(block.id, call, reply_id, time_ns, thread) and reply:
                     reply.call.reply_chars = (reply.call.reply_chars or 0) + compact_size(block.input)
             elif block.type == "tool_result" and block.tool_use_id:
                 self._result(block.tool_use_id, block, time_ns)
@@ -273,20 +269,17 @@ class _Reader:
 
     def finish(self, lines: Lines[_Line] | None) -> Transcript:
         transcript = self.transcript
-        for call_id, (key, call, start_ns, position, thread) in self._waiting.items():
-            _mark_if_common(transcript.tool(key, call, start_ns, None, position, thread), call_id)
+        transcript.settle_all()
         for call_id, (block, time_ns) in self._early.items():
-            call = ToolCall("unknown", None, text_of(block.content), bool(block.is_error), call_id)
-            _mark_if_common(transcript.tool(call_key(call_id), call, time_ns), call_id)
-            transcript.caveat(NO_CALL)
+            self._answer(call_id, block, time_ns)
+        for span in transcript.spans.values():
+            _mark_if_common(span, span.attributes[CALL_ID])
         for reply_id, reply in self._replies.items():
             used = _with_usage(reply)
             # No tokenizer packs 20 characters of prose into a token.
             if used.output_tokens is not None and len(reply.text) > 20 * used.output_tokens + 200:
                 used.output_tokens = None
-                transcript.caveat(
-                    "output tokens are unknown: the transcript has placeholders for some replies"
-                )
+                transcript.caveat(_PLACEHOLDERS)
             beside, caveat = calls_beside(used, reply.usage.iterations, reply.hops)
             transcript.caveat(caveat)
             for key, one in {"": used, **{f" {n}": other for n, other in enumerate(beside)}}.items():
@@ -297,25 +290,19 @@ class _Reader:
 
     def _thread_of(self, line: _Line) -> str | None:
         """Early versions wrote subagents' lines into the session's own file."""
-        return (
-            line.agent_id or "sidechain"
-            if line.is_sidechain and not self.transcript.part.is_subagent
-            else None
-        )
+        is_inline = line.is_sidechain and not self.transcript.part.is_subagent
+        return (line.agent_id or "sidechain") if is_inline else None
 
     def _reply_id(self, line: _Line, message: _Message, time_ns: int | None) -> str:
         """A gateway may give every reply one id. A later reply then shows by its input, which grew in between."""
-        given = (
-            message.id or line.request_id or line.uuid or derived_id(time_ns, self.transcript.part.records)
-        )
+        named = message.id or line.request_id or line.uuid
+        given = named or derived_id(time_ns, self.transcript.part.records)
         if line.type != "assistant":
             return given
         key = self._of_line.get(line.uuid or "") or self._latest.setdefault(given, given)
         known, size = self._replies.get(key), message.usage.whole_input if message.usage else 0
-        is_other = (
-            known and known.results_before < self._user_lines and known.usage.whole_input not in (0, size)
-        )
-        if size and is_other and line.uuid not in self._of_line:
+        is_later = known and known.results_before < self._user_lines and line.uuid not in self._of_line
+        if size and known and is_later and known.usage.whole_input not in (0, size):
             key = self._latest[given] = f"{given} {line.uuid or size}"
             self._reused.add(given)
         if line.uuid:
@@ -335,35 +322,29 @@ class _Reader:
         reply.results_before = self._user_lines
         return reply
 
-    def _call(
-        self,
-        call_id: str,
-        block: _Block,
-        reply_id: str,
-        cwd: str | None,
-        time_ns: int | None,
-        thread: str | None,
+    def _is_new(
+        self, call_id: str, call: ToolCall, reply_id: str, time_ns: int | None, thread: str | None
     ) -> bool:
-        """Whether it is new."""
+        """Note a call, unless it repeats one."""
         makers = self._makers.setdefault(call_id, set())
         if reply_id in makers or (makers and len(call_id) >= _MIN_UNIQUE_ID_CHARS):
             return False
         key = call_key(f"{call_id} {reply_id}" if makers else call_id)
         makers.add(reply_id)
-        call = ToolCall(block.name or "unknown", block.input, call_id=call_id, cwd=cwd)
-        self._waiting[call_id] = (key, call, time_ns, self.transcript.part.records, thread)
+        self.transcript.asked(key, call, time_ns, thread)
         if call_id in self._early:
             self._result(call_id, *self._early.pop(call_id))
         return True
 
     def _result(self, call_id: str, block: _Block, time_ns: int | None) -> None:
-        if call_id in self._waiting:
-            key, call, start_ns, position, thread = self._waiting.pop(call_id)
-            call.result, call.is_error = text_of(block.content), bool(block.is_error)
-            elapsed_ns = None if start_ns is None or time_ns is None else time_ns - start_ns
-            _mark_if_common(self.transcript.tool(key, call, start_ns, elapsed_ns, position, thread), call_id)
+        if call_id in self.transcript.waiting:
+            self._answer(call_id, block, time_ns)
         elif call_id not in self._makers:
             self._early[call_id] = (block, time_ns)
+
+    def _answer(self, call_id: str, block: _Block, time_ns: int | None) -> None:
+        text, is_error = text_of(block.content), bool(block.is_error)
+        self.transcript.answered(call_key(call_id), call_id, text, is_error, time_ns)
 
 
 def _with_usage(reply: _Reply) -> LlmCall:
@@ -375,9 +356,8 @@ def _with_usage(reply: _Reply) -> LlmCall:
 
 
 def _is_prompt(line: _Line, text: str) -> bool:
-    return not (
-        line.is_meta or line.is_compact_summary or line.tool_use_result or text.startswith(_NOT_PROMPTS)
-    )
+    is_the_programs = line.is_meta or line.is_compact_summary or line.tool_use_result
+    return not is_the_programs and not text.startswith(_NOT_PROMPTS)
 
 
 def _mark_if_common(span: Span, own_id: str) -> None:

@@ -7,32 +7,22 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from spanbench_collector.formats.loose import dig, mappings, text
-from spanbench_collector.log.spans import compact
+from spanbench_collector.formats.loose import dig, mappings, text_at
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
 from spanbench_core import vocabulary as v
-from spanbench_core.errors import InputError
 from spanbench_core.fields import Count
 from .contract import Folder, ImportOptions
-from .records import Lines, moment, text_of
+from .records import Lines, headless, moment, reply_chars, text_of
 from .transcript import RunPart, Transcript
 
 NAME = "GitHub Copilot CLI"
 FOLDERS = (Folder("COPILOT_HOME", "~/.copilot", "session-state"),)
 
 _SIGN = re.compile(r'\s*\{[^\n]*"type"\s*:\s*"session\.start"')
-_READ = (
-    *(
-        "session.start",
-        "session.resume",
-        "session.shutdown",
-        "session.compaction_complete",
-        "user.message",
-        "assistant.message",
-    ),
-    *("tool.execution_start", "tool.execution_complete"),
-)
+_OF_THE_SESSION = ("session.start", "session.resume", "session.shutdown", "session.compaction_complete")
+_OF_TOOLS = ("tool.execution_start", "tool.execution_complete")
+_READ = (*_OF_THE_SESSION, *_OF_TOOLS, "user.message", "assistant.message")
 # About calls and tokens that the kinds above hold too.
 _IGNORED = re.compile(
     r"(?:permission|subagent|hook|external_tool|user_input|elicitation|exit_plan_mode|skill|system)\..*"
@@ -40,6 +30,8 @@ _IGNORED = re.compile(
 )
 _INPUT, _OUTPUT, _REQUESTS = 0, 2, 4  # Places in a total.
 _NONE = [0] * 5
+_NO_TOTAL = "input tokens are written only when a session shuts down, and some are not there yet"
+_UNCLEAR_TOTAL = "tokens may be too low: a later total may or may not include the one before it"
 
 
 class _Usage(Struct, rename="camel", gc=False):
@@ -100,18 +92,13 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
     reader, lines = None, Lines(path, _Event, lambda value: value.get("type") in _READ)
     for number, event in lines:
         if event.type == "session.start" and (session := event.data.session_id):
-            cwd, commit = (text(dig(event.data.context, key)) or None for key in ("cwd", "headCommit"))
             if session not in readers:
-                readers[session] = _Reader(
-                    Transcript(
-                        options, NAME, "copilot-cli", session, RunPart(session, repo=cwd, commit=commit)
-                    )
-                )
+                cwd, commit = (text_at(event.data.context, key) for key in ("cwd", "headCommit"))
+                part = RunPart(session, repo=cwd, commit=commit)
+                readers[session] = _Reader(Transcript(options, NAME, "copilot-cli", session, part))
             reader = readers[session]
         elif reader is None:
-            raise InputError(
-                f"{path}:{number}: the line with the session's id is missing. Copy the whole file again."
-            )
+            raise headless(path, number)
         elif event.type in _READ:
             reader.add(event, moment(event.timestamp, path, number))
         elif not _IGNORED.fullmatch(event.type):
@@ -130,10 +117,8 @@ class _Reader:
 
     def add(self, event: _Event, time_ns: int | None) -> None:
         transcript, data = self.transcript, event.data
-        key, thread = (
-            f"copilot {event.id or transcript.part.records} {time_ns}",
-            event.agent_id or data.parent_tool_call_id,
-        )
+        key = f"copilot {event.id or transcript.part.records} {time_ns}"
+        thread = event.agent_id or data.parent_tool_call_id
         if key in self._events:
             return
         self._events.add(key)
@@ -152,12 +137,8 @@ class _Reader:
         elif event.type == "assistant.message":
             self._reply(f"copilot {data.api_call_id}" if data.api_call_id else key, data, time_ns, thread)
         elif event.type == "tool.execution_start":
-            call = ToolCall(
-                data.tool_name or "unknown",
-                data.arguments,
-                call_id=data.tool_call_id,
-                cwd=transcript.part.repo,
-            )
+            name, cwd = data.tool_name or "unknown", transcript.part.repo
+            call = ToolCall(name, data.arguments, call_id=data.tool_call_id, cwd=cwd)
             transcript.asked(key, call, time_ns, thread)
         elif event.type == "tool.execution_complete":
             result = text_of(dig(data.result, "content") or dig(data.error, "message"))
@@ -170,24 +151,19 @@ class _Reader:
     def finish(self, lines: Lines[_Event]) -> Transcript:
         for key, (call, time_ns, position) in self._uncovered.items():
             self.transcript.llm(key, call, time_ns, position)
-            self.transcript.caveat(
-                "input tokens are written only when a session shuts down, and some are not there yet"
-            )
+            self.transcript.caveat(_NO_TOTAL)
         return self.transcript.finish(lines)
 
     def _reply(self, key: str, data: _Data, time_ns: int | None, thread: str | None) -> None:
         """One reply may be written as several messages."""
         transcript, said = self.transcript, text_of(data.content)
         if key not in self._uncovered:
-            self._uncovered[key] = (
-                transcript.turn(LlmCall(data.model, thread=thread)),
-                time_ns,
-                transcript.part.records,
-            )
+            turn = transcript.turn(LlmCall(data.model, thread=thread))
+            self._uncovered[key] = turn, time_ns, transcript.part.records
         call = self._uncovered[key][0]
         call.output_tokens = max(filter(None, [call.output_tokens, data.output_tokens]), default=None)
-        asked = sum(len(compact(request.get("arguments"))) for request in mappings(data.tool_requests))
-        call.reply_chars = (call.reply_chars or 0) + len(said) + asked
+        asked = (request.get("arguments") for request in mappings(data.tool_requests))
+        call.reply_chars = (call.reply_chars or 0) + reply_chars(said, asked)
         transcript.answer = said if said and not thread else transcript.answer
 
     def _shutdown(self, key: str, metrics: dict[str, _Metrics], time_ns: int | None) -> None:
@@ -209,11 +185,8 @@ class _Reader:
                 transcript.llm(name, call, reply_ns, position).attributes[v.CALL_COUNT] = 0
             call = _counted(model, [max(0, n) for n in added], f"total {model}")
             call.call_count = max(added[_REQUESTS], len(own), 1)
-            transcript.llm(
-                f"{key} {model}",
-                call,
-                max(filter(None, (reply[1] for reply in own.values())), default=time_ns),
-            )
+            last_ns = max(filter(None, (reply[1] for reply in own.values())), default=time_ns)
+            transcript.llm(f"{key} {model}", call, last_ns)
 
     def _have_restarted(self, totals: dict[str, list[int]]) -> bool:
         """Early versions state one sitting's totals, and later ones the session's. The replies show which these are."""
@@ -223,19 +196,14 @@ class _Reader:
         if any(new[at] < old[at] for new, old in pairs for at in (_INPUT, _REQUESTS)):
             return True
         sitting = [reply[0] for name, reply in self._uncovered.items() if name not in self._before_resume]
-        falls_short = True
-        for at, seen in (
-            (_OUTPUT, sum(call.output_tokens or 0 for call in sitting)),
-            (_REQUESTS, len(sitting)),
-        ):
+        output, falls_short = sum(call.output_tokens or 0 for call in sitting), True
+        for at, seen in ((_OUTPUT, output), (_REQUESTS, len(sitting))):
             stated, added = sum(new[at] for new, _ in pairs), sum(new[at] - old[at] for new, old in pairs)
             if seen in (added, stated):
                 return seen != added
             falls_short = falls_short and added < seen
         if not falls_short:
-            self.transcript.lacks(
-                "tokens may be too low: a later total may or may not include the one before it"
-            )
+            self.transcript.lacks(_UNCLEAR_TOTAL)
         return falls_short
 
 

@@ -9,16 +9,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from spanbench_collector.formats.loose import dig
+from spanbench_collector.formats.loose import dig, listed, mapping, text
 from spanbench_collector.formats.usage import UNEVEN
-from spanbench_collector.log.spans import compact
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
 from spanbench_core.errors import InputError
 from spanbench_core.fields import Count
 from spanbench_core.reading import read_text
 from .contract import Folder, ImportOptions
-from .records import Lines, moment, read_head, text_of, typed_file
+from .records import Lines, moment, read_head, reply_chars, text_of, typed_file
 from .transcript import HIDDEN_COMPACTION, RunPart, Transcript
 
 NAME = "Gemini CLI"
@@ -70,9 +69,8 @@ class _Record(Struct, rename="camel"):
 
 
 def detect(head: str) -> bool:
-    return (
-        head.lstrip()[:1] == "{" and any(f'"{key}"' in head for key in _TOP_KEYS) and bool(_SIGN.search(head))
-    )
+    has_top_key = any(f'"{key}"' in head for key in _TOP_KEYS)
+    return head.lstrip()[:1] == "{" and has_top_key and bool(_SIGN.search(head))
 
 
 def members(path: Path) -> list[Path]:
@@ -94,17 +92,11 @@ def _read_file(path: Path, options: ImportOptions, repo: str | None) -> Transcri
     header, messages, count, rewound, strangers = _replay(lines)
     if not header.session_id:
         raise InputError(f"{path}: the line with the sessionId is missing. Copy the whole file again.")
-    paths = [
-        value
-        for message in messages
-        for call in message.tool_calls or ()
-        for key, value in (call.args.items() if isinstance(call.args, dict) else ())
-        if key.endswith("path") and isinstance(value, str)
-    ]
+    arguments = (mapping(call.args) for message in messages for call in message.tool_calls or ())
+    paths = [text(value) for own in arguments for key, value in own.items() if key.endswith("path")]
     is_subagent = header.kind == "subagent"
-    part = RunPart(
-        header.session_id, is_subagent, repo=repo or _project_root(header.project_hash, paths, path)
-    )
+    repo = repo or _project_root(header.project_hash, paths, path)
+    part = RunPart(header.session_id, is_subagent, repo=repo)
     parent_id = path.absolute().parent.name if is_subagent and path.parent.name != "chats" else None
     transcript = Transcript(options, NAME, "gemini-cli", header.session_id, part, parent_id)
     if rewound:
@@ -134,12 +126,8 @@ def _replay(lines: Lines[_Record]) -> tuple[_Record, list[_Record], int, bool, l
                 key = message.id = message.id or str(len(messages))
                 messages[key] = _updated(messages[key], message) if key in messages else message
             elif message.type or not (record.update or record.session_id or record.rewind_to):
-                strangers.append(
-                    (
-                        message.type or "untyped",
-                        lines.raw if message is record else msgspec.json.encode(message),
-                    )
-                )
+                raw = lines.raw if message is record else msgspec.json.encode(message)
+                strangers.append((message.type or "untyped", raw))
     return header, list(messages.values()), count, rewound, strangers
 
 
@@ -158,9 +146,8 @@ def _copies(messages: list[_Record]) -> list[bool]:
     copies, is_copy = [], False
     for message in reversed(messages):
         if message.type == "gemini":
-            is_copy = isinstance(message.content, list) and not (
-                message.model or message.tokens or message.tool_calls
-            )
+            is_fresh = message.model or message.tokens or message.tool_calls
+            is_copy = isinstance(message.content, list) and not is_fresh
         copies.append(is_copy)
     return copies[::-1]
 
@@ -183,8 +170,8 @@ def _add(transcript: Transcript, message: _Record, is_copy: bool, path: Path) ->
             transcript.prompt(text, time_ns)
         return
     transcript.answer = text or transcript.answer
-    reply = LlmCall(message.model)
-    reply.reply_chars = len(text) + sum(len(compact(call.args)) for call in message.tool_calls or ())
+    asked = (call.args for call in message.tool_calls or ())
+    reply = LlmCall(message.model, reply_chars=reply_chars(text, asked))
     if tokens := message.tokens:
         reply.input_tokens = None if tokens.input is None else tokens.input + tokens.tool
         reply.output_tokens = None if tokens.output is None else tokens.output + tokens.thoughts
@@ -215,7 +202,7 @@ def _add(transcript: Transcript, message: _Record, is_copy: bool, path: Path) ->
 
 def _own_parts(call: _Call) -> Any:
     """A rewritten history gives each of a turn's calls the results of all."""
-    parts = call.result if isinstance(call.result, list) else []
+    parts = listed(call.result)
     ids = [dig(part, "functionResponse", "id") for part in parts]
     if call.id is None or call.id not in ids:
         return call.result
@@ -243,6 +230,5 @@ def _project_root(project_hash: str | None, paths: list[str], chat: Path) -> str
     note = chat.absolute().parent.parent / ".project_root"
     paths = [*paths, read_text(note).strip()] if note.is_file() else paths
     folders = {path[: end.start()] for path in set(paths) for end in re.finditer(r"[/\\]|$", path)}
-    return next(
-        (f for f in folders if hashlib.sha256(f.encode(errors="replace")).hexdigest() == project_hash), None
-    )
+    by_hash = {hashlib.sha256(folder.encode(errors="replace")).hexdigest(): folder for folder in folders}
+    return by_hash.get(project_hash or "")

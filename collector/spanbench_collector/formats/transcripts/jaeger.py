@@ -65,9 +65,8 @@ def detect(head: str) -> bool:
 
 def read(path: Path, options: ImportOptions) -> Iterator[list[Span]]:
     file = typed_file(path, _Trace)
-    return runs_in(
-        [_span(span, trace) for trace in file.data or [file] for span in trace.spans], path, options
-    )
+    spans = [_span(span, trace) for trace in file.data or [file] for span in trace.spans]
+    return runs_in(spans, path, options)
 
 
 def _span(given: _Span, trace: _Trace) -> Span:

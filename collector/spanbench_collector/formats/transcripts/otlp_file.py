@@ -77,11 +77,10 @@ def runs_in(
 
 
 def _spans(messages: Iterable[tuple[str, Any]]) -> Iterator[Span]:
-    for place, message in (
-        (place, one) for place, given in messages for one in (given if isinstance(given, list) else [given])
-    ):
+    for place, given in messages:
+        exports = given if isinstance(given, list) else [given]
         try:
-            spans = decode_spans(message)
+            spans = [span for export in exports for span in decode_spans(export)]
         except ValueError as error:
             raise InputError(f"{place}: {error}. Export it again.") from None
         for span in spans:

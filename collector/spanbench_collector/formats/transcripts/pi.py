@@ -9,20 +9,19 @@ from msgspec import Struct
 
 from spanbench_collector.formats.loose import mappings, text
 from spanbench_collector.formats.usage import settle
-from spanbench_collector.log.spans import compact
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall
-from spanbench_core.errors import InputError
 from spanbench_core.fields import Count
 from .contract import Folder, ImportOptions, Named
-from .records import Lines, moment, text_of
+from .records import Lines, headless, moment, reply_chars, text_of
 from .transcript import HIDDEN_COMPACTION, RunPart, Transcript
 
 NAME = "pi"
 FOLDERS = (Folder("PI_CODING_AGENT_DIR", "~/.pi/agent", "sessions"), Named("PI_CODING_AGENT_SESSION_DIR"))
 
 _SIGN = re.compile(r'\s*\{(?=[^\n]*"type"\s*:\s*"session")(?=[^\n]*"cwd")(?=[^\n]*"id")')
-_READ = ("session", "message", "compaction", "branch_summary", "custom_message", "usage")
+_INSERTED = ("branch_summary", "custom_message")
+_READ = ("session", "message", "compaction", "usage", *_INSERTED)
 
 
 class _Usage(Struct, rename="camel", gc=False):
@@ -76,9 +75,7 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
             part = RunPart(entry.id, is_fork=bool(entry.parent_session), born_ns=time_ns or 0, repo=entry.cwd)
             reader = _Reader(Transcript(options, NAME, "pi", entry.id, part))
         elif reader is None:
-            raise InputError(
-                f"{path}:{number}: the line with the session's id is missing. Copy the whole file again."
-            )
+            raise headless(path, number)
         elif not reader.add(entry, time_ns) and entry.type != "custom":  # That is an extension's own state.
             reader.transcript.unknown(entry.message.role if entry.message else entry.type, lines.raw)
     if reader:
@@ -105,19 +102,15 @@ class _Reader:
             transcript.heard(len(said))
         elif message.role == "toolResult":
             transcript.saw(time_ns)
-            transcript.answered(
-                key, message.tool_call_id or "", text_of(message.content), bool(message.is_error), time_ns
-            )
+            result, is_error = text_of(message.content), bool(message.is_error)
+            transcript.answered(key, message.tool_call_id or "", result, is_error, time_ns)
         elif entry.type == "compaction":
             transcript.compacted(len(entry.summary or ""))
             if not entry.usage:
                 transcript.lacks(HIDDEN_COMPACTION)
         elif entry.type == "usage":  # Such as keeping the cache warm while the user is away.
             transcript.passed(time_ns)
-        elif message.role in ("bashExecution", "custom") or entry.type in (
-            "branch_summary",
-            "custom_message",
-        ):
+        elif message.role in ("bashExecution", "custom") or entry.type in _INSERTED:
             said = text_of(message.output or message.content or entry.summary or entry.content)
             transcript.heard(0 if message.exclude_from_context else len(said))
         else:
@@ -132,22 +125,19 @@ class _Reader:
     def _reply(self, key: str, message: _Message, time_ns: int | None) -> None:
         transcript, blocks = self.transcript, mappings(message.content)
         self._model, self._provider = message.response_model or message.model, message.provider
-        call = self._counted(
-            LlmCall(self._model, message.response_id, provider=self._provider), message.usage or _Usage()
-        )
+        call = LlmCall(self._model, message.response_id, provider=self._provider)
+        self._counted(call, message.usage or _Usage())
         if call.input_tokens is None and not blocks:
             return  # A request that failed.
         said = "".join(text(block.get("text")) for block in blocks)
         asks = [block for block in blocks if block.get("type") == "toolCall"]
-        call.reply_chars = len(said) + sum(len(compact(ask.get("arguments"))) for ask in asks)
+        call.reply_chars = reply_chars(said, (ask.get("arguments") for ask in asks))
         transcript.answer = said or transcript.answer
         transcript.llm(key, transcript.turn(call), time_ns)
         for number, ask in enumerate(asks):
             transcript.passed(None)
-            tool = ToolCall(
-                text(ask.get("name")) or "unknown", ask.get("arguments"), call_id=text(ask.get("id"))
-            )
-            tool.cwd = transcript.part.repo
+            name, call_id = text(ask.get("name")) or "unknown", text(ask.get("id"))
+            tool = ToolCall(name, ask.get("arguments"), call_id=call_id, cwd=transcript.part.repo)
             transcript.asked(f"{key} {number}", tool, time_ns)
 
     def _counted(self, call: LlmCall, usage: _Usage) -> LlmCall:

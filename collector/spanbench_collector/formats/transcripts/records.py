@@ -1,18 +1,18 @@
 """Streams a transcript's records as typed values. Fields that a format does not declare are never built."""
 
-import functools
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from spanbench_collector.log.spans import compact
 from spanbench_collector.measure.results import result_text
 from spanbench_core.errors import InputError
-from spanbench_core.fields import parse_time
+from spanbench_core.fields import parse_time, plain_problem
 from spanbench_core.reading import open_text, parse_json, read_text
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Lines(Generic[T]):
         self.first_fault: str | None = None
 
     def __iter__(self) -> Iterator[tuple[int, T]]:
-        decode = _decoder(self._kind).decode  # type: ignore[arg-type]
+        decode = msgspec.json.Decoder(self._kind, strict=False).decode
         with open_text(self.path) as text:
             # Most of a line is never looked at, so UTF-8 goes to the parser as it lies on the disk.
             source: Any = text
@@ -82,18 +82,16 @@ def typed_file(path: Path, kind: type[T]) -> T:
     """A file that is one JSON value."""
     text = read_text(path)
     try:
-        record: T = _decoder(kind).decode(text)  # type: ignore[arg-type]
+        return msgspec.json.decode(text, type=kind, strict=False)
     except (ValueError, RecursionError, msgspec.DecodeError):
         return typed(parse_json(text, path), kind, str(path))
-    return record
 
 
 def typed(value: Any, kind: type[T], place: str) -> T:
     try:
         return msgspec.convert(value, kind, strict=False)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        problem = str(error).replace("`$.", "`").replace(" - at ", " at ").replace("`", '"')
-        raise InputError(f"{place}: {problem[0].lower()}{problem[1:]}. Mend it, or copy it again.") from None
+        raise InputError(f"{place}: {plain_problem(error)}. Mend it, or copy it again.") from None
 
 
 def moment(value: Any, path: Path, line: int | None = None) -> int | None:
@@ -111,6 +109,10 @@ def text_of(content: Any) -> str:
     return (result_text(content) or "") if content else ""
 
 
-@functools.cache
-def _decoder(kind: type) -> "msgspec.json.Decoder[Any]":
-    return msgspec.json.Decoder(kind, strict=False)
+def reply_chars(said: str, arguments: Iterable[object]) -> int:
+    """The size of a reply's text and of its tool calls' arguments."""
+    return len(said) + sum(len(compact(own)) for own in arguments)
+
+
+def headless(path: Path, line: int) -> InputError:
+    return InputError(f"{path}:{line}: the line with the session's id is missing. Copy the whole file again.")

@@ -8,12 +8,11 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from spanbench_collector.formats.loose import parsed, text_at
 from spanbench_collector.log.spans import derived_id
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_core import vocabulary as v
-from spanbench_core.errors import InputError
 from spanbench_core.fields import Amount, Count
-from spanbench_core.reading import parse_json
 from .contract import ImportOptions
 from .records import text_of, typed_file
 from .transcript import RunPart, Transcript
@@ -140,10 +139,4 @@ def _first_words(action: str) -> list[str]:
 
 def _field(value: Any, *keys: str) -> str | None:
     """Some versions write a nested object as JSON text."""
-    try:
-        value = parse_json(value, "") if isinstance(value, str) else value
-    except InputError:
-        return None
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, str) else None
+    return text_at(parsed(value), *keys)

@@ -43,9 +43,8 @@ class RunPart(Struct, omit_defaults=True):
     records: int = 0  # With last_ns, tells an older copy from a newer one.
     last_ns: int | None = None  # Of any record, also one that is no part of the conversation.
     lost: int = 0  # Lines that could not be read.
-    unread: list[
-        str
-    ] = []  # What holds usage or calls that are not counted: unknown kinds of record, and gaps.
+    # What holds usage or calls that are not counted: unknown kinds of record, and gaps.
+    unread: list[str] = []
     start_ns: int | None = None
     end_ns: int | None = None
     status: v.Status = "ok"
@@ -80,7 +79,7 @@ class Transcript:
         self.answer: str | None = None
         self._first_prompt: str | None = None
         self._cursor = 0
-        self._waiting: dict[str, tuple[str, ToolCall, int | None, int, str | None]] = {}
+        self.waiting: dict[str, tuple[str, ToolCall, int | None, int, str | None]] = {}  # By call id.
         self._heard: dict[str | None, int] = {}
         self._summaries: dict[str | None, int] = {}
         self._thread = part.name if part.is_subagent else None
@@ -101,10 +100,8 @@ class Transcript:
         part = self.part
         self.passed(time_ns)
         if time_ns is not None:
-            if part.start_ns is None or time_ns < part.start_ns:
-                part.start_ns = time_ns
-            if part.end_ns is None or time_ns > part.end_ns:
-                part.end_ns = time_ns
+            part.start_ns = time_ns if part.start_ns is None else min(part.start_ns, time_ns)
+            part.end_ns = max(part.end_ns or 0, time_ns)
 
     def passed(self, time_ns: int | None) -> None:
         """Note any other record, which shows only how far the file goes."""
@@ -154,16 +151,15 @@ class Transcript:
         """A call whose result is in a later record, under its call id. It counts even if that never comes."""
         self._settle(call.call_id or "", key)
         if key not in self.spans:
-            self._waiting.setdefault(call.call_id or "", (key, call, time_ns, self.part.records, thread))
+            self.waiting.setdefault(call.call_id or "", (key, call, time_ns, self.part.records, thread))
 
     def answered(self, key: str, call_id: str, text: str, is_error: bool, time_ns: int | None) -> None:
         """`key` is for a result whose call is not in the file."""
-        if call_id in self._waiting:
-            key, call, start_ns, position, thread = self._waiting.pop(call_id)
+        if call_id in self.waiting:
+            key, call, start_ns, position, thread = self.waiting.pop(call_id)
             call.result, call.is_error = text, is_error
-            self.tool(
-                key, call, start_ns, time_ns - start_ns if time_ns and start_ns else None, position, thread
-            )
+            elapsed_ns = time_ns - start_ns if time_ns and start_ns else None
+            self.tool(key, call, start_ns, elapsed_ns, position, thread)
         elif key not in self.spans:
             self.caveat(NO_CALL)
             self.tool(key, ToolCall("unknown", None, text, is_error, call_id), time_ns)
@@ -188,11 +184,9 @@ class Transcript:
     def unknown(self, kind: object, raw: str | bytes) -> None:
         """A record that its reader neither reads nor ignores on purpose. It may be the format's next change."""
         name, unread = mask(str(kind)[:60]), self.part.unread
-        if (
-            name not in unread
-            and len(unread) < _MAX_NAMED_KINDS
-            and _WORK.search(raw if isinstance(raw, str) else raw.decode(errors="replace"))
-        ):
+        if name in unread or len(unread) >= _MAX_NAMED_KINDS:
+            return
+        if _WORK.search(raw if isinstance(raw, str) else raw.decode(errors="replace")):
             unread.append(name)
             self.caveat(
                 f'records of the unknown kind "{name}" hold usage or a tool call, and are not counted'
@@ -208,8 +202,7 @@ class Transcript:
 
     def finish(self, lines: Lines[Any] | None = None) -> "Transcript":
         part = self.part
-        for call_id in list(self._waiting):
-            self._settle(call_id)
+        self.settle_all()
         if lines and lines.lost:
             part.lost = len(lines.lost)
             self.caveat(lines.caveat)
@@ -221,10 +214,14 @@ class Transcript:
         self.answer = None
         return self
 
+    def settle_all(self) -> None:
+        for call_id in list(self.waiting):
+            self._settle(call_id)
+
     def _settle(self, call_id: str, unless_key: str | None = None) -> None:
         """Log a waiting call without its result."""
-        if call_id in self._waiting and self._waiting[call_id][0] != unless_key:
-            key, call, start_ns, position, thread = self._waiting.pop(call_id)
+        if call_id in self.waiting and self.waiting[call_id][0] != unless_key:
+            key, call, start_ns, position, thread = self.waiting.pop(call_id)
             self.tool(key, call, start_ns, None, position, thread)
 
     def _placed(

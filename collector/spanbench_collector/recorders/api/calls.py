@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from types import TracebackType
 from typing import Any, TypeVar, cast, get_args
 
 from spanbench_collector.measure.results import result_text
@@ -126,9 +125,7 @@ class Tool:
         self._start_ns = time.time_ns()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         _in_tool.set(self._is_nested)
         if self._place:
             end_ns = time.time_ns()
@@ -140,9 +137,7 @@ class Tool:
     async def __aenter__(self) -> "Tool":
         return self.__enter__()
 
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(kind, error, traceback)
 
     def __call__(self, function: F) -> F:

@@ -25,7 +25,7 @@ class StandingRuns:
 
     def observe(self, exchange: Exchange, request: bytes, reply: bytes) -> None:
         recording, wire = self._run_at(exchange.start_ns, exchange.end_ns)
-        recording.add([*wire.request(exchange, request), *wire.response(exchange, reply)])
+        recording.add(wire.whole(exchange, request, reply))
 
     def lose(self, why: str) -> None:
         self._run_at(now := time.time_ns(), now)[0].lose(why)
@@ -42,8 +42,6 @@ class StandingRuns:
             self._open = Recording(run, self._store), WireObserver(run, base_urls(os.environ))
             self._open[0].start({v.SOURCE: "gateway"})
             self._on_run(run)
-        self._open[0].start_ns, self._last_ns = (
-            min(self._open[0].start_ns, start_ns),
-            max(self._last_ns, end_ns),
-        )
+        self._open[0].start_ns = min(self._open[0].start_ns, start_ns)
+        self._last_ns = max(self._last_ns, end_ns)
         return self._open

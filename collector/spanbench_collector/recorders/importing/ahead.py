@@ -104,17 +104,11 @@ def reading_ahead(
     _ = ledger.index  # The drafts' folder is ours while we hold it.
     shutil.rmtree(_drafts(store), ignore_errors=True)
     _drafts(store).mkdir()
-    pool, wanted = (
-        ProcessPoolExecutor(workers, initializer=_follow_parent),
-        {source.key for source in sources},
-    )
+    pool = ProcessPoolExecutor(workers, initializer=_follow_parent)
+    wanted = {source.key for source in sources}
     try:
-        chunk = 1 + len(sources) // 200
-        drafts = zip(
-            sources,
-            pool.map(functools.partial(_draft, store, options), sources, chunksize=chunk),
-            strict=False,
-        )
+        made = pool.map(functools.partial(_draft, store, options), sources, chunksize=1 + len(sources) // 200)
+        drafts = zip(sources, made, strict=False)
 
         def take(source: Source) -> list[Merged] | None:
             with contextlib.suppress(BrokenExecutor):  # A worker was killed.
@@ -158,11 +152,8 @@ def _draft(store: Store, options: ImportOptions, source: Source) -> _Draft | Non
 
 def _taken(draft: _Draft, ledger: ImportLedger) -> list[Merged] | None:
     index = ledger.index
-    if (
-        not all(map(ledger.is_new, draft.runs))
-        or any(map(index.run_of, draft.sessions))
-        or index.other_owners(draft.calls, "")
-    ):
+    is_new = all(map(ledger.is_new, draft.runs)) and not any(map(index.run_of, draft.sessions))
+    if not is_new or index.other_owners(draft.calls, ""):
         return None
     for path, run_id, place in draft.files:
         os.makedirs(os.path.dirname(place), exist_ok=True)

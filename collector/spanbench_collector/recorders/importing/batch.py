@@ -52,9 +52,8 @@ def import_paths(
     try:
         heads = {} if ledger.is_empty else ledger.index.heads()  # Waits for another import.
         sources = find_sources(paths, store, heads, report)
-        with reading_ahead(
-            [source for source in sources if source.key not in heads], store, ledger, options
-        ) as ahead:
+        unseen = [source for source in sources if source.key not in heads]
+        with reading_ahead(unseen, store, ledger, options) as ahead:
             options = dataclasses.replace(options, ledger=ledger)
             for source in track(sources):
                 signature = derived_id(settings, source.state, *map(file_state, source.members))

@@ -1,8 +1,6 @@
 """What the log holds of each imported run, and the one way to change it: by adding corrections."""
 
-import gzip
 import os
-import zlib
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -10,7 +8,8 @@ from pathlib import Path
 import msgspec
 
 from spanbench_collector.formats.intake import masked
-from spanbench_collector.log.files import files_by_subject, open_log, read_spans, write_whole
+from spanbench_collector.formats.transcripts.transcript import RunPart
+from spanbench_collector.log.files import UNREADABLE, files_by_subject, open_log, read_spans, write_whole
 from spanbench_collector.log.spans import Span, derived_id, encode_line
 from spanbench_collector.runs.logged import LoggedRun, ids, logged_count
 from spanbench_collector.runs.sessions import session_run_id
@@ -75,10 +74,7 @@ class ImportLedger:
         if not steps:
             return self.index.run_of(session) or run_id
         while True:
-            states = (span.attributes.get(PART_STATE) for span in self.run(run_id).spans.values())
-            known: list[str] = next(
-                (msgspec.json.decode(state).get("steps", []) for state in states if state), []
-            )
+            known = next((part.steps for part in parts_of(self.run(run_id)).values()), [])
             differing = next((new for old, new in zip(known, steps, strict=False) if old != new), None)
             if differing is None:
                 return run_id
@@ -111,10 +107,7 @@ class ImportLedger:
         if root := next((span for span in spans if span.attributes.get(v.KIND) == "run"), None):
             after = logged.spans | {ids(span): span for span in changed}
             root.attributes[v.LOGGED] = logged_count(after.values(), root.end_ns)
-            changed = [
-                root,
-                *(span for span in changed if span is not root),
-            ]  # First, so that a cut spares it.
+            changed = [root, *(span for span in changed if span is not root)]  # A cut spares the first line.
         for span in changed:
             span.attributes[v.SEQUENCE] = logged.sequence
         self._save(logged.run_id, changed)
@@ -187,6 +180,11 @@ class ImportLedger:
                 _note_spans(index, run_id, self.run(run_id).spans.values())
 
 
+def parts_of(logged: LoggedRun) -> dict[str, RunPart]:
+    states = (span.attributes.get(PART_STATE) for span in logged.spans.values())
+    return {part.name: part for part in (msgspec.json.decode(s, type=RunPart) for s in states if s)}
+
+
 def fingerprint(span: Span) -> str:
     """What a call has in common with its copy in a fork."""
     return str(span.attributes.get(FINGERPRINT, span.span_id))
@@ -208,7 +206,7 @@ def _is_imported(path: Path) -> bool:
     try:
         with open_log(path) as file:
             return PREFIX.encode() in file.readline(v.MAX_LINE_BYTES)
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+    except UNREADABLE:
         return False
 
 

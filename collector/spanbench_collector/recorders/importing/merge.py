@@ -13,7 +13,7 @@ from spanbench_collector.runs.sessions import session_run_id
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError
 from spanbench_core.vocabulary.imports import GIVEN, PART, PART_STATE, SESSION
-from .ledger import ImportLedger, fingerprint
+from .ledger import ImportLedger, fingerprint, parts_of
 from .sources import Source
 
 NO_RUN = "spans"
@@ -71,16 +71,15 @@ def merge_spans(ledger: ImportLedger, spans: list[Span], options: ImportOptions)
         root.start_ns = min(root.start_ns, logged.root().start_ns)
         root.end_ns = max(root.end_ns, logged.root().end_ns)
     is_trace = root is not None and root.attributes.get(v.SOURCE) == SOURCE
-    return ledger.write(
-        logged, spans, retract, _freshness(root.end_ns, len(spans)) if root and is_trace else 0
-    )
+    freshness = _freshness(root.end_ns, len(spans)) if root and is_trace else 0
+    return ledger.write(logged, spans, retract, freshness)
 
 
 def merge_transcript(ledger: ImportLedger, transcript: Transcript) -> bool:
     """Add one part of a run, and bring the run's own span up to date. Say whether the log changed."""
     moved = _leave_other_run(ledger, transcript)
     logged, part = ledger.run(transcript.run.run_id), transcript.part
-    parts = _parts(logged)
+    parts = parts_of(logged)
     spans: list[Span] = []
     retract: list[Span] = []
     freshness = 0
@@ -92,9 +91,8 @@ def merge_transcript(ledger: ImportLedger, transcript: Transcript) -> bool:
         retract = [span for key, span in logged.spans.items() if key not in held and _is_from(span, part)]
         parts[part.name] = part
         freshness = _freshness(part.last_ns, part.records)
-        if (
-            min(map(_distance, parts.values())) or part.is_excerpt
-        ):  # Another store may have the session's own file.
+        # Another store may have the session's own file.
+        if min(map(_distance, parts.values())) or part.is_excerpt:
             freshness //= 2
         spans = [_part_span(transcript), *(span for span in calls if _wins(span, logged, parts))]
         if logged.is_wrapped:  # Its own span is not ours to write, so the part's carries the doubts.
@@ -118,7 +116,7 @@ def _leave_other_run(ledger: ImportLedger, transcript: Transcript) -> bool:
     if ledger.is_empty or not transcript.part.is_subagent:
         return False
     other = ledger.run(session_run_id(transcript.session))
-    if other.run_id == transcript.run.run_id or _parts(other).keys() != {transcript.part.name}:
+    if other.run_id == transcript.run.run_id or parts_of(other).keys() != {transcript.part.name}:
         return False
     return ledger.write(other, [], list(other.spans.values()))
 
@@ -128,11 +126,6 @@ def _gaps(parts: list[RunPart], lacks_subagents: bool = False) -> Attributes:
         v.LOST: sum(part.lost for part in parts) or None,
         v.UNREAD: lacks_subagents or any(part.unread for part in parts) or None,
     }
-
-
-def _parts(logged: LoggedRun) -> dict[str, RunPart]:
-    states = (span.attributes.get(PART_STATE) for span in logged.spans.values())
-    return {part.name: part for part in (msgspec.json.decode(s, type=RunPart) for s in states if s)}
 
 
 def _replaces(part: RunPart, known: RunPart) -> bool:
@@ -149,11 +142,8 @@ def _extent(part: RunPart) -> tuple[bool, int, int, int]:
 def _is_from(span: Span, part: RunPart) -> bool:
     if span.attributes.get(v.RECORDER) == "record":
         return True  # The run came here first as an exported record, which the transcript replaces.
-    return (
-        span.attributes.get(PART) == part.name
-        and PART_STATE not in span.attributes
-        and not _is_beyond(span, part)
-    )
+    is_its_call = span.attributes.get(PART) == part.name and PART_STATE not in span.attributes
+    return is_its_call and not _is_beyond(span, part)
 
 
 def _is_beyond(span: Span, part: RunPart) -> bool:
@@ -164,14 +154,11 @@ def _is_beyond(span: Span, part: RunPart) -> bool:
 def _own_calls(ledger: ImportLedger, transcript: Transcript) -> list[Span]:
     """Leave out the calls that another run made, and take back those that a fork was holding."""
     calls, part = list(transcript.spans.values()), transcript.part
-    owners = (
-        {}
-        if ledger.is_empty
-        else ledger.index.other_owners([*map(fingerprint, calls)], transcript.run.run_id)
-    )
+    prints = [*map(fingerprint, calls)]
+    owners = {} if ledger.is_empty else ledger.index.other_owners(prints, transcript.run.run_id)
     for run_id in sorted(set(owners.values())):
         other = ledger.run(run_id)
-        younger = {name for name, theirs in _parts(other).items() if _age(theirs) > _age(part)}
+        younger = {name for name, theirs in parts_of(other).items() if _age(theirs) > _age(part)}
         taken = [
             span
             for span in other.spans.values()
@@ -231,9 +218,8 @@ def _part_span(transcript: Transcript) -> Span:
         PART_STATE: state,
         v.TIMING: v.timing(part.start_ns is not None, part.start_ns is not None),
     }
-    return transcript.run.span(
-        "transcript", part.start_ns or 0, part.end_ns or 0, attributes, f"part {part.name}"
-    )
+    times = part.start_ns or 0, part.end_ns or 0
+    return transcript.run.span("transcript", *times, attributes, f"part {part.name}")
 
 
 def _run_span(transcript: Transcript, parts: dict[str, RunPart], more: Attributes) -> Span:

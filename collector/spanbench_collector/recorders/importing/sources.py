@@ -118,9 +118,8 @@ def _check_whole(path: Path) -> None:
     if not path.name.lower().removesuffix(".gz").endswith(_JSON_ENDINGS):
         return
     head = read_head(path)
-    if is_json_lines(head) or (
-        "jsonl" in path.name.lower() and len(head.strip().partition("\n")[0].strip()) > 1
-    ):
+    first_line = head.strip().partition("\n")[0].strip()
+    if is_json_lines(head) or ("jsonl" in path.name.lower() and len(first_line) > 1):
         lines = Lines(path, object)
         for _ in lines:
             pass

@@ -69,9 +69,8 @@ class Observer:
             elif request.method in _GREETINGS:
                 about = result.get("serverInfo") or mapping(result.get("_meta")).get(_SERVER_INFO)
                 if result:
-                    yield self._schemas_span(
-                        now_ns, None, server_attributes(mapping(about), result.get("instructions"))
-                    )
+                    greeting = server_attributes(mapping(about), result.get("instructions"))
+                    yield self._schemas_span(now_ns, None, greeting)
             elif request.method == "tools/call":
                 yield from self._reply_span(self._first_round(request), now_ns, result, error)
             elif request.method == "tasks/result":

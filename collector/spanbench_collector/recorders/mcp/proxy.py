@@ -57,26 +57,14 @@ def session_recording(
     for environment in _environments():
         if run_id := environment.get(RUN_VARIABLE):
             joined = join_run(find_store(environment.get(STORE_VARIABLE) or store), run_id)
-            now_ns = time.time_ns()
-            caveats = {v.CAVEATS: ["the times include starting the MCP server and its proxy"]}
-            joined.add(
-                [
-                    joined.run.span(
-                        "proxy started",
-                        now_ns,
-                        now_ns,
-                        {**caveats, v.SERVER: mask_command(command, joined.run.rules.keep_content)},
-                    )
-                ]
-            )
+            now_ns, server = time.time_ns(), mask_command(command, joined.run.rules.keep_content)
+            facts = {v.CAVEATS: ["the times include starting the MCP server and its proxy"], v.SERVER: server}
+            joined.add([joined.run.span("proxy started", now_ns, now_ns, facts)])
             return joined
     recording = Recording(own_run(), find_store(store))
-    recording.start(
-        {
-            **dict.fromkeys((v.COMMAND, v.SERVER), mask_command(command, recording.run.rules.keep_content)),
-            v.CAVEATS: ["only this MCP server's calls were seen"],
-        }
-    )
+    server = mask_command(command, recording.run.rules.keep_content)
+    caveats = ["only this MCP server's calls were seen"]
+    recording.start({v.COMMAND: server, v.SERVER: server, v.CAVEATS: caveats})
     return recording
 
 

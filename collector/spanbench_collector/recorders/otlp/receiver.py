@@ -48,10 +48,8 @@ class Receiver(HttpServer):
         self.mounts[prefix] = self._receive
 
     async def _receive(self, request: web.BaseRequest) -> web.Response:
-        path, is_protobuf = (
-            request.path.removeprefix(self._prefix).rstrip("/"),
-            request.content_type == _PROTOBUF,
-        )
+        path = request.path.removeprefix(self._prefix).rstrip("/")
+        is_protobuf = request.content_type == _PROTOBUF
         kind = _PROTOBUF if is_protobuf else _JSON
         try:
             self._admit(request)
@@ -63,10 +61,8 @@ class Receiver(HttpServer):
                 warn_once(f"the receiver refused a request: {refusal}", key=f"refused {refusal.status}")
             if path == _TRACES and refusal.status in (400, 413, 415, 500):
                 self.worker.submit(self._on_loss, f"a batch of spans was refused: {str(refusal).rstrip('.')}")
-            message = _status_message(str(refusal), is_protobuf)
-            return web.Response(
-                status=refusal.status, body=message, content_type=kind, headers=_ADVICE.get(refusal.status)
-            )
+            message, advice = _status_message(str(refusal), is_protobuf), _ADVICE.get(refusal.status)
+            return web.Response(status=refusal.status, body=message, content_type=kind, headers=advice)
         return web.Response(body=b"" if is_protobuf else b"{}", content_type=kind)
 
     def _admit(self, request: web.BaseRequest) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import io
 import time
 import urllib.request
 from collections.abc import Callable
@@ -18,15 +17,8 @@ from spanbench_core.errors import InputError
 from .server import MAX_BODY_BYTES, HttpServer, is_loopback, refusal
 
 # They describe one connection, and not the message (RFC 9110, 7.6.1).
-_PER_HOP = {
-    "connection",
-    "keep-alive",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "transfer-encoding",
-    "upgrade",
-}
+_PER_HOP = {"connection", "keep-alive", "te", "transfer-encoding", "upgrade"}
+_FOR_A_PROXY = {"proxy-authorization", "proxy-connection"}
 _UNASKED = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 
 Observe = Callable[[Exchange, bytes, bytes], object]  # With the request's body and the reply's, decoded.
@@ -58,18 +50,19 @@ class _Copy:
 
     def decoded(self) -> bytes | None:
         """None when it is over the limit. One that broke off keeps its beginning."""
-        data = b"".join(self._chunks)
+        data = bytearray().join(self._chunks)
         if self.encoding:
-            import urllib3
+            import httpx2  # Unlike httpx, it decodes in pieces of a limited size.
 
             headers = {"content-encoding": self.encoding}
-            packed, data = urllib3.HTTPResponse(io.BytesIO(data), headers, preload_content=False), b""
-            parts = bytearray()
-            with contextlib.suppress(urllib3.exceptions.HTTPError):
-                while len(parts) <= MAX_BODY_BYTES and (part := packed.read(2**14, decode_content=True)):
-                    parts += part
-            data = bytes(parts)
-        return None if max(self.size, len(data)) > MAX_BODY_BYTES else data
+            packed = httpx2.Response(200, headers=headers, content=iter(self._chunks))
+            data.clear()
+            with contextlib.suppress(httpx2.DecodingError):
+                for part in packed.iter_bytes():
+                    data += part
+                    if len(data) > MAX_BODY_BYTES:
+                        break
+        return None if max(self.size, len(data)) > MAX_BODY_BYTES else bytes(data)
 
 
 class Relay:
@@ -133,17 +126,13 @@ class Relay:
         async with reply:
             exchange.status, exchange.end_ns = reply.status, time.time_ns()
             received.encoding = reply.headers.get("Content-Encoding", "")
-            response = web.StreamResponse(
-                status=reply.status, reason=reply.reason, headers=_end_to_end(reply.headers)
-            )
+            passed_on = _end_to_end(reply.headers)
+            response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=passed_on)
             if self.via:
                 response.headers.add("Via", self.via)
-            if (
-                reply.status in (307, 308) and "Location" in reply.headers
-            ):  # The others drop the request's body.
-                response.headers["Location"] = self._redirected(
-                    request, url.join(URL(reply.headers["Location"]))
-                )
+            if reply.status in (307, 308) and "Location" in reply.headers:  # The others drop the body.
+                target = url.join(URL(reply.headers["Location"]))
+                response.headers["Location"] = self._redirected(request, target)
             with contextlib.suppress(ConnectionError):  # The client has gone.
                 await response.prepare(request)
                 while True:
@@ -199,4 +188,5 @@ class Relay:
 
 
 def _end_to_end(headers: Any, *dropped: str) -> list[tuple[str, str]]:
-    return [(name, value) for name, value in headers.items() if name.lower() not in _PER_HOP.union(dropped)]
+    own = _PER_HOP.union(_FOR_A_PROXY, dropped)
+    return [(name, value) for name, value in headers.items() if name.lower() not in own]

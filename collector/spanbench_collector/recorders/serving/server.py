@@ -16,9 +16,8 @@ from spanbench_core.errors import InputError
 TOKEN_VARIABLE = "SPANBENCH_TOKEN"
 MAX_BODY_BYTES = 64 * 2**20  # As sent, and again after decompression.
 _FINISH_SECONDS = 10
-_SILENT = logging.Logger(
-    __name__, logging.CRITICAL + 1
-)  # The agent shares our stderr, and a URL may hold a key.
+# The agent shares our stderr, and a URL may hold a key.
+_SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 

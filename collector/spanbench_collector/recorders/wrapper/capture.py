@@ -52,10 +52,8 @@ class Capture:
     def caveats(self) -> list[str]:
         """What was missed, or could not be attached to."""
         with self._lock:
-            return [
-                *(text for kind in _DOUBTS for text in self._notes[kind]),
-                *self._wire.caveats(self._tools_in_spans),
-            ]
+            noted = [text for kind in _DOUBTS for text in self._notes[kind]]
+            return noted + self._wire.caveats(self._tools_in_spans)
 
     def likely_cause(self, command: Sequence[str]) -> str:
         """Why the command's run may have no tool events, in whole sentences."""
@@ -118,10 +116,8 @@ class Capture:
     def _take_spans(self, spans: list[Span], length_limit: int | None = None) -> None:
         with self._lock:
             # The app's own exporter may send again what the hook has sent.
-            fresh = {span.trace_id + span.span_id: span for span in spans}
-            fresh = {
-                key: span for key, span in fresh.items() if key not in self._span_ids and self._is_ours(span)
-            }
+            ours = {span.trace_id + span.span_id: span for span in spans if self._is_ours(span)}
+            fresh = {key: span for key, span in ours.items() if key not in self._span_ids}
             if self._recording.add(self._measured(span, length_limit) for span in fresh.values()):
                 self._span_ids.update(fresh)
 
@@ -163,9 +159,7 @@ class Capture:
 
     def _relayed(self, exchange: Exchange, request: bytes, reply: bytes) -> None:
         with self._lock:
-            self._recording.add(
-                [*self._wire.request(exchange, request), *self._wire.response(exchange, reply)]
-            )
+            self._recording.add(self._wire.whole(exchange, request, reply))
 
     def _settle(self) -> None:
         now_ns, recording = time.time_ns(), self._recording

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from spanbench_collector.formats.loose import dig, mappings
+from spanbench_collector.formats.loose import dig, mappings, text_at
 from spanbench_collector.formats.transcripts.contract import Folder, ImportOptions
 from spanbench_collector.formats.transcripts.records import Lines, moment, text_of, typed
 from spanbench_collector.formats.transcripts.transcript import HIDDEN_COMPACTION, NO_CALL, RunPart, Transcript
@@ -23,13 +23,9 @@ NAME = "Codex"
 FOLDERS = tuple(Folder("CODEX_HOME", "~/.codex", name) for name in ("sessions", "archived_sessions"))
 
 _SIGN = re.compile(r'"type"\s*:\s*"(?:session_meta|response_item|event_msg|turn_context)"')
-_CALLS = {"function_call", "custom_tool_call", "local_shell_call", "tool_search_call"}
-_OUTPUTS = {
-    "function_call_output",
-    "custom_tool_call_output",
-    "local_shell_call_output",
-    "tool_search_output",
-}
+_ANSWERED = ("function_call", "custom_tool_call", "local_shell_call")
+_CALLS = {*_ANSWERED, "tool_search_call"}
+_OUTPUTS = {*(f"{call}_output" for call in _ANSWERED), "tool_search_output"}
 _READ = {"session_meta", "turn_context", "response_item", "event_msg", "token_usage_record", "compacted"}
 _OUTCOMES = {"mcp_tool_call_end", "patch_apply_end", "dynamic_tool_call_response", "item_completed"}
 _HOSTED = {"web_search_call", "image_generation_call"}
@@ -42,6 +38,8 @@ _ID_IN_NAME = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _UUID7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7[0-9a-f]{3}-")
 # Some versions write a call and its output together, once it is over.
 _WRITTEN_TOGETHER_NS = 3 * 10**6
+_FORK = "a fork: calls that its parent made count in the parent's run, once imported"
+_GAP = "its running total rose by more than its replies used; the rest counts with the next reply"
 
 
 class _Payload(Struct, gc=False):
@@ -97,12 +95,8 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
     reader = None
     lines = Lines(path, _Line, lambda value: str(value.get("type")) in _READ)
     for number, line in lines:
-        if (
-            reader is None
-            and lines.lost
-            and line.type != "session_meta"
-            and (named := _ID_IN_NAME.search(path.name))
-        ):
+        lost_its_head = reader is None and lines.lost and line.type != "session_meta"
+        if lost_its_head and (named := _ID_IN_NAME.search(path.name)):
             reader = _Reader(_Payload(id=named[0]), 0, options, str(path))
         if line.payload is None:
             if reader and line.type not in _READ:
@@ -134,13 +128,12 @@ class _Reader:
     def __init__(self, meta: _Payload, born_ns: int, options: ImportOptions, place: str) -> None:
         if not meta.id:
             raise InputError(f"{place}: session_meta has no id. Copy the file again.")
-        parent_id = _dig(meta.source, "subagent", "thread_spawn", "parent_thread_id") or _dig(
-            meta.parent_thread_id
-        )
+        spawner = text_at(meta.source, "subagent", "thread_spawn", "parent_thread_id")
+        parent_id = spawner or text_at(meta.parent_thread_id)
         # A thread may go on in a new file, which then refers to the history that it does not repeat.
         self._is_continued = meta.history_base is not None
-        is_later_file = _dig(meta.history_base, "thread_id") is not None and not meta.forked_from_id
-        self._id, self._cwd = str(meta.id), _dig(meta.cwd)
+        is_later_file = text_at(meta.history_base, "thread_id") is not None and not meta.forked_from_id
+        self._id, self._cwd = str(meta.id), text_at(meta.cwd)
         self._family = str(meta.forked_from_id or meta.id)
         self._may_replay = bool(meta.forked_from_id or parent_id)
         part = RunPart(
@@ -149,17 +142,15 @@ class _Reader:
             is_fork=self._may_replay,
             born_ns=_minted_ns(self._id) or born_ns,
             repo=self._cwd,
-            commit=_dig(meta.git, "commit_hash"),
+            commit=text_at(meta.git, "commit_hash"),
         )
         self.transcript = Transcript(options, NAME, "codex", self._id, part, parent_id)
         if meta.forked_from_id and not parent_id:
-            self.transcript.caveat(
-                "a fork: calls that its parent made count in the parent's run, once imported"
-            )
+            self.transcript.caveat(_FORK)
         self._born_ns = born_ns
         self._model: str | None = None
         self._tier: str | None = None
-        self._provider = _dig(meta.model_provider)
+        self._provider = text_at(meta.model_provider)
         self._tally = Tally()
         self._replied = self._has_counts = False
         self._failed: set[str] = set()
@@ -181,18 +172,18 @@ class _Reader:
 
     def add(self, kind: str, payload: _Payload, time_ns: int | None, place: str) -> bool:
         """Whether the record is of a kind that we read."""
-        transcript, what = self.transcript, _dig(payload.type) or ""
+        transcript, what = self.transcript, text_at(payload.type) or ""
         if self._may_replay and (_minted_ns(payload.turn_id) or -1) >= transcript.part.born_ns:
             self._may_replay, self._family, self._began = False, self._id, None
             self._waiting.clear()
             transcript.start_over()
         is_replay = self._may_replay and time_ns is not None and time_ns < self._born_ns
         if kind == "turn_context":
-            self._model, self._cwd = _dig(payload.model) or self._model, _dig(payload.cwd) or self._cwd
+            self._model, self._cwd = text_at(payload.model) or self._model, text_at(payload.cwd) or self._cwd
         elif what == "thread_settings_applied":  # All the settings, so one that is absent was cleared.
             tier = tier_of(dig(payload.thread_settings, "service_tier"))
             self._tier = "priority" if tier == "fast" else tier  # Codex's name for OpenAI's tier.
-            self._provider = _dig(payload.thread_settings, "model_provider_id") or self._provider
+            self._provider = text_at(payload.thread_settings, "model_provider_id") or self._provider
         elif what == "token_count":
             counts = typed(payload.info or {}, Counts, place)
             used = self._tally.counted(counts, self._is_continued or transcript.part.is_fork)
@@ -201,11 +192,8 @@ class _Reader:
                 self._reply(total.key if total else f"({used.key}, {time_ns})", used, time_ns)
         elif kind == "token_usage_record" and payload.usage:
             is_own = self._may_replay or payload.thread_id in (None, self._id)
-            if (
-                is_own
-                and (used := self._tally.recorded(typed(payload.usage, Usage, place)))
-                and not is_replay
-            ):
+            used = self._tally.recorded(typed(payload.usage, Usage, place)) if is_own else None
+            if used and not is_replay:
                 self._reply(f"{payload.response_id} {used.key}", used, time_ns)
         elif kind == "compacted" and not is_replay:
             self._compacted(payload)
@@ -226,9 +214,7 @@ class _Reader:
         if self._replied and not self._has_counts:
             transcript.caveat("the transcript has no token counts")
         if self._tally.has_gap:
-            transcript.caveat(
-                "its running total rose by more than its replies used; the rest counts with the next reply"
-            )
+            transcript.caveat(_GAP)
         return transcript.finish(lines)
 
     def _key(self, own: object) -> str:
@@ -261,11 +247,8 @@ class _Reader:
             transcript.heard(len(text_of(payload.content)))
         elif what in _OUTPUTS:
             transcript.saw(time_ns)
-            self._output(
-                str(payload.call_id),
-                compact(payload.tools) if payload.tools is not None else payload.output,
-                time_ns,
-            )
+            output = payload.output if payload.tools is None else compact(payload.tools)
+            self._output(str(payload.call_id), output, time_ns)
         elif what == "message":
             transcript.saw(time_ns)
             transcript.answer = text_of(payload.content)
@@ -322,12 +305,6 @@ class _Reader:
             elapsed_ns = stated_ns
             start_ns = start_ns and max(0, start_ns - (stated_ns or 0))
         transcript.tool(key, call, start_ns, elapsed_ns, position)
-
-
-def _dig(value: Any, *keys: str) -> str | None:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, str) and value else None
 
 
 def _minted_ns(identifier: Any) -> int | None:

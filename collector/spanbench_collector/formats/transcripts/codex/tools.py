@@ -1,6 +1,5 @@
 """Codex's tool calls and their outputs, in the shapes that its versions have given them."""
 
-import json
 import re
 from typing import Any
 
@@ -23,10 +22,8 @@ def tool_call(
     kind: str, name: object, namespace: object, arguments: Any, call_id: str, cwd: str | None
 ) -> ToolCall:
     own = str(name or ("tool_search" if kind == "tool_search_call" else "shell"))
-    server = text(namespace).rstrip("_")
-    call = ToolCall(
-        f"{server}__{own}" if server.startswith("mcp__") else own, arguments, call_id=call_id, cwd=cwd
-    )
+    prefix = f"{server}__" if (server := text(namespace).rstrip("_")).startswith("mcp__") else ""
+    call = ToolCall(prefix + own, arguments, call_id=call_id, cwd=cwd)
     if kind == "tool_search_call":
         call.kind = "other"  # It finds tools, and nothing in the repository.
     elif kind == "custom_tool_call" and own == "exec" and isinstance(arguments, str):
@@ -49,21 +46,14 @@ def has_failed(kind: str, result: Any, success: Any, item: Any) -> bool:
     if kind == "mcp_tool_call_end":
         return "Err" in mapping(result) or dig(result, "Ok", "isError") is True
     if kind == "item_completed":
-        return (
-            text(dig(item, "status")).lower() in ("failed", "declined")
-            or dig(item, "result", "isError") is True
-        )
+        status = text(dig(item, "status")).lower()
+        return status in ("failed", "declined") or dig(item, "result", "isError") is True
     return success is False
 
 
 def unwrap(output: Any) -> tuple[str, bool, int | None]:
     """A result's text, whether it failed, and the duration that it states."""
-    value = output
-    if isinstance(output, str) and output.startswith(("{", "[{")):
-        try:
-            value = json.loads(output)
-        except (ValueError, RecursionError):
-            value = output
+    value = parsed(output) if isinstance(output, str) and output.startswith(("{", "[{")) else output
     if isinstance(value, dict) and isinstance(value.get("metadata"), dict) and "output" in value:
         seconds = value["metadata"].get("duration_seconds")
         # It is rounded to tenths, so 0.0 is no measurement.

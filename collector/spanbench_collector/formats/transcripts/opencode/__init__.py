@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from spanbench_collector.formats.loose import Json, count, dig, mapping, text
+from spanbench_collector.formats.loose import Json, count, dig, mapping, text, text_at
 from spanbench_collector.formats.transcripts.contract import Folder, ImportOptions, Named
 from spanbench_collector.formats.transcripts.records import read_head, typed_file
 from spanbench_collector.formats.transcripts.transcript import HIDDEN_COMPACTION, RunPart, Transcript
@@ -36,11 +36,9 @@ def members(path: Path) -> list[Path]:
 
 
 def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
-    is_database = read_head(path).startswith(_SQLITE)
-    for session in (
-        from_database(path) if is_database else [from_export(typed_file(path, dict[str, Any]), path)]
-    ):
-        yield _transcript(path, session, options)
+    if read_head(path).startswith(_SQLITE):
+        return (_transcript(path, session, options) for session in from_database(path))
+    return iter([_transcript(path, from_export(typed_file(path, dict[str, Any]), path), options)])
 
 
 def _transcript(path: Path, session: OpenCodeSession, options: ImportOptions) -> Transcript:
@@ -73,7 +71,7 @@ def _add_reply(
     path: Path, transcript: Transcript, message: Json, parts: list[Json], said: str, time_ns: int | None
 ) -> None:
     """A message may have several steps, each a reply of the model. Its own tokens are only the last one's."""
-    model, provider = (text(message.get(name)) or None for name in ("modelID", "providerID"))
+    model, provider = text_at(message, "modelID"), text_at(message, "providerID")
     family = f"opencode {time_ns or transcript.session} {model} {transcript.part.is_subagent and transcript.part.name}"
     began_ns, position, chars, steps = time_ns, transcript.part.records, 0, 0
     kinds = [part.get("type") for part in parts]
@@ -87,13 +85,11 @@ def _add_reply(
             chars += len(text(part.get("text")))
         elif kind == "tool":
             chars += len(compact(dig(part, "state", "input")))
-            latest_ns = (
-                _add_tool(path, transcript, f"{family} {number} {part.get('callID')}", part) or latest_ns
-            )
+            key = f"{family} {number} {part.get('callID')}"
+            latest_ns = _add_tool(path, transcript, key, part) or latest_ns
         elif kind == "step-finish":
-            call = _counted(
-                transcript, LlmCall(model, provider=provider, reply_chars=chars), mapping(part.get("tokens"))
-            )
+            call = LlmCall(model, provider=provider, reply_chars=chars)
+            _counted(transcript, call, mapping(part.get("tokens")))
             transcript.llm(f"{family} {steps} {call.input_tokens}", transcript.turn(call), began_ns, position)
             began_ns, position, chars, steps = latest_ns, transcript.part.records, 0, steps + 1
         elif kind not in _IGNORED:
@@ -114,10 +110,8 @@ def _add_tool(path: Path, transcript: Transcript, key: str, part: Json) -> int |
     state = mapping(part.get("state"))
     start_ns, end_ns = (time_of(state, name, path) for name in ("start", "end"))
     call = ToolCall(text(part.get("tool")) or "unknown", state.get("input"), call_id=text(part.get("callID")))
-    call.cwd, call.is_error = (
-        transcript.part.repo,
-        state.get("status") == "error" or bool(dig(state, "metadata", "exit")),
-    )
+    call.cwd = transcript.part.repo
+    call.is_error = state.get("status") == "error" or bool(dig(state, "metadata", "exit"))
     if state.get("status") in ("completed", "error"):
         call.result = text(state.get("output") or state.get("error"))
     child = text(dig(state, "metadata", "sessionId") or dig(state, "metadata", "sessionID"))

@@ -15,6 +15,8 @@ _Message = tuple[Json, list[Json]]  # Its own fields, and its parts.
 _COUNTS = (("input",), ("output",), ("reasoning",), ("cache", "read"), ("cache", "write"))
 _HEARD = ("user", "synthetic", "system", "skill", "shell")
 _SILENT = ("agent-switched", "model-switched", "location-switched", "idle")
+_BY_TIME = "ORDER BY time_created, id"
+_OF_SESSION = f"WHERE session_id = ? {_BY_TIME}"
 
 
 class OpenCodeSession(NamedTuple):
@@ -63,13 +65,8 @@ class _Database:
     def sessions(self) -> Iterator[OpenCodeSession]:
         if not self._tables & {"message", "session_message"}:
             return
-        rows = {
-            row["id"]: row
-            for table in ("session", "session_v2")
-            for row in self._rows(
-                table, "id, parent_id, directory, time_created, *", "ORDER BY time_created, id"
-            )
-        }
+        columns, tables = "id, parent_id, directory, time_created, *", ("session", "session_v2")
+        rows = {row["id"]: row for table in tables for row in self._rows(table, columns, _BY_TIME)}
         for session_id, row in rows.items():
             root = row["parent_id"]
             for _ in rows:
@@ -92,22 +89,17 @@ class _Database:
         parts: dict[str, list[Json]] = {}
         for row in self._rows("part", "message_id, data", "WHERE session_id = ? ORDER BY id", session_id):
             parts.setdefault(row["message_id"], []).append(mapping(parsed(row["data"])))
-        rows = self._rows("message", "id, data", "WHERE session_id = ? ORDER BY time_created, id", session_id)
+        rows = self._rows("message", "id, data", _OF_SESSION, session_id)
         return {row["id"]: (mapping(parsed(row["data"])), parts.get(row["id"], [])) for row in rows}
 
     def _newer(self, session_id: str, older: dict[str, _Message]) -> list[Json]:
         """Those that are no copies. A copy has an old message's id or, if it was split from one, its time."""
-        times = {
-            time_of(own, name, self._path) or 0
-            for own, _ in older.values()
-            for name in ("created", "completed")
-        }
+        names = ("created", "completed")
+        times = {time_of(own, name, self._path) or 0 for own, _ in older.values() for name in names}
         # Some releases of version 1 wrote each message to both tables, under different ids.
         since = -1 if "session_v2" in self._tables else max(times, default=-1)
         newer = []
-        for row in self._rows(
-            "session_message", "id, type, data", "WHERE session_id = ? ORDER BY time_created, id", session_id
-        ):
+        for row in self._rows("session_message", "id, type, data", _OF_SESSION, session_id):
             message = mapping(parsed(row["data"])) | {"type": row["type"]}
             time_ns = time_of(message, "created", self._path) or 0
             is_split = row["type"] in _HEARD and time_ns in times
@@ -146,13 +138,8 @@ def _as_version_1(messages: list[Json]) -> Iterator[_Message]:
     for message in messages:
         kind, time = message.get("type"), message.get("time")
         model = mapping(message.get("model")) or model
-        reply = {
-            "role": "assistant",
-            "modelID": model.get("id"),
-            "providerID": model.get("providerID"),
-            "time": time,
-        }
-        reply["tokens"] = _with_reasoning(numbers(message.get("tokens")))
+        reply: Json = {"role": "assistant", "modelID": model.get("id"), "providerID": model.get("providerID")}
+        reply |= {"time": time, "tokens": _with_reasoning(numbers(message.get("tokens")))}
         if kind == "assistant":
             parts = [_as_part(part) for part in mappings(message.get("content"))]
             yield reply, [{"type": "step-start"}, *parts] if parts else []
@@ -161,10 +148,8 @@ def _as_version_1(messages: list[Json]) -> Iterator[_Message]:
             yield reply, [{"type": "text", "text": message.get("summary")}] if reply["summary"] else []
         elif kind in _HEARD:
             said = message.get("text") or dig(message, "output", "output")
-            yield (
-                {"role": "user", "time": time},
-                [{"type": "text", "text": said, "synthetic": kind != "user"}],
-            )
+            part = {"type": "text", "text": said, "synthetic": kind != "user"}
+            yield {"role": "user", "time": time}, [part]
         elif kind not in _SILENT:
             yield message | {"role": f"{kind} message"}, []
 
@@ -189,9 +174,5 @@ def _with_reasoning(counts: list[int]) -> Json:
 
 def _tokens(counts: list[int]) -> Json:
     fresh, output, reasoning, read, written = counts
-    return {
-        "input": fresh,
-        "output": output,
-        "reasoning": reasoning,
-        "cache": {"read": read, "write": written},
-    }
+    cache = {"read": read, "write": written}
+    return {"input": fresh, "output": output, "reasoning": reasoning, "cache": cache}

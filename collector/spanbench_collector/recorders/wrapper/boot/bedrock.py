@@ -20,14 +20,12 @@ def watch(module: Any) -> None:
 
     @functools.wraps(make)
     def making(client: Any, operation_name: str, api_params: Any) -> Any:
-        if operation_name.startswith("InvokeModel") and "embed" not in str(api_params.get("modelId")):
+        if operation_name.startswith("InvokeModel"):
             note("unread", "Bedrock's InvokeModel is not read, so its calls are not counted")
         if operation_name not in _PATHS:
             return make(client, operation_name, api_params)
-        call = _Call(
-            f"{client.meta.endpoint_url}/model/{api_params.get('modelId')}/{_PATHS[operation_name]}",
-            api_params,
-        )
+        path = f"/model/{api_params.get('modelId')}/{_PATHS[operation_name]}"
+        call = _Call(client.meta.endpoint_url + path, api_params)
         try:
             reply = make(client, operation_name, api_params)
         except BaseException as error:
@@ -44,13 +42,8 @@ def watch(module: Any) -> None:
 class _Call:
     def __init__(self, url: str, request: Any) -> None:
         now = time.time_ns()
-        self._facts: dict[str, Any] = {
-            "id": os.urandom(8).hex(),
-            "process": os.getpid(),
-            "method": "POST",
-            "url": url,
-        }
-        self._facts.update(start_ns=now, end_ns=now, size_bytes=None)
+        self._facts: dict[str, Any] = {"id": os.urandom(8).hex(), "start_ns": now, "end_ns": now}
+        self._facts.update(process=os.getpid(), method="POST", url=url, size_bytes=None)
         self.events: list[Any] = []
         _unfinished.add(self)
         with guarded("record a request to Bedrock", is_loss=True):
