@@ -342,7 +342,10 @@ def test_hook_payloads(tmp_path):
     payloads.append({"session_id": "s", "hook_event_name": "Stop", "transcript_path": "absent.jsonl"})
 
     def attempt(random):
-        store, labels = Store(tmp_path / random.randbytes(8).hex()), hook.Labels(None, None, None, RUN.rules)
+        store, labels = (
+            Store(tmp_path / random.randbytes(8).hex()),
+            hook.ImportOptions(None, None, None, RUN.rules),
+        )
         hook.record_hook(bad_json(random, random.choice(payloads)), store, labels, T0)
         check_log(store)
 

@@ -83,7 +83,9 @@ def test_measurements_that_lost_their_url_and_task_are_still_summarized(old_stor
 def test_a_hook_payload_with_an_impossible_path_is_named(store):
     payload = {"session_id": "s", "hook_event_name": "Stop", "transcript_path": "x" * 5000}
     with pytest.raises(InputError, match="cannot open transcript_path"):
-        hook.record_hook(json.dumps(payload).encode(), store, hook.Labels(None, None, None, ToolRules()), T0)
+        hook.record_hook(
+            json.dumps(payload).encode(), store, hook.ImportOptions(None, None, None, ToolRules()), T0
+        )
 
 
 @pytest.mark.parametrize(
