@@ -23,7 +23,7 @@ from spanbench_analyzer.forge.files import file_paths, read_file
 from spanbench_analyzer.outputs.records import find_run, record_file
 from spanbench_analyzer.outputs.reports import brain_folders, remove_reports, reports_on, summary_files
 from spanbench_collector.log import upkeep
-from spanbench_collector.log.files import files_by_subject, is_being_written, open_log
+from spanbench_collector.log.files import UNREADABLE, files_by_subject, is_being_written, open_log
 from spanbench_collector.log.spans import Span
 from spanbench_collector.recorders.importing.index import ImportIndex
 from spanbench_collector.runs.losses import loss_folder
@@ -131,7 +131,7 @@ def checks_on(replay: Replay, run_ids: set[str]) -> RestingChecks:
 
 def _holds(path: Path, traces: set[str]) -> bool:
     """Far quicker than decoding each line."""
-    with contextlib.suppress(FileNotFoundError, *upkeep.UNREADABLE), open_log(path) as lines:
+    with contextlib.suppress(FileNotFoundError, *UNREADABLE), open_log(path) as lines:
         return any(found.decode() in traces for line in lines for found in _TRACE_ID.findall(line))
     return False
 
