@@ -81,7 +81,7 @@ def captured(store, *command, code=0, **variables):
 
 
 def of_kind(spans, kind, route="wire"):
-    return [s for s in spans if (s.attributes.get(v.KIND), s.attributes.get(v.ROUTE)) == (kind, route)]
+    return [s for s in spans if (s.attributes.get(v.KIND), s.attributes.get(v.RECORDER)) == (kind, route)]
 
 
 def calls_seen(spans, route="wire"):

@@ -27,7 +27,7 @@ def run_lines(number):
         begin, clock = clock + _MS, clock + rng.randrange(2 * _MS, 90 * _MS)
         if step % 19 < 4:
             call = LlmCall("model", f"reply_{number}_{step}", 900 * step, 800 * step, rng.randrange(400))
-            spans.append(run.llm_span(call, begin, clock, {v.ROUTE: "framework"}, step))
+            spans.append(run.llm_span(call, begin, clock, {v.RECORDER: "framework"}, step))
             continue
         files = [f"src/module_{rng.randrange(60)}.py" for _ in range(3)]
         size = rng.randrange(4000 - 1000 * (number % 3))
@@ -36,7 +36,7 @@ def run_lines(number):
         else:
             call = ToolCall("grep", target=f"name_{rng.randrange(999)}", payload_chars=size, surfaced=files)
         spans.append(
-            run.tool_span(call, begin, clock, {v.ROUTE: "framework", v.CALL_ID: f"call_{step}"}, step)
+            run.tool_span(call, begin, clock, {v.RECORDER: "framework", v.CALL_ID: f"call_{step}"}, step)
         )
     for name in ("good-answer", "full-proof"):
         spans.append(run.mark_span(name, clock, "high", None))

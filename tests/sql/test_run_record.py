@@ -85,7 +85,7 @@ def test_the_sql_record_equals_plain_python(made):
                     surfaced=e["surfaced"],
                     is_error=e["failed"],
                 )
-                spans.append(run.tool_span(call, start, clock, {v.ROUTE: "api"}))
+                spans.append(run.tool_span(call, start, clock, {v.RECORDER: "api"}))
             spans.append(run.end_span(T0, clock, "ok", {}))
         write_whole(store, "all", spans[::-1] + spans[::3], durable=False)
         for record, case in zip(replay(store).sql("FROM runs ORDER BY run_id"), made, strict=True):
@@ -103,7 +103,7 @@ def layers(store):
             self.spans = [self.run.end_span(T0, T0 + 1000 * MS, "ok", {})]
 
         def tool(self, route, start, end, name="read_file", observer=None, parent=None, **call):
-            given = {v.ROUTE: route, v.OBSERVER: observer}
+            given = {v.RECORDER: route, v.OBSERVER: observer}
             self.spans.append(
                 self.run.tool_span(ToolCall(name, **call), T0 + start * MS, T0 + end * MS, given)
             )

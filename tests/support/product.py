@@ -140,7 +140,7 @@ class LogBuilder:
         run = Run(scenario, mode, derived_id(self.store.root.name, self.count), **run_fields)
         work = start + round((setup_ms or 0) * MS)
         call = ToolCall(tool, target=target, payload_chars=None if tokens is None else round(tokens * 4))
-        spans = [run.tool_span(call, work, work + MS // 10, {v.ROUTE: "api"}, key=1)]
+        spans = [run.tool_span(call, work, work + MS // 10, {v.RECORDER: "api"}, key=1)]
         spans[0].attributes[v.STRUCTURED_CHARS] = structured_chars
         if setup_ms is not None:
             spans.append(run.span("setup", start, work, {v.KIND: "setup"}, key="setup"))

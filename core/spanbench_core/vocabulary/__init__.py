@@ -24,7 +24,7 @@ CAVEATS = "spanbench.caveats"  # Shown on the run's record.
 EXTRA = "spanbench.extra."  # Prefix for a source's fields that we do not know.
 # What saw a call: "api", "framework", "proxy", "mcp", "wire", "hook", "transcript" or "record";
 # or "plan" and "agent" for those that spanbench made itself.
-RECORDER = ROUTE = "spanbench.route"
+RECORDER = "spanbench.route"
 # Tells apart observers within one recorder. An observer reports each real call at most once.
 OBSERVER = "spanbench.observer"
 THREAD = "spanbench.thread"  # The conversation that a call belongs to, such as a subagent's. Absent for the main one.

@@ -43,7 +43,7 @@ def add_calls(calls, mode="manual", scenario="triage", number=0):
     """A run of 100 ms with these (start in ms, end in ms, ToolCall, attributes)."""
     run = Run(Scenario(scenario), mode, derived_id(scenario, mode, number))
     spans = [
-        run.tool_span(call, T0 + start * MS, T0 + end * MS, {v.ROUTE: "api", **more}, key=key)
+        run.tool_span(call, T0 + start * MS, T0 + end * MS, {v.RECORDER: "api", **more}, key=key)
         for key, (start, end, call, more) in enumerate(calls)
     ]
     return run, [*spans, run.end_span(T0, T0 + 100 * MS, "ok", {})]

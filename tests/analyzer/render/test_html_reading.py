@@ -77,8 +77,8 @@ def test_size_shows_a_row_leads_to_its_timelines_and_unfolded_runs_share_their_s
             run = Run(Scenario("triage"), mode, f"{number}{mode}".ljust(16, "0"))
             slow, large = ToolCall("grep", payload_chars=10), ToolCall("read_file", payload_chars=9000)
             spans = [
-                run.tool_span(slow, T0, T0 + 9 * MS, {v.ROUTE: "api"}),
-                run.tool_span(large, T0 + 9 * MS, T0 + 10 * MS, {v.ROUTE: "api"}),
+                run.tool_span(slow, T0, T0 + 9 * MS, {v.RECORDER: "api"}),
+                run.tool_span(large, T0 + 9 * MS, T0 + 10 * MS, {v.RECORDER: "api"}),
             ]
             write_whole(store, run.run_id, [*spans, run.end_span(T0, T0 + ms * MS, "ok", {})])
     visit(browser, write_page(store), height=400)

@@ -64,7 +64,7 @@ def claim(*expect, base, candidate):
 def logged(store, *calls, **key):
     """The record of one run. Each call comes with its route, and all of them overlap."""
     run = Run(Scenario("s", expect=Expect(**key)), "m", repo="/repo")
-    spans = [run.tool_span(call, T0, T0 + MS, {v.ROUTE: route}) for route, call in calls]
+    spans = [run.tool_span(call, T0, T0 + MS, {v.RECORDER: route}) for route, call in calls]
     write_whole(store, run.run_id, [*spans, run.end_span(T0, T0 + MS, "ok", {})])
     return only_run()
 

@@ -142,7 +142,7 @@ def test_usage_on_other_operations_is_no_model_call(operation):
 def test_the_two_ends_of_an_mcp_call_are_two_observers():
     attributes = {"mcp.method.name": "tools/call"}
     ends = [span("MCP send tools/call grep", attributes), span("tools/call grep", attributes, otlp_kind=2)]
-    client, server = (measured(end, v.TOOL_NAME, v.ROUTE, v.OBSERVER) for end in ends)
+    client, server = (measured(end, v.TOOL_NAME, v.RECORDER, v.OBSERVER) for end in ends)
     assert client[:2] == server[:2] == ("grep", "mcp") and client != server
 
 

@@ -124,7 +124,7 @@ def test_our_own_log_imports_whole(store, log):
         call.result("four")
     run_id = log.add_run("other")
     # What a child process adds to a run, a correction of it, and a span of no run.
-    child = {v.RUN_ID: run_id, v.KIND: "tool", v.ROUTE: "api"}
+    child = {v.RUN_ID: run_id, v.KIND: "tool", v.RECORDER: "api"}
     write_whole(store, run_id, [span("late", {**child, v.PAYLOAD_CHARS: 1})])
     write_whole(store, run_id, [span("late", {**child, v.PAYLOAD_CHARS: 2, v.SEQUENCE: 1})])
     write_whole(store, "spans", [root({"order.id": "A-7"})])

@@ -32,7 +32,7 @@ def stream(tokens):
 
 
 def evidence(run):
-    call = run.tool_span(ToolCall("grep", result="x"), T0, T0 + MS, {v.ROUTE: "api"})
+    call = run.tool_span(ToolCall("grep", result="x"), T0, T0 + MS, {v.RECORDER: "api"})
     return [call, *(run.mark_span(name, T0 + MS, None, None) for name in ("good-answer", "full-proof"))]
 
 

@@ -1,6 +1,5 @@
 """One recorded run of a command: its setup, the command under capture, and what came of it."""
 
-import contextlib
 import os
 import subprocess
 import sys
@@ -15,7 +14,6 @@ from spanbench_collector.children import processes
 from spanbench_collector.children.pump import Pump
 from spanbench_collector.children.signals import passing_signals
 from spanbench_collector.drivers.checkouts import Checkout
-from spanbench_collector.log.files import files_of_run, read_spans
 from spanbench_collector.privacy.given import mask_given
 from spanbench_collector.privacy.masking import mask, mask_command
 from spanbench_collector.recorders.wrapper.capture import capture
@@ -91,7 +89,7 @@ class Outcome:
     last_stderr: str = ""
     lost: int = 0  # Records that never reached the log.
     likely_cause: str = ""  # Why there may be no tool events.
-    captured: dict[str, Counter[str]] | None = None  # Of a command: by route, then "tool" or "llm".
+    captured: dict[str, Counter[str]] | None = None  # Of a command: by recorder, then "tool" or "llm".
     lacking_tools: set[str] = field(
         default_factory=set
     )  # Those that its plan calls, and that were not offered.
@@ -135,7 +133,7 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
         **job.run.answer_attributes(answer),
     }
     recording.finish("failed" if outcome.problem else "ok", attributes, end_ns)
-    outcome.captured, outcome.lost = _captured(store, job.run.run_id), recording.lost
+    outcome.captured, outcome.lost = _captured(recording), recording.lost
     outcome.remarks += map(mask, about_key(store, job.run))
     return outcome
 
@@ -207,16 +205,10 @@ class Runner:
             return child, in_time, end_ns, processes.tail(stdout, _MAX_ANSWER_BYTES)
 
 
-def _captured(store: Store, run_id: str) -> dict[str, Counter[str]]:
-    """How many calls each route's busiest observer saw. The analyzer merges them."""
-    seen: Counter[tuple[str, str, str]] = Counter()
-    with contextlib.suppress(OSError):
-        for span in read_spans(files_of_run(store, run_id), v.ROUTE):
-            given = span.attributes
-            if given.get(v.KIND) == "tool" or (given.get(v.KIND) == "llm" and not span.is_error):
-                seen[given.get(v.ROUTE, ""), given[v.KIND], given.get(v.OBSERVER, "")] += 1
+def _captured(recording: Recording) -> dict[str, Counter[str]]:
+    """How many calls each recorder's busiest observer saw. The analyzer merges them."""
     captured: dict[str, Counter[str]] = {}
-    for (route, kind, _), count in sorted(seen.items()):
-        counts = captured.setdefault(route, Counter())
+    for (recorder, kind, _), count in sorted(recording.seen.items()):
+        counts = captured.setdefault(recorder, Counter())
         counts[kind] = max(counts[kind], count)
     return captured
