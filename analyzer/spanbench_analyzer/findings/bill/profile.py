@@ -186,8 +186,8 @@ def _findings(replay: Replay) -> list[Finding]:
 
 
 def _caveats(replay: Replay, total: Spent, whole: Row) -> list[Note]:
-    (of_runs,) = replay.sql("""
-        SELECT count(*) FILTER (tool_calls IS NULL) AS bill_no_tools, known(unsized_calls) AS bill_unsized
+    (runs,) = replay.sql("""
+        SELECT count(*) FILTER (tool_calls IS NULL) AS no_tools, known(unsized_calls) AS unsized
         FROM runs WHERE run_id IN (SELECT run_id FROM _turns)
     """)
     # What the sources said of themselves. Any of it may bear on the bill or on its causes.
@@ -195,7 +195,12 @@ def _caveats(replay: Replay, total: Spent, whole: Row) -> list[Note]:
         SELECT min(text) AS text, count(DISTINCT run_id) AS runs FROM _run_notes SEMI JOIN billed_calls USING (run_id)
         WHERE starts_with(code, 'logged:') GROUP BY code ORDER BY 2 DESC, 1 LIMIT {_LISTED}
     """)
-    counts = {"bill_totals": whole["in_totals"], **of_runs, "bill_cache_unknown": whole["cache_unknown"]}
+    counts = {
+        "bill_totals": whole["in_totals"],
+        "bill_no_tools": runs["no_tools"],
+        "bill_unsized": runs["unsized"],
+        "bill_cache_unknown": whole["cache_unknown"],
+    }
     own = [Note(code, count=count) for code, count in counts.items() if count]
     return [*gaps_in(total), *own, *(Note("bill_logged", **row) for row in logged)]
 
