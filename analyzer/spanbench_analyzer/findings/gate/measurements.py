@@ -99,6 +99,7 @@ def load_measurements(replay: Replay, condition: str) -> list[Sampled]:
     found = []
     for row in replay.narrowed(NO_RUNS).sql(query) if replay.has_http else ():
         # A line may be damaged.
+        row["url"] = row["url"] or row["url_key"]
         row |= {name: row[name] or "unknown" for name in ("url", "url_key", "task", "purpose")}
         row["thresholds"] = {name: row["rules"].get(name) for name in THRESHOLDS}
         row["samples"] = {
