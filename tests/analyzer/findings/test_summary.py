@@ -83,7 +83,7 @@ SPOILERS = {
     "half or more": lambda log: [log.add_run("a", tokens=2000, origin="declared") for _ in range(5)],
     "sizes are unknown": lambda log: claimable(log, "f", tokens=None),
     "fewer than 5": lambda log: log.add_run("a", label="newer"),
-    "could not be read": lambda log: (log.store.log / log.store.log_files()[0]).open("a").write("{\n"),
+    "calls that were lost": lambda log: (log.store.log / log.store.log_files()[0]).open("a").write("{\n"),
 }
 
 
@@ -104,7 +104,7 @@ def test_a_damaged_run_is_found_behind_many_other_bad_lines(log, store):
     whole = own.read_text()
     own.write_text(whole + "{\n{\n")
     cached = summary()
-    assert f"run {own.name[:16]} could not be read" in str(cached["comparisons"][0]["claim_reasons"])
+    assert f"run {own.name[:16]} has calls that were lost" in str(cached["comparisons"][0]["claim_reasons"])
     assert (cached["skipped_lines"], len(cached["skipped"])) == (27, 21)
     assert cached["skipped"][-1]["line"] == whole.count("\n") + 1
     shutil.rmtree(store.cache)

@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from spanbench_analyzer.stats.intervals import noise_between, savings_interval
+from spanbench_analyzer.stats.intervals import savings_interval
+from spanbench_core.statistics import median_variance
 from support.simulation import WORLDS, coverage, experiment
 
 
@@ -26,8 +27,8 @@ def test_one_scenario_rests_on_its_runs_alone():
 
 
 def test_one_stray_run_adds_no_noise():
-    assert noise_between([10, 10, 10, 10, 500], [30] * 5) == 0
-    assert noise_between([10, 20], [30]) == pytest.approx(30.07, abs=0.01)
+    assert median_variance([10, 10, 10, 10, 500]) == median_variance([30]) == 0
+    assert 4 * median_variance([10, 20]) ** 0.5 == pytest.approx(30.07, abs=0.01)
 
 
 def test_one_stray_run_does_not_blow_up_the_interval():
