@@ -1,7 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := -m pip install --quiet --disable-pip-version-check
+# Most of an installed package is never imported, so Python compiles what is, and must be free to keep that.
+INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test-tools test lint bench study
 
@@ -32,6 +34,7 @@ bench: $(VENV)/.dev-installed .venv-bench/.installed tests/benchmarks/node_modul
 	$(BIN)/python tests/benchmarks/bench_history.py
 	$(BIN)/python tests/benchmarks/bench_capture.py
 	$(BIN)/python tests/benchmarks/bench_gateway.py
+	$(BIN)/python tests/benchmarks/bench_plan.py
 	$(BIN)/python tests/benchmarks/bench_curl.py
 
 $(VENV)/.installed: pyproject.toml constraints.txt
@@ -39,9 +42,10 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(BIN)/python $(INSTALL) -c constraints.txt -e .
 	touch $@
 
-$(VENV)/.dev-installed: $(VENV)/.installed
+$(VENV)/.dev-installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python $(INSTALL) -c constraints.txt -e '.[dev]'
-	touch $@
+	touch $(VENV)/.installed $@
 
 # Real agents and the example service run in environments that have never heard of spanbench.
 .venv-agents/.installed: tests/agents/requirements.txt
