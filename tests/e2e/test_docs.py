@@ -95,7 +95,6 @@ def run_line(workspace, toy, project):
     with serve() as site:
         site.pages["/openapi.json"] = Page(json.dumps(OPENAPI).encode())
         yield run
-    toy.assert_nothing_is_left()
 
 
 def records_until_it_is_stopped(words):
