@@ -158,6 +158,16 @@ def test_conversations_in_any_interleaving_give_each_call_once(api, data):
     assert wire.calls == sorted([ask[2]["path"], len(text)] for steps, *_ in talks for ask, text in steps)
 
 
+def test_a_result_that_is_reported_late_keeps_its_call_from_a_twin_conversation(wire):
+    wire.turn([], [READ_A])
+    sent_ns = next(wire.clock)  # The first thread sends its result, and is held up before it tells us.
+    wire.turn([], [READ_A])
+    wire.turn([(READ_A, "aaa")])
+    wire.clock = itertools.chain([sent_ns], wire.clock)
+    wire.turn([(READ_A, "aaa")])
+    assert wire.calls == [["a.py", 3], ["a.py", 3]]
+
+
 def test_result_sent_before_the_asking_stream_was_closed(wire):
     first, last_chunk_ns = wire.send(wire.request()), next(wire.clock)
     wire.turn([(READ_A, "aaa")])

@@ -69,7 +69,7 @@ class Pairing:
     def _pair(
         self, result: ToolResult, sent: Origin, is_new: bool, asked_ns: int | None = None
     ) -> Pair | None:
-        best: tuple[tuple[bool, ...], int] | None = None
+        best: tuple[tuple[int, ...], int] | None = None
         for index, (ask, origin) in enumerate(self._waiting):
             if origin.time_ns > sent.time_ns or asked_ns not in (None, origin.time_ns):
                 continue
@@ -82,6 +82,8 @@ class Pairing:
                 _canonical(echo.arguments) == _canonical(ask.arguments),
                 result.ask is None or origin.conversation == sent.conversation,
                 origin.process == sent.process,
+                # Of calls that look alike, the newest: an older one also suits a result that is reported late.
+                origin.time_ns,
             )
             # Agents edit arguments and trim history, so a new result need not match in all. An older
             # one must, or history from before the run would answer another conversation's call.
