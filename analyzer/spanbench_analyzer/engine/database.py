@@ -1,5 +1,6 @@
 """DuckDB connections, set up the same way wherever the views run."""
 
+import functools
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -44,16 +45,37 @@ def open_database(threads: int | None = None) -> duckdb.DuckDBPyConnection:
     return connection
 
 
+@functools.cache
+def _lasting_database(threads: int | None) -> duckdb.DuckDBPyConnection:
+    return open_database(threads)
+
+
+def shared_database(threads: int | None = None) -> duckdb.DuckDBPyConnection:
+    """A new connection to a database that stays open, since opening one takes longer than most queries.
+
+    Whatever is created in it must be TEMP, which no other connection sees and which ends with this one.
+    """
+    return _lasting_database(threads).cursor()
+
+
+@functools.lru_cache(256)
+def parsed(statement: str) -> duckdb.Statement:
+    """For a long statement that is run in many connections."""
+    return shared_database().extract_statements(statement)[0]
+
+
 @contextmanager
-def task_database() -> Iterator[duckdb.DuckDBPyConnection]:
+def task_database(is_light: bool) -> Iterator[duckdb.DuckDBPyConnection]:
     """An empty single-threaded database for one of many tasks that run side by side.
 
     It stays open for the thread's next task: memory that is handed back has to be faulted in again.
+    Light tasks, which leave little to hand back, all share one.
     """
-    if not hasattr(_per_thread, "database"):
+    if not is_light and not hasattr(_per_thread, "database"):
         _per_thread.database = open_database(threads=1)
         _per_thread.database.execute("SET allocator_flush_threshold = '1GB'")
-    with _per_thread.database.cursor() as connection:  # Its temporary tables end with it.
+    # Its temporary tables end with it.
+    with shared_database(1) if is_light else _per_thread.database.cursor() as connection:
         yield connection
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +21,16 @@ from .cache.parts import CACHED_VIEWS
 from .cache.refresh import PartSettings, Scope, refresh, with_parts_from
 from .cache.segments import MAX_LOCATED
 from .cache.tables import Cache, Mapper, on_threads
-from .database import copies_macro, kinds_macro, literal, log_spans, open_database, text_rows
+from .database import (
+    copies_macro,
+    kinds_macro,
+    literal,
+    log_spans,
+    open_database,
+    parsed,
+    shared_database,
+    text_rows,
+)
 from .prices import Rate, rates_macro, warn_of_unused
 from .selection import Bounds, between
 
@@ -43,6 +52,7 @@ class Replay:
         baseline_mode: str,
         spans: str = "true",
         run_ids: set[str] | None = None,
+        is_for_user: bool = False,
     ) -> None:
         """Only the spans that meet the condition `spans` count, and of runs only `run_ids`, if given."""
         self.store, self.baseline_mode = store, baseline_mode
@@ -65,13 +75,14 @@ class Replay:
         self.copies = [copy for copy in cache.manifest.copies if run_ids is None or copy.run_id in run_ids]
         self._created: set[str] = set()
         self._narrowed: dict[str, Replay] = {"true": self}
-        self._database = open_database()
+        # A user who is handed the connection may set or create anything in it.
+        self._database, self._scope = (open_database(), "") if is_for_user else (shared_database(), "TEMP")
         self._database.execute(f"""
-            {kinds_macro(self.tool_kinds)};
-            {copies_macro(self.copies)};
-            {rates_macro(self.rates)};
-            CREATE MACRO baseline_mode() AS {literal(baseline_mode)};
-            CREATE MACRO outlier_metrics() AS {OUTLIER_METRICS}
+            {kinds_macro(self.tool_kinds, self._scope)};
+            {copies_macro(self.copies, self._scope)};
+            {rates_macro(self.rates, self._scope)};
+            CREATE {self._scope} MACRO baseline_mode() AS {literal(baseline_mode)};
+            CREATE {self._scope} MACRO outlier_metrics() AS {OUTLIER_METRICS}
         """)
 
     @cached_property
@@ -99,19 +110,17 @@ class Replay:
 
     @property
     def connection(self) -> duckdb.DuckDBPyConnection:
-        """With every view."""
-        return self._with(views())
+        """A database of the caller's own, with every view of the log before any narrowing."""
+        own = Replay(self.store, self._cache, self.baseline_mode, self._whole._spans, is_for_user=True)
+        own._whole = self._whole
+        return own._with(views())
 
     def prepared(self, query: str, is_ours: bool = True) -> duckdb.DuckDBPyConnection:
         """The connection, with the views that DuckDB's parser finds in a query.
 
         A user's gets every view unless it reads just views, since it may list them or name one in a text.
         """
-        ((names, has_function),) = self._database.execute(f"""
-            SELECT json_extract_string(tree, '$..table_name'), contains(tree, '"TABLE_FUNCTION"')
-            FROM (SELECT json_serialize_sql({literal(query)}) AS tree)
-        """).fetchall()
-        names = [name.lower() for name in names]
+        names, has_function = _tables_in(query)
         reads_just_views = names and not has_function and {*names} <= {*views()}
         return self._with(names if is_ours or reads_just_views else views())
 
@@ -154,13 +163,13 @@ class Replay:
         active = f"{between('epoch_ns(timestamp)', bounds_ns)} AND {chosen}"
         other = self._only(self.values(f"SELECT DISTINCT run_id FROM billed_calls WHERE {active}"))
         within = between("epoch_ns(moment)", bounds_ns)
-        other._database.execute(f"CREATE OR REPLACE MACRO in_period(moment) AS coalesce({within}, false)")
+        other._database.execute(f"CREATE TEMP MACRO in_period(moment) AS coalesce({within}, false)")
         return other
 
     def keep(self, view: str) -> None:
         """Work a view out once, for several queries that read it."""
         if view not in self._created:
-            self._database.execute(f"CREATE TABLE {view} AS {self._select(view)}")
+            self._database.execute(f"CREATE {self._scope} TABLE {view} AS {self._select(view)}")
             self._created.add(view)
 
     def owners(self) -> "Replay | None":
@@ -173,7 +182,10 @@ class Replay:
             if name not in self._created and (name == LOG or name in views()):
                 # With no runs there are few rows, and tables need not be planned again for each reader.
                 kind = "VIEW" if self._parts or name in (LOG, *_SPAN_VIEWS) else "TABLE"
-                self._database.execute(f"CREATE {kind} {name} AS {self._select(name)}")
+                select = self._select(name)
+                statement = f"CREATE {self._scope} {kind} {name} AS {select}"
+                is_fixed = name != LOG and select == views()[name].select
+                self._database.execute(parsed(statement) if is_fixed else statement)
                 self._created.add(name)
         return self._database
 
@@ -185,9 +197,22 @@ class Replay:
         if name == "_judged":  # The one view whose rows come from Python, where the judge is.
             from spanbench_analyzer.outputs.verdict_rows import verdict_rows
 
-            self._database.execute(f"CREATE MACRO judged() AS {literal(verdict_rows(self._whole))}")
+            self._database.execute(
+                f"CREATE {self._scope} MACRO judged() AS {literal(verdict_rows(self._whole))}"
+            )
         self._with(views()[name].reads)
         return views()[name].select
+
+
+@lru_cache(128)
+def _tables_in(query: str) -> tuple[list[str], bool]:
+    """Their names, and whether it also reads a table function."""
+    with shared_database() as database:
+        ((names, has_function),) = database.execute(f"""
+            SELECT json_extract_string(tree, '$..table_name'), contains(tree, '"TABLE_FUNCTION"')
+            FROM (SELECT json_serialize_sql({literal(query)}) AS tree)
+        """).fetchall()
+    return [name.lower() for name in names], has_function
 
 
 def replay(

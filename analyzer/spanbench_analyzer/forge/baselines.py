@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from spanbench_analyzer.engine.replay import Replay
+from spanbench_analyzer.engine.replay import NO_RUNS, Replay
 from spanbench_core.errors import InputError
 from spanbench_core.fields import parse_time
 from .files import BaselineFields, BrainFile, Subject, file_paths, read_file
@@ -44,7 +44,7 @@ def choose_baselines(replay: Replay, task: Path, pages: Sequence[Subject], url_k
     def key_of(subject: Subject) -> object:
         return page_key(subject.service, subject.name, subject.method, url_key_of(subject, url_key))
 
-    logged = replay.sql(
+    logged = replay.narrowed(NO_RUNS).sql(  # Where the chosen ones are read next.
         """
         SELECT page_key, measurement_id, start_ns, source_file FROM measurements
         WHERE purpose = 'baseline' AND task = ?

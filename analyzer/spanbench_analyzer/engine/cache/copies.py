@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from spanbench_analyzer.engine.database import copies_macro, log_spans, open_database, text_rows
+from spanbench_analyzer.engine.database import copies_macro, log_spans, shared_database, text_rows
 from spanbench_sql import LOG, script, views
 
 
@@ -16,7 +16,7 @@ class Copy(NamedTuple):
 def find_copies(segments: list[Path], condition: str = "true") -> list[Copy]:
     if not segments:
         return []
-    with open_database() as database:
+    with shared_database() as database:
         calls = log_spans(segments, f"call_key IS NOT NULL AND ({condition})")
         sharing = database.execute(f"""
             SELECT DISTINCT run_id FROM ({calls})
@@ -26,6 +26,7 @@ def find_copies(segments: list[Path], condition: str = "true") -> list[Copy]:
             return []
         own = log_spans(segments, f"run_id IN {text_rows(row[0] for row in sharing)} AND ({condition})")
         database.execute(f"""
-            {copies_macro([])}; CREATE VIEW {LOG} AS {own}; CREATE TABLE _spans AS {views()["_spans"].select}
+            {copies_macro([], "TEMP")}; CREATE TEMP VIEW {LOG} AS {own};
+            CREATE TEMP TABLE _spans AS {views()["_spans"].select}
         """)
         return [Copy(*row) for row in database.execute(script("copies")).fetchall()]

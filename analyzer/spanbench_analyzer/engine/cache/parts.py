@@ -15,6 +15,7 @@ from spanbench_analyzer.engine.database import (
     literal,
     log_spans,
     parquet,
+    parsed,
     task_database,
     text_rows,
 )
@@ -94,7 +95,7 @@ def derive_part(
     for step in reversed(views().values()):
         if step.name in wanted and step.name not in part.tables:
             wanted.update(step.reads)
-    with task_database() as database:
+    with task_database(is_light=part.span_count < 1000) as database:
         own = log_spans(shard.segments, f"run_id IN {text_rows(part.run_ids)} AND ({condition})")
         database.execute(f"{copies_macro(shard.copies, 'TEMP')}; {rates_macro(rates, 'TEMP')}")
         database.execute(f"{kinds_macro(tool_kinds, 'TEMP')}; CREATE TEMP VIEW {LOG} AS {own}")
@@ -107,7 +108,7 @@ def derive_part(
             if step.name == "_spans":
                 kinds = "true" if "runs" in wanted else _FOR_SPENDING
                 select = f"SELECT * EXCLUDE (resource, scope, trace_id) FROM ({select}\n) WHERE {kinds}"
-            database.execute(f"CREATE TEMP TABLE {step.name} AS {select}")
+            database.execute(parsed(f"CREATE TEMP TABLE {step.name} AS {select}"))
             if step.name in CACHED_VIEWS:
                 path = folder / f"{name}-{step.name}.parquet"
                 database.execute(f"COPY {step.name} TO {literal(path)} ({PARQUET})")

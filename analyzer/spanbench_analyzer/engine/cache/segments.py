@@ -81,7 +81,7 @@ def parse_segment(pieces: list[Piece], log: Path, folder: Path, only_http: bool)
     if longest == 0:
         return segment
     target = folder / f"{os.urandom(8).hex()}.parquet"
-    with task_database() as database:
+    with task_database(is_light=staged.stat().st_size < 2**20) as database:
         _parse(database, staged, longest, target)
         counts = database.execute(f"""
             SELECT if(problem IS NULL, run_id, NULL), count(*), count(problem),
