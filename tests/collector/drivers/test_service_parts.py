@@ -58,8 +58,8 @@ def test_work_is_counted_once_by_either_convention_and_keeps_no_values():
     assert [tuple(entry.values()) for entry in work_of(spans)] == [
         ("other", "GET /users/?", 1, 5),
         ("other", "connect", 1, 1),
-        ("db", "SELECT ?", 2, 4),
-        ("db", "redis GET", 1, 1),
+        ("db", "SELECT ?", 2, 4, "postgresql", None),
+        ("db", "redis GET", 1, 1, "redis", None),
         ("call", "GET api.example/v1/u/?", 2, 6),
         ("other", "dns.lookup", 1, 1),
     ]

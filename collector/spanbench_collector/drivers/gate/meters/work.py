@@ -1,6 +1,7 @@
 """What a server did for one request, by its spans: queries, outgoing calls and the rest, without their values."""
 
 import functools
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from spanbench_collector.drivers.probe.loopback import is_loopback
 from spanbench_collector.log.spans import Span
 from spanbench_collector.privacy.content import MAX_TEXT_CHARS, clean_name
 
+ALL_OTHERS = "all others"  # The operation that stands for those past the cap. It is no statement.
 _MAX_OPERATIONS = 40
 _MAX_STATEMENT_CHARS = 4000
 _MAX_LAYERS = 4  # Of spans between an ORM's and its driver's.
@@ -22,6 +24,8 @@ _SYSTEM = ("db.system.name", "db.system")
 _STATEMENT = ("db.query.text", "db.statement")
 _METHOD = ("http.request.method", "http.method")
 _URL = ("url.full", "http.url")
+_FILE = ("code.file.path", "code.filepath")
+_LINE = ("code.line.number", "code.lineno")
 _OTHER_CALL = ("rpc.system.name", "rpc.system", "messaging.system")
 _CONNECTING = re.compile(
     r"(?:[\w-]+\.)?connect", re.I
@@ -29,6 +33,17 @@ _CONNECTING = re.compile(
 _SQL = re.compile(
     r"[\s(]*(?:select|insert|update|delete|with|merge|replace|call|exec|begin|commit|rollback|/\*|--)", re.I
 )
+_HOUSEKEEPING = re.compile(
+    r"""(?:begin|start\s+transaction)(?:[\s,]+(?:deferred|immediate|exclusive|tran|transaction|work|isolation
+        |level|serializable|repeatable|read|committed|uncommitted|write|only|not|deferrable))*+\s*$
+    |(?:commit|end|rollback|abort|savepoint|release|set|reset|show|use|pragma|discard|deallocate|close
+        |listen|unlisten)\b
+    |select\s+(?:pg_catalog\.)?(?:pg_advisory_unlock_all|set_config|current_setting)\((?!.*\bfrom\b)
+    |with\s+recursive\s+typeinfo_tree\b  # asyncpg asks once on each connection.
+    |$""",
+    re.I | re.S | re.X,
+)
+_TEXT_OR_COMMENT = re.compile(r"'[^']*'|--.*|/\*(?s:.*?)(?:\*/|$)")
 _NOT_SQL = ("redis", "valkey", "memcached", "mongodb", "elasticsearch", "opensearch")
 _BEFORE_NAME = re.compile(r"(?:\.|\b(?:from|join|into|update|set|where|as)\s+)$", re.I)
 _ID = re.compile(r"(?<![^/\s:=])(?!v\d+\b)[^/\s:=]*[\d@][^/\s:=]*")
@@ -36,29 +51,60 @@ _LIST = re.compile(r"\(\s*\?(?:\s*,\s*\?)*+\s*\)(?:\s*,\s*\(\s*\?(?:\s*,\s*\?)*+
 
 
 def work_of(spans: list[Span]) -> list[dict[str, Any]]:
-    """One entry for each operation. A span's own time is what its children leave of it."""
+    """One entry for each operation. A span's own time is what its children leave of it.
+
+    A query also has its `system`, and as its `caller` the line that ran it most often. Either may be None.
+    """
     in_children: Counter[str | None] = Counter()
     for span in spans:
         in_children[span.parent_id] += span.end_ns - span.start_ns
     queries = _counted_once(spans)
-    counts: Counter[tuple[str, str]] = Counter()
-    own_ns: Counter[tuple[str, str]] = Counter()
+    operations: dict[tuple[str, str, str], list[Span]] = {}
     for span in spans:
-        if _is_query(span):
-            if span.span_id not in queries:
-                continue
-            key = "db", _query_name(span)
-        elif span.otlp_kind in (_CLIENT, _PRODUCER) and _first(span, (*_METHOD, *_URL, *_OTHER_CALL)):
-            key = "call", _call_name(span)
-        else:
-            key = "other", _without_ids(span.name)
-        key = key if key in counts or len(counts) < _MAX_OPERATIONS else (key[0], "all others")
-        counts[key] += 1
-        own_ns[key] += max(0, span.end_ns - span.start_ns - in_children[span.span_id])
-    return [
-        {"kind": kind, "operation": name, "count": count, "self_ms": round(own_ns[kind, name] / 10**6, 3)}
-        for (kind, name), count in counts.items()
-    ]
+        if not _is_query(span) or span.span_id in queries:
+            operations.setdefault(_operation(span), []).append(span)
+    for kind, name, system in [*operations][_MAX_OPERATIONS:]:
+        if kind != "db" or len(operations[kind, name, system]) == 1:
+            folded = operations.pop((kind, name, system))
+            operations.setdefault((kind, ALL_OTHERS, system), []).extend(folded)
+    work = []
+    for (kind, name, system), runs in operations.items():
+        own_ns = sum(max(0, span.end_ns - span.start_ns - in_children[span.span_id]) for span in runs)
+        work.append(
+            {"kind": kind, "operation": name, "count": len(runs), "self_ms": round(own_ns / 10**6, 3)}
+        )
+        if kind == "db":
+            caller = None if name == ALL_OTHERS else Counter(map(_caller, runs)).most_common(1)[0][0]
+            work[-1] |= {"system": system or None, "caller": caller}
+    return work
+
+
+def is_housekeeping(statement: str) -> bool:
+    """Whether this SQL only manages a transaction or a connection. A script is, if all its statements are."""
+    return all(_HOUSEKEEPING.match(part.strip()) for part in _TEXT_OR_COMMENT.sub(" ", statement).split(";"))
+
+
+def _operation(span: Span) -> tuple[str, str, str]:
+    """Its kind, its name, and a query's system."""
+    if _is_query(span):
+        text, system = _first(span, _STATEMENT) or span.name, _first(span, _SYSTEM)
+        if system in _NOT_SQL or not is_housekeeping(text):
+            return "db", _query_name(span), clean_name(system)
+        # It is no query, but a COMMIT can still be where the time goes.
+        return (
+            "other",
+            "".join(re.findall(r"[A-Z]+", _TEXT_OR_COMMENT.sub(" ", text).upper())[:1]) or "ping",
+            "",
+        )
+    if span.otlp_kind in (_CLIENT, _PRODUCER) and _first(span, (*_METHOD, *_URL, *_OTHER_CALL)):
+        return "call", _call_name(span), ""
+    return "other", _without_ids(span.name), ""
+
+
+def _caller(span: Span) -> str | None:
+    """An absolute path is of some other instrumentation, and may lead anywhere."""
+    file, line = _first(span, _FILE), _first(span, _LINE)
+    return clean_name(f"{file}:{line}") if file and line and not os.path.isabs(file) else None
 
 
 def _first(span: Span, names: Iterable[str]) -> str:

@@ -1,0 +1,74 @@
+"""Which of a server's spans are queries, and what is known of each."""
+
+import pytest
+
+from spanbench_collector.drivers.gate.meters.work import is_housekeeping, work_of
+from spanbench_collector.log.spans import Span, random_id
+
+
+def query(statement, system="postgresql", file=None, line=None):
+    facts = {"db.system": system, "db.statement": statement, "code.file.path": file, "code.line.number": line}
+    return Span("q", "t", random_id(), 0, 10**6, {name: value for name, value in facts.items() if value})
+
+
+def counts(spans):
+    return {(entry["kind"], entry["operation"]): entry["count"] for entry in work_of(spans)}
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "BEGIN",
+        "begin immediate;",
+        "START TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY",
+        "/* app='a' */ COMMIT",
+        'RELEASE SAVEPOINT "s1_x2"',
+        "ROLLBACK TO SAVEPOINT $1",
+        "SET client_min_messages TO warning; SET application_name = 'a; b';",
+        "PRAGMA foreign_keys = ON",
+        "SELECT pg_advisory_unlock_all();\nCLOSE ALL;\nUNLISTEN *;\nRESET ALL;",
+        "SELECT set_config($1, $2, $3)",
+        "DISCARD ALL",
+        "-- ping",
+    ],
+)
+def test_housekeeping_is_no_query(statement):
+    assert is_housekeeping(statement)
+    assert [entry["kind"] for entry in work_of([query(statement)])] == ["other"]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE t SET a = 1",
+        "BEGIN; DELETE FROM t; COMMIT",
+        "BEGIN refresh_totals(); END;",
+        "SET a = '--'; SELECT * FROM settings",
+        "SELECT current_setting('a'), b FROM t",
+        "-- commit\nSELECT 1",
+    ],
+)
+def test_work_beside_housekeeping_is_a_query(statement):
+    assert not is_housekeeping(statement)
+
+
+def test_housekeeping_keeps_no_values_and_a_caches_set_is_a_query():
+    assert counts([query("SET password = hunter2"), query("SET a ?", "redis")]) == {
+        ("other", "SET"): 1,
+        ("db", "redis q"): 1,
+    }
+
+
+def test_a_query_names_the_line_that_ran_it_most_often():
+    spans = [query("SELECT a FROM t", "sqlite", "app/views.py", line) for line in (3, 12, 12)]
+    spans.append(query("SELECT b FROM t", file="/home/ann/app.py", line=1))
+    assert [(entry["system"], entry["caller"]) for entry in work_of(spans)] == [
+        ("sqlite", "app/views.py:12"),
+        ("postgresql", None),
+    ]
+
+
+def test_a_repeated_statement_is_named_however_many_came_before_it():
+    spans = [query(f"SELECT a FROM t{number}") for number in (*range(50), 70, 70, 70)]
+    found = counts(spans)
+    assert (found["db", "SELECT a FROM t70"], found["db", "all others"], len(found)) == (3, 10, 42)
