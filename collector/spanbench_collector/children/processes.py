@@ -13,7 +13,7 @@ from spanbench_core.errors import InputError
 
 TIMED_OUT = 124  # As the `timeout` program exits.
 
-_GRACE_S = 2
+GRACE_S = 2
 
 Child = subprocess.Popen[bytes]
 
@@ -82,7 +82,7 @@ def end_tree(child: Child) -> None:
         with contextlib.suppress(psutil.Error):
             member.terminate()
     with contextlib.suppress(subprocess.TimeoutExpired):
-        child.wait(_GRACE_S)
+        child.wait(GRACE_S)
     for member in tree:
         with contextlib.suppress(psutil.Error):
             member.kill()

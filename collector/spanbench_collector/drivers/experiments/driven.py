@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -134,17 +133,13 @@ class Driver(contextlib.ExitStack):
 def _prepare(job: Job, outcome: Outcome) -> _Ready:
     mode, server, began = job.mode, None, time.perf_counter()
     with contextlib.ExitStack() as stack:
-        scratch = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="spanbench-", ignore_cleanup_errors=True)
-        )
+        scratch = stack.enter_context(job.new_scratch())
         values = job.values(scratch)
         environment = job.environment(values, not mode.reuse)
         if mode.model and (variable := mode.api_key_env or agent.KEY_VARIABLE) not in (mode.env or {}):
             environment.pop(variable, None)
         if mode.setup:
-            Runner(outcome, False, job.timeout_s, job.folder).run(
-                job.filled(mode.setup, values), environment, is_setup=True
-            )
+            Runner(outcome, False, job).run(job.filled(mode.setup, values), environment, is_setup=True)
             if outcome.problem:
                 said, outcome.last_stderr = outcome.last_stderr, ""
                 raise RunFailed(outcome.problem + (f' (its last words: "{said}")' if said else ""))
@@ -153,6 +148,8 @@ def _prepare(job: Job, outcome: Outcome) -> _Ready:
             words = [with_variables(mode.url)] if mode.url else job.filled(mode.server, values)
             address = Address(words, headers, environment, job.folder)
             server = stack.enter_context(Server(address, mode.start_timeout_s or _START_SECONDS))
+            if job.checkout.owned:
+                job.checkout.owned.watch_children()
         return _Ready(stack.pop_all(), scratch, server, round((time.perf_counter() - began) * 1000, 3))
 
 

@@ -45,6 +45,10 @@ class Job:
     def folder(self) -> Path:
         return self.checkout.place(self.home)
 
+    def new_scratch(self) -> tempfile.TemporaryDirectory[str]:
+        owned = self.checkout.owned
+        return tempfile.TemporaryDirectory("", "spanbench-", owned and owned.path, ignore_cleanup_errors=True)
+
     def values(self, scratch: str) -> dict[str, str]:
         """Each is a {placeholder} and a SPANBENCH_ variable. The answer key is never among them."""
         return {
@@ -104,7 +108,7 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
     """In the foreground the command has our stdin, stdout, stderr and signals; else it has none."""
     recording, outcome = Recording(job.run, store), Outcome(job.run)
     answer, end_ns = None, 0
-    with tempfile.TemporaryDirectory(prefix="spanbench-", ignore_cleanup_errors=True) as scratch:
+    with job.new_scratch() as scratch:
         values, setup, command = job.values(scratch), job.mode.setup, job.mode.command or []
         environment = job.environment(values)
         try:
@@ -112,7 +116,7 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
                 recording.start(
                     {v.COMMAND: mask_command(command, job.run.rules.keep_content), v.NOTES: job.notes}
                 )
-                runner = Runner(outcome, foreground, job.timeout_s, job.folder)
+                runner = Runner(outcome, foreground, job)
                 if setup:
                     _, end_ns = runner.run(job.filled(setup, values), environment, is_setup=True)
                     recording.add([job.run.span("setup", recording.start_ns, end_ns, {v.KIND: "setup"})])
@@ -142,8 +146,7 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
 class Runner:
     outcome: Outcome
     foreground: bool
-    timeout_s: float | None
-    folder: Path
+    job: Job
 
     def run(
         self, command: list[str], environment: Mapping[str, str], is_setup: bool
@@ -160,7 +163,7 @@ class Runner:
             return None, time.time_ns()
         self.outcome.exit_code = processes.exit_code(child) if in_time else processes.TIMED_OUT
         if not in_time:
-            self.outcome.problem = f"{what} timed out after {self.timeout_s:g} s"
+            self.outcome.problem = f"{what} timed out after {self.job.timeout_s:g} s"
         elif self.outcome.exit_code:
             self.outcome.problem = f"{what} exited with {self.outcome.exit_code}"
         return output.decode(errors="replace"), end_ns
@@ -187,7 +190,7 @@ class Runner:
                 os.set_blocking(child.stdout.fileno(), False)
             pump.start()
         with passing_signals(child):
-            in_time, end_ns = processes.wait(child, self.timeout_s), time.time_ns()
+            in_time, end_ns = processes.wait(child, self.job.timeout_s), time.time_ns()
         if pump:
             pump.finish()
             pump.hand_over()
@@ -199,8 +202,11 @@ class Runner:
         # Files, not pipes, which a process that the agent leaves behind could hold open for ever.
         with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
-            child = processes.start(command, environment, cwd=self.folder, start_new_session=True, **streams)
-            in_time, end_ns = processes.wait(child, self.timeout_s), time.time_ns()
+            child = processes.start(
+                command, environment, cwd=self.job.folder, start_new_session=True, **streams
+            )
+            self.job.checkout.watch(child)
+            in_time, end_ns = processes.wait(child, self.job.timeout_s), time.time_ns()
             self.outcome.last_stderr = processes.last_line(stderr)
             return child, in_time, end_ns, processes.tail(stdout, _MAX_ANSWER_BYTES)
 

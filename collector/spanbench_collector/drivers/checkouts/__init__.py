@@ -6,13 +6,13 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from spanbench_collector.children.signals import undisturbed
+from spanbench_collector.children.processes import Child
+from spanbench_collector.drivers.leftovers import Owned, owned_folder
 from spanbench_collector.privacy.given import ENV_FILES, env_file_values
 from spanbench_core.errors import InputError
 from spanbench_core.git import OTHER_REPOSITORY, commit_of, git
@@ -35,6 +35,7 @@ class Checkout:
     revision: str | None
     root: Path
     origin: Path  # The user's own checkout, which `root` stands for.
+    owned: Owned | None = None  # The temporary folder that holds `root`.
 
     @functools.cached_property
     def env_values(self) -> list[tuple[str, str]]:
@@ -49,6 +50,15 @@ class Checkout:
     def place(self, path: Path) -> Path:
         """This side's own of a path in the user's checkout."""
         return self.root / path.relative_to(self.origin) if path.is_relative_to(self.origin) else path
+
+    def own_text(self, text: str) -> str:
+        """Every path into the user's checkout becomes this side's."""
+        return re.sub(re.escape(str(self.origin)) + r"(?![\w.-])", lambda _: str(self.root), text)
+
+    def watch(self, child: Child) -> None:
+        """So that it does not outlive the next check, if we are killed."""
+        if self.owned:
+            self.owned.watch(child)
 
     def command(self, words: Sequence[str], folder: Path) -> list[str]:
         """With this side's own files where it has them, and else the checkout's, such as a program in .venv."""
@@ -68,6 +78,7 @@ class Checkout:
         paths += map(self._own, filter(None, given.get("PYTHONPATH", "").split(os.pathsep)))
         return (
             given
+            | (self.owned.mark if self.owned else {})
             | {"PWD": str(self.place(folder))}
             | ({"PYTHONPATH": os.pathsep.join(paths)} if paths else {})
         )
@@ -124,15 +135,13 @@ def copy_to(sides: Sequence[Checkout], paths: Iterable[Path]) -> None:
 def side_by_side(ref: str, own: Checkout, store: Path) -> Iterator[tuple[Checkout, Checkout]]:
     """A worktree of the ref, and one with the working tree's files."""
     commit, origin = base_commit(ref), own.origin
-    scratch = Path(tempfile.mkdtemp(prefix="spanbench-")).resolve()
-    # Equally long paths, since an app may print or serve its own.
-    base = Checkout(ref, commit, scratch / "base" / origin.name, origin)
-    head = Checkout(own.name, own.revision, scratch / "head" / origin.name, origin)
-    added: list[tuple[Path, Path]] = []
-    try:
+    with owned_folder() as owned:
+        # Equally long paths, since an app may print or serve its own.
+        base = Checkout(ref, commit, owned.path / "base" / origin.name, origin, owned)
+        head = Checkout(own.name, own.revision, owned.path / "head" / origin.name, origin, owned)
         try:
-            _add(origin, commit, base.root, added)
-            _add_working_tree(head, store.resolve(), added)
+            _add(origin, commit, base.root, owned)
+            _add_working_tree(head, store.resolve(), owned)
             ignored = _names(
                 "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", folder=origin
             )
@@ -143,32 +152,25 @@ def side_by_side(ref: str, own: Checkout, store: Path) -> Iterator[tuple[Checkou
                 f"--base: git cannot make a worktree of {ref} ({said}). Mend that first."
             ) from None
         yield base, head
-    finally:
-        with undisturbed():
-            for repository, path in reversed(added):
-                shutil.rmtree(path, ignore_errors=True)  # git refuses one whose build replaced its .git.
-                with contextlib.suppress(OSError, subprocess.SubprocessError):
-                    git("worktree", "remove", "--force", "--force", path, folder=repository)
-            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _is_copied(name: str) -> bool:
     return any(fnmatch(Path(name).name, pattern) for pattern in _ALWAYS_COPIED)
 
 
-def _add(repository: Path, commit: str, path: Path, added: list[tuple[Path, Path]]) -> None:
+def _add(repository: Path, commit: str, path: Path, owned: Owned) -> None:
     """With the submodules that the user has checked out, so that nothing is fetched."""
-    added.append((repository, path))
+    owned.watch_worktree(repository, path)
     git(*_NO_HOOKS, "worktree", "add", "--detach", path, commit, folder=repository, timeout_s=_GIT_SECONDS)
     for entry in _names("ls-files", "--stage", folder=path):
         mode, inner, name = entry.split(" ", 2)
         name = name.partition("\t")[2]
         if mode == "160000" and (repository / name / ".git").exists():
-            _add(repository / name, inner, path / name, added)
+            _add(repository / name, inner, path / name, owned)
 
 
-def _add_working_tree(side: Checkout, store: Path, added: list[tuple[Path, Path]]) -> None:
-    added.append((side.origin, side.root))
+def _add_working_tree(side: Checkout, store: Path, owned: Owned) -> None:
+    owned.watch_worktree(side.origin, side.root)
     git(*_NO_HOOKS, "worktree", "add", "--detach", "--no-checkout", side.root, "HEAD", folder=side.origin)
     git(*_NO_HOOKS, "read-tree", "HEAD", folder=side.root)
     _copy_files(side.origin, side, store)
