@@ -2,6 +2,7 @@
 
 import pytest
 
+from spanbench_collector.drivers.gate.instrumentation import ATTACHED
 from spanbench_collector.drivers.gate.meters.work import is_housekeeping, work_of
 from spanbench_collector.log.spans import Span, random_id
 
@@ -28,6 +29,7 @@ def counts(spans):
         "PRAGMA foreign_keys = ON",
         "SELECT pg_advisory_unlock_all();\nCLOSE ALL;\nUNLISTEN *;\nRESET ALL;",
         "SELECT set_config($1, $2, $3)",
+        "SELECT QUOTE(?), QUOTE(?)",
         "DISCARD ALL",
         "-- ping",
     ],
@@ -54,7 +56,7 @@ def test_work_beside_housekeeping_is_a_query(statement):
 
 def test_housekeeping_keeps_no_values_and_a_caches_set_is_a_query():
     assert counts([query("SET password = hunter2"), query("SET a ?", "redis")]) == {
-        ("other", "SET"): 1,
+        ("other", "database housekeeping"): 1,
         ("db", "redis q"): 1,
     }
 
@@ -72,3 +74,23 @@ def test_a_repeated_statement_is_named_however_many_came_before_it():
     spans = [query(f"SELECT a FROM t{number}") for number in (*range(50), 70, 70, 70)]
     found = counts(spans)
     assert (found["db", "SELECT a FROM t70"], found["db", "all others"], len(found)) == (3, 10, 42)
+
+
+def attached(statement, system="postgresql"):
+    span = query(statement, system)
+    span.scope = ATTACHED
+    return span
+
+
+@pytest.mark.parametrize("spelling", ["postgresql", "postgres", "pg", None])
+def test_a_query_that_the_service_also_records_in_its_own_words_counts_once(spelling):
+    spans = [attached("SELECT a FROM t"), query("SELECT t.a FROM t", spelling)]
+    assert counts(spans) == {("db", "SELECT a FROM t"): 1}
+
+
+def test_what_only_the_service_or_only_the_hook_sees_still_counts():
+    ours = [attached("SELECT a FROM t"), attached("SELECT b FROM t", "sqlite")]
+    its = [query("SELECT a FROM t"), query("SELECT c FROM t"), query("GET a", "redis")]
+    assert counts(ours + its) == {("db", f"SELECT {name} FROM t"): 1 for name in "abc"} | {
+        ("db", "redis q"): 1
+    }

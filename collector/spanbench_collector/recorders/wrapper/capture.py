@@ -102,7 +102,7 @@ class Capture:
         run, store = self._recording.run, self._recording.store
         more = {"model_paths": MODEL_PATHS, "via": via(run), "losses": str(loss_folder(store, run.run_id))}
         given[_HOOK_VARIABLE] = json.dumps(hook | more)
-        given["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, given.get("PYTHONPATH")]))
+        given |= with_startup(given)
         protocol = given.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or given.get("OTEL_EXPORTER_OTLP_PROTOCOL")
         # We do not speak gRPC, and whoever asks for it without an endpoint means the default one.
         self._has_own_endpoint = protocol == "grpc" or any(
@@ -190,3 +190,10 @@ def capture(recording: Recording, environ: Mapping[str, str], gateway: bool = Fa
             recording.lose(None)
         yield session
     session._settle()
+
+
+def with_startup(environment: dict[str, str]) -> dict[str, str]:
+    """A Python that starts in it loads the hooks that its other variables ask for."""
+    return environment | {
+        "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, environment.get("PYTHONPATH")]))
+    }

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from sqlparse import lexer, tokens
 
+from spanbench_collector.drivers.gate.instrumentation import ATTACHED
 from spanbench_collector.drivers.probe.loopback import is_loopback
 from spanbench_collector.log.spans import Span
 from spanbench_collector.privacy.content import MAX_TEXT_CHARS, clean_name
@@ -38,7 +39,9 @@ _HOUSEKEEPING = re.compile(
         |level|serializable|repeatable|read|committed|uncommitted|write|only|not|deferrable))*+\s*$
     |(?:commit|end|rollback|abort|savepoint|release|set|reset|show|use|pragma|discard|deallocate|close
         |listen|unlisten)\b
-    |select\s+(?:pg_catalog\.)?(?:pg_advisory_unlock_all|set_config|current_setting)\((?!.*\bfrom\b)
+    |select\s+(?:pg_catalog\.)?(?:pg_advisory_unlock_all|set_config|current_setting
+        |sqlite_compileoption_used|quote  # Django's, on connecting, and for each query that DEBUG logs.
+    )\((?!.*\bfrom\b)
     |with\s+recursive\s+typeinfo_tree\b  # asyncpg asks once on each connection.
     |$""",
     re.I | re.S | re.X,
@@ -49,6 +52,8 @@ _BEFORE_NAME = re.compile(r"(?:\.|\b(?:from|join|into|update|set|where|as)\s+)$"
 _ID = re.compile(r"(?<![^/\s:=])(?!v\d+\b)[^/\s:=]*[\d@][^/\s:=]*")
 _LIST = re.compile(r"\(\s*\?(?:\s*,\s*\?)*+\s*\)(?:\s*,\s*\(\s*\?(?:\s*,\s*\?)*+\s*\))*+")
 
+_Operations = dict[tuple[str, str, str], list[Span]]
+
 
 def work_of(spans: list[Span]) -> list[dict[str, Any]]:
     """One entry for each operation. A span's own time is what its children leave of it.
@@ -58,11 +63,10 @@ def work_of(spans: list[Span]) -> list[dict[str, Any]]:
     in_children: Counter[str | None] = Counter()
     for span in spans:
         in_children[span.parent_id] += span.end_ns - span.start_ns
-    queries = _counted_once(spans)
-    operations: dict[tuple[str, str, str], list[Span]] = {}
-    for span in spans:
-        if not _is_query(span) or span.span_id in queries:
-            operations.setdefault(_operation(span), []).append(span)
+    operations = _by_one_witness(
+        _operations([span for span in spans if span.scope == ATTACHED]),
+        _operations([span for span in spans if span.scope != ATTACHED]),
+    )
     for kind, name, system in [*operations][_MAX_OPERATIONS:]:
         if kind != "db" or len(operations[kind, name, system]) == 1:
             folded = operations.pop((kind, name, system))
@@ -84,6 +88,41 @@ def is_housekeeping(statement: str) -> bool:
     return all(_HOUSEKEEPING.match(part.strip()) for part in _TEXT_OR_COMMENT.sub(" ", statement).split(";"))
 
 
+def _operations(spans: list[Span]) -> _Operations:
+    queries = _counted_once(spans)
+    operations: _Operations = {}
+    for span in spans:
+        is_export = _first(span, _URL).endswith("/v1/traces")  # An SDK may export from inside the request.
+        if span.span_id in queries or not (_is_query(span) or is_export):
+            operations.setdefault(_operation(span), []).append(span)
+    return operations
+
+
+def _by_one_witness(attached: _Operations, own: _Operations) -> _Operations:
+    """A service that traces itself records what our hook does, in other words and by another clock.
+
+    So for each database, and for HTTP, only the one that saw more counts. A tie goes to the hook, for its callers.
+    """
+    systems = {system for kind, _, system in attached if kind == "db"}
+
+    def subject(key: tuple[str, str, str], runs: list[Span]) -> str:
+        kind, _, system = key
+        if kind != "db":
+            return "rpc" if kind == "call" and not _first(runs[0], (*_METHOD, *_URL)) else kind
+        # Tracers spell a system in their own ways, such as "postgres" and "sqlite3", or name none.
+        start = "postgr" if system == "pg" else system[:6]
+        return next((name for name in sorted(systems) if name.startswith(start)), system)
+
+    lead: Counter[str] = Counter()
+    for operations, sign in ((attached, 1), (own, -1)):
+        for key, runs in operations.items():
+            lead[subject(key, runs)] += sign * len(runs)
+    lead["other"] = -1 if any(kind == "other" for kind, _, _ in own) else 0
+    return {key: runs for key, runs in own.items() if lead[subject(key, runs)] < 0} | {
+        key: runs for key, runs in attached.items() if lead[subject(key, runs)] >= 0
+    }
+
+
 def _operation(span: Span) -> tuple[str, str, str]:
     """Its kind, its name, and a query's system."""
     if _is_query(span):
@@ -93,7 +132,7 @@ def _operation(span: Span) -> tuple[str, str, str]:
         # It is no query, but a COMMIT can still be where the time goes.
         return (
             "other",
-            "".join(re.findall(r"[A-Z]+", _TEXT_OR_COMMENT.sub(" ", text).upper())[:1]) or "ping",
+            "COMMIT" if text.lstrip().upper().startswith("COMMIT") else "database housekeeping",
             "",
         )
     if span.otlp_kind in (_CLIENT, _PRODUCER) and _first(span, (*_METHOD, *_URL, *_OTHER_CALL)):

@@ -10,6 +10,7 @@ import sys
 
 TYPE_CHECKING = False  # Importing typing would take longer than all the rest.
 if TYPE_CHECKING:
+    from collections.abc import Callable, Collection
     from typing import Any
 
 # Once the agent has imported the key, the function in this package that the value names is given it.
@@ -28,10 +29,14 @@ _WATCHED = {
 
 
 def install() -> None:
-    sys.meta_path.insert(0, _Finder())
-    for name in _WATCHED:
+    watch(_WATCHED, _attach)
+
+
+def watch(names: Collection[str], on_import: Callable[[str], None]) -> None:
+    sys.meta_path.insert(0, _Finder(names, on_import))
+    for name in names:
         if name in sys.modules:  # A .pth file was there before us.
-            _attach(name)
+            on_import(name)
 
 
 def _attach(name: str) -> None:
@@ -45,11 +50,12 @@ def _attach(name: str) -> None:
 class _Finder:
     """Finds nothing itself. It has the other finders' watched modules tell us when they have loaded."""
 
-    def __init__(self) -> None:
+    def __init__(self, names: Collection[str], on_import: Callable[[str], None]) -> None:
+        self._names, self._on_import = names, on_import
         self._finding: set[tuple[int, str]] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in _WATCHED:
+        if name not in self._names:
             return None
         from _thread import get_ident
 
@@ -62,7 +68,7 @@ class _Finder:
                 spec: Any = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
                 if spec is not None:
                     if hasattr(spec.loader, "exec_module"):
-                        spec.loader = _Loader(spec.loader, name)
+                        spec.loader = _Loader(spec.loader, name, self._on_import)
                     return spec
             return None
         finally:
@@ -70,9 +76,9 @@ class _Finder:
 
 
 class _Loader:
-    def __init__(self, loader: Any, name: str) -> None:
+    def __init__(self, loader: Any, name: str, on_import: Callable[[str], None]) -> None:
         self._loader = loader
-        self._name = name
+        self._name, self._on_import = name, on_import
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -81,4 +87,4 @@ class _Loader:
         if module.__spec__.loader is self:
             module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        _attach(self._name)
+        self._on_import(self._name)

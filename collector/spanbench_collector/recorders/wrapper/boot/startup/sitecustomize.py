@@ -1,4 +1,4 @@
-"""Python runs this at start-up, because `spanbench run` puts its folder on PYTHONPATH.
+"""Python runs this at start-up, because `spanbench run` or the gate puts its folder on PYTHONPATH.
 
 It installs the hook, takes itself off sys.path, and runs the sitecustomize that it stood in front of.
 Every Python that the agent starts reads this file, so it keeps to syntax that 2.7 knows.
@@ -7,22 +7,25 @@ Every Python that the agent starts reads this file, so it keeps to syntax that 2
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any  # noqa: F401
+
 _PACKAGE = "_spanbench_boot"
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
-def _install():
-    # type: () -> None
-    """Load the folder above under a private name, so that none of our other modules become importable."""
+def _load(name, folder):
+    # type: (str, str) -> Any
+    """Load a package under a private name, so that none of our other modules become importable."""
     from importlib.machinery import ModuleSpec, SourceFileLoader
 
-    folder = os.path.dirname(_HERE)
-    loader = SourceFileLoader(_PACKAGE, os.path.join(folder, "__init__.py"))
-    package = sys.modules[_PACKAGE] = type(sys)(_PACKAGE)
-    package.__spec__ = ModuleSpec(_PACKAGE, loader, is_package=True)
+    loader = SourceFileLoader(name, os.path.join(folder, "__init__.py"))
+    package = sys.modules[name] = type(sys)(name)
+    package.__spec__ = ModuleSpec(name, loader, is_package=True)
     package.__path__ = [folder]
     loader.exec_module(package)
-    package.install()
+    return package
 
 
 def _report(reason):
@@ -45,9 +48,16 @@ def _attach():
         _report("3.8 or newer is needed")
     elif _PACKAGE not in sys.modules:
         try:
-            _install()
+            _load(_PACKAGE, os.path.dirname(_HERE)).install()
         except Exception as error:
             _report(repr(error))
+
+
+def _attach_to_service():
+    # type: () -> None
+    boot = sys.modules.get(_PACKAGE) or _load(_PACKAGE, os.path.dirname(_HERE))
+    hook = _load("_spanbench_service", os.environ["SPANBENCH_SERVICE_HOOK"])
+    boot.watch(hook.WATCHED, hook.on_import)
 
 
 def _chain():
@@ -69,6 +79,8 @@ if __name__ == "sitecustomize":
     try:
         if "SPANBENCH_HOOK" in os.environ:
             _attach()
+        if "SPANBENCH_SERVICE_HOOK" in os.environ and sys.hexversion >= 0x03080000:
+            _attach_to_service()
     except Exception:  # Not even the wrapper can be told, and the agent runs on.
         pass
     _chain()
