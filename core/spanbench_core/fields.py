@@ -81,7 +81,7 @@ def _tidy(value: Any, kind: inspect.Type, path: str, on_unknown: OnUnknown | Non
         return _tidy_struct(value, kind, path, on_unknown)
     if isinstance(kind, inspect.DictType) and isinstance(value, dict):
         return {k: _tidy(v, kind.value_type, f"{path}{k}.", on_unknown) for k, v in value.items()}
-    if isinstance(kind, inspect.ListType) and isinstance(value, list | str):
+    if isinstance(kind, inspect.ListType) and isinstance(value, list | str | dict):
         items = value if isinstance(value, list) else [value]
         return [_tidy(item, kind.item_type, path, on_unknown) for item in items]
     if isinstance(kind, inspect.StrType) and type(value) in (int, float):

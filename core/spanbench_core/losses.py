@@ -3,6 +3,15 @@
 from spanbench_core.settings.service import ASSETS
 
 OTHER_REPLY = "reply has changed"
+# What a client may rely on, by the kind of difference that the log names.
+IN_A_REPLY = {
+    "gone": "field {} is gone",
+    "type": "{} has another type",
+    "cut": "text {} is cut short",
+    "uncompressed": "compression is gone",
+    "header_gone": "header {} is gone",
+    "uncached": "caching is off",
+}
 # The ways in which a scenario's runs may do less, by the name of the figure that shows it.
 DOING_LESS = {
     "failed_runs": "runs fail",

@@ -15,6 +15,7 @@ from spanbench_collector.children.signals import ending_politely
 from spanbench_collector.drivers import checkouts
 from spanbench_collector.drivers.experiments.job import Job
 from spanbench_collector.drivers.experiments.schedule import Experiment, scenario_jobs
+from spanbench_collector.drivers.gate.failure import ServiceFailed
 from spanbench_collector.drivers.gate.rules import (
     HeldRoute,
     held_routes,
@@ -23,7 +24,7 @@ from spanbench_collector.drivers.gate.rules import (
     without_acceptances,
 )
 from spanbench_collector.drivers.gate.scenarios import HeldScenario, base_jobs, held_scenarios, run_scenarios
-from spanbench_collector.drivers.gate.server import ServiceFailed, ServiceSide
+from spanbench_collector.drivers.gate.server import ServiceSide
 from spanbench_collector.drivers.gate.service import CheckRecord, measure_service
 from spanbench_collector.drivers.gate.terms import Terms
 from spanbench_collector.drivers.probe.probe import Probe
@@ -205,6 +206,8 @@ class Checker:
             if error.excerpt:
                 remark(f"The reply began: {sides[0].masked(sides[-1].masked(error.excerpt))}")
             raise
+        finally:
+            self._notes += dict.fromkeys(note for side in sides for note in side.notes)
         for name, own in probes.items():
             self._spans += [span for probe in own for span in probe.spans()]
             if own[-1].excerpt:
@@ -244,7 +247,11 @@ class Checker:
                 yield f"{name} will no longer be gated once this is merged: only {ref} has it."
         if looser:
             yield f"This change loosens {', '.join(sorted(set(looser)))}, which holds only once it is merged."
-        keys = ("build", "start", "env", "login", "headers") if is_whole and ours.settings.service else ()
+        keys = (
+            ("build", "setup", "start", "database", "env", "login", "headers")
+            if is_whole and ours.settings.service
+            else ()
+        )
         if started := [key for key in keys if getattr(ours.service, key) != getattr(theirs.service, key)]:
             yield f"Each side runs as its own settings say, and this change alters {', '.join(started)}."
         if self._own.revision == commit:

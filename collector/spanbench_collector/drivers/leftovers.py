@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import psutil
 
 _PREFIX, _SUFFIX = "spanbench-", ".owner"
+_OPEN_TO_ALL = "/tmp"
 _MARK = "SPANBENCH_OWNER"
 _CLOCK_SLACK_S = 1.5  # A start time counts from the time of boot, which moves when the clock is corrected.
 
@@ -99,10 +100,14 @@ class Owned:
 
 
 @contextlib.contextmanager
-def owned_folder() -> Iterator[Owned]:
+def owned_folder(is_for_other_user: bool = False) -> Iterator[Owned]:
     """A new private folder. Its owner holds a lock, which the system releases however the owner ends."""
     sweep()
-    records = Path(tempfile.mkdtemp(_SUFFIX, _PREFIX)).resolve()
+    home = Path(tempfile.gettempdir()).resolve()
+    is_closed = is_for_other_user and not all(
+        path.stat().st_mode & stat.S_IXOTH for path in (home, *home.parents)
+    )
+    records = Path(tempfile.mkdtemp(_SUFFIX, _PREFIX, _OPEN_TO_ALL if is_closed else home)).resolve()
     owned = Owned(records.with_suffix(""))
     try:
         with FileLock(records / "lock"):
@@ -119,7 +124,8 @@ def owned_folder() -> Iterator[Owned]:
 
 def sweep() -> None:
     """Clear away what this user's killed checks have left."""
-    for records in Path(tempfile.gettempdir()).resolve().glob(f"{_PREFIX}*{_SUFFIX}"):
+    homes = {Path(home).resolve() for home in (tempfile.gettempdir(), _OPEN_TO_ALL)}
+    for records in (found for home in homes for found in home.glob(f"{_PREFIX}*{_SUFFIX}")):
         with contextlib.suppress(OSError, ValueError):  # A lock that is held raises a TimeoutError.
             about = records.lstat()
             is_ours = stat.S_ISDIR(about.st_mode) and (os.name != "posix" or about.st_uid == os.getuid())

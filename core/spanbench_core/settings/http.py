@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct, defstruct, structs
 
@@ -15,6 +15,8 @@ Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 _Percent = Annotated[float, Meta(gt=0, le=100)]
 _Samples = Annotated[int, Meta(ge=1, le=10_000)]
 _Warmups = Annotated[int, Meta(ge=0, le=10_000)]
+# Which differences between two sides' replies fail: all, those that lose something, or none.
+ReplyRule = Literal["same", "kept", "any"]
 _Share = Annotated[float, Meta(ge=0, le=100)]
 
 
@@ -46,6 +48,7 @@ class Rules(_Ratios):
     budget_s: Seconds | None = None  # By default 30 for a page, and 60 for a route.
     precision_pct: _Percent = 10.0
     asset_hosts: list[Name] = []
+    replies: ReplyRule = "kept"
 
 
 # The rules that judge, and so are logged. The others only steer the sampling.

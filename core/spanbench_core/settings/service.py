@@ -2,13 +2,14 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from spanbench_core.fields import Name
 from spanbench_core.settings.check import Acceptance
 from spanbench_core.settings.http import RuleChanges, Seconds
 
 MAX_ROUTES = 500
+MAX_STEPS = 50
 ASSETS = "assets"  # In the place of a route's name.
 UNNAMED = "service"  # The name of one that has none, and is at the root of its repository.
 
@@ -21,6 +22,7 @@ class Step(RuleChanges, kw_only=True):
     json: Any = None
     data: str | None = None
     headers: dict[str, str] = {}
+    capture: dict[str, Name] = {}  # What to take from the reply, by the name that {name} then stands for.
 
     def __post_init__(self) -> None:
         if "://" in self.path.partition("?")[0]:
@@ -32,6 +34,15 @@ class Step(RuleChanges, kw_only=True):
     @property
     def verb(self) -> str:
         return (self.method or ("GET" if self.json is None and self.data is None else "POST")).strip().upper()
+
+    @property
+    def writes(self) -> bool:
+        return self.verb not in ("GET", "HEAD", "OPTIONS")
+
+    @property
+    def template(self) -> list[Any]:
+        """All that it cannot be sent without."""
+        return [self.path, self.json, self.data]
 
 
 class Login(Step, kw_only=True):
@@ -48,10 +59,18 @@ class Route(Step, kw_only=True):
     bundle: bool = False
 
 
+class Journey(Struct):
+    name: Name
+    steps: Annotated[list[Route], Meta(min_length=1, max_length=MAX_STEPS)]
+
+
 class Service(RuleChanges, kw_only=True):
     name: Name | None = None
     build: list[str] = []
+    setup: list[str] = []
     start: list[str] = []
+    teardown: list[str] = []
+    database: Name | None = None  # "postgres", "shared", or the URL of a PostgreSQL server.
     url: Name | None = None  # Of a server that is already up, in place of `start`.
     ready: Name | None = None  # A path that answers once it is. By default, any reply to / will do.
     env: dict[str, str] = {}
@@ -59,7 +78,15 @@ class Service(RuleChanges, kw_only=True):
     build_timeout_s: Seconds = 900.0
     start_timeout_s: Seconds = 60.0
     assets: Name | None = None
-    login: Login | None = None
+    login: Annotated[list[Login], Meta(max_length=MAX_STEPS)] = []
     headers: dict[str, str] = {}
     routes: Annotated[list[Route], Meta(max_length=MAX_ROUTES)] = []
+    journeys: Annotated[list[Journey], Meta(max_length=MAX_ROUTES)] = []
     accept: list[Acceptance] = []
+
+    def __post_init__(self) -> None:
+        word = (self.database or "").strip().lower()
+        if word in ("postgres", "postgresql", "shared"):
+            self.database = word.removesuffix("ql")
+        elif word and not word.startswith(("postgres://", "postgresql://", "${")):
+            raise ValueError('"database" is "postgres", "shared", or a URL that starts with postgresql://')

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections import ChainMap
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -11,18 +13,19 @@ from spanbench_core.errors import InputError
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
-def with_variables(value: Any) -> Any:
-    """Each ${NAME} in any text of a value becomes that variable of the environment."""
+def with_variables(value: Any, given: Mapping[str, str] | None = None) -> Any:
+    """Each ${NAME} in any text of a value becomes that variable, as it is given or else in the environment."""
+    known = ChainMap(dict(given or {}), os.environ)
 
     def look_up(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
+        if match[1] not in known:
             raise InputError(f"the environment has no variable {match[1]}. Set it.")
-        return os.environ[match[1]]
+        return known[match[1]]
 
     if isinstance(value, dict):
-        return {key: with_variables(item) for key, item in value.items()}
+        return {key: with_variables(item, given) for key, item in value.items()}
     if isinstance(value, list):
-        return [with_variables(item) for item in value]
+        return [with_variables(item, given) for item in value]
     return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
 
 

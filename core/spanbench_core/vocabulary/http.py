@@ -8,7 +8,7 @@ URL = "url.full"  # Masked.
 METHOD = "http.request.method"
 
 # Kind "http_request". Times run from the start of the connection and include redirects, as curl's do.
-ROLE = "spanbench.http.role"  # "sample", "warmup", "traced", "redirect"; for a bundle "page", "asset".
+ROLE = "spanbench.http.role"  # "sample", "warmup", "traced", "compared", "redirect"; for a bundle "page", "asset".
 STATUS = "http.response.status_code"
 SERVER_ADDRESS = "server.address"
 SERVER_PORT = "server.port"
@@ -22,8 +22,9 @@ PROBLEM = "spanbench.http.problem"  # The same, in words.
 ASSET = "spanbench.http.asset"  # An asset's path without its content hash, which outlives a build.
 CONTENT_TYPE = "spanbench.http.content_type"  # Without its parameters; "none" when the reply names none.
 CONTENT_ENCODING = "spanbench.http.content_encoding"
-# Of a traced request, as JSON: a list of {kind, operation, count, self_ms}. Absent when the server sent no spans.
+# Of a traced request, as JSON: a list of {kind, operation, count, self_ms, caller}. Absent when nothing told us.
 SERVER_WORK = "spanbench.http.server_work"
+HAS_NO_SPANS = "spanbench.http.has_no_spans"  # Only PostgreSQL told us, so its outgoing calls are unknown.
 
 # Kind "http_measurement": the parent of its requests.
 PURPOSE = "spanbench.http.purpose"  # "baseline", "check" or "against".
@@ -55,7 +56,7 @@ SUSPICION = "spanbench.http.suspicion"
 SAMPLES = "spanbench.samples."  # Prefix for what a meter read, by metric, as a JSON list.
 BREAKDOWN = "spanbench.breakdown."  # Prefix for the parts of a figure, by kind, as a JSON object.
 
-# Kind "http_measurement", of a service's route or its assets.
+# Kind "http_measurement", of a service's route or its assets. A step that was never sent has PROBLEM.
 SERVICE = "spanbench.http.service"  # Its name. Also on kind "http_service".
 SERVICE_REPORT = "spanbench.http.service_report"  # The span of kind "http_service" that it belongs to.
 ROUTE = (
@@ -69,6 +70,9 @@ ONLY_BASE_HAS = (
     "spanbench.http.only_base_has"  # "route", "request" or "expect": what the change's settings lack.
 )
 IS_GONE = "spanbench.http.is_gone"  # The base has it, and this side had nothing to measure.
+SAW_NO_QUERY = "spanbench.http.saw_no_query"  # On any route of either side, so queries are unknown.
+REPLY_DIFFERENCES = "spanbench.http.reply_differences"  # From the base's, as JSON: a list of {kind, place}.
+REPLY_RULE = "spanbench.http.reply_rule"  # The setting `replies`.
 CONCURRENCY = "spanbench.http.concurrency"
 BURSTS = "spanbench.http.bursts"  # As JSON: a list of {replies, failures, problem, seconds, cpu_s, p95_ms}.
 ASSET_SIZES = "spanbench.http.asset_sizes"  # As JSON: compressed bytes by path, with * for a content hash.

@@ -23,6 +23,9 @@ def command(
         str | None,
         typer.Option(metavar="URL", help="Compare with this URL, sampled in turn, not with a baseline."),
     ] = None,
+    same_replies: Annotated[
+        bool, typer.Option("--same-replies", help="With --base, fail on any difference in a route's replies.")
+    ] = False,
     markdown: MarkdownOption = None,
     junit: JunitOption = None,
     no_eval_gate: Annotated[
@@ -74,6 +77,8 @@ def command(
         )
     if url is None and against is not None:
         raise InputError("--against compares two pages, so give a URL too. For a service, use --base REF.")
+    if same_replies and base is None:
+        raise InputError("--same-replies compares the replies of two sides, so add --base REF.")
     check_writable(markdown)
     check_writable(junit)
     request = Request(
@@ -81,7 +86,7 @@ def command(
     )
     opened, rules = (
         gate.open_gate(store, task, label, no_commit),
-        gate.overrides(samples, noise_floor, timeout),
+        gate.overrides(samples, noise_floor, timeout) | ({"replies": "same"} if same_replies else {}),
     )
     is_plain = url is not None and "https:" not in f"{url}{against}".lower() and not (follow or bundle)
     no_effect(

@@ -18,7 +18,11 @@ _MIN_SHARE = 0.1  # A key is named when it moved by this much of what the one th
 def explain(changes: Sequence[Change], before: Breakdowns, after: Breakdowns) -> None:
     for change in changes:
         kind = BY_KEY[change.metric].cause if change.metric in BY_KEY else None
-        if kind and (change.verdict in ("REGRESSION", "IMPROVEMENT") or change.accepted):
+        if (
+            kind
+            and not change.causes
+            and (change.verdict in ("REGRESSION", "IMPROVEMENT") or change.accepted)
+        ):
             parts = _difference(before, after, kind)
             change.causes = [p for p in parts[:_MAX_CAUSES] if abs(p.rise) >= _MIN_SHARE * abs(parts[0].rise)]
 

@@ -68,6 +68,20 @@ class Measurement(Struct):
     figures: dict[str, int | float] = {}  # Of every metric that it knows, by name.
 
 
+class Statement(Struct):
+    """How often one request ran it."""
+
+    operation: str
+    usual: int
+    most: int
+    caller: str | None
+
+
+class ReplyDifference(Struct):
+    kind: str | None  # A key of `losses.IN_A_REPLY`, or "differs".
+    place: str | None  # A JSON path, or a header.
+
+
 class Sampled(Measurement, kw_only=True):
     """With what judging it takes, which no report holds."""
 
@@ -82,6 +96,9 @@ class Sampled(Measurement, kw_only=True):
     only_base_has: str | None
     skipped_scripts: int | None
     is_gone: bool
+    statements: list[Statement]
+    reply_differences: list[ReplyDifference] | None  # None where the replies were not compared.
+    reply_rule: str | None
     own_path: str | None  # That of its URL, in the form of `final_path`.
 
     def samples_of(self, metric: Metric) -> list[float]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from spanbench_core import losses
 from spanbench_core.notes import Note
-from .measurements import Sampled
+from .measurements import ReplyDifference, Sampled
 from .result import RouteCase
 
 _NOT_FOUND = (404, 405, 410)
@@ -18,19 +18,25 @@ class Sides:
         self.now, self.base, self._baseline_id, self.allowed = now, base, baseline_id, allowed
         is_route, base_error = now.service is not None, base and base.error_type
         self.always_fails = is_route and now.error_type in ("status", "expect", "connection")
-        self.stands_alone = is_route and (baseline_id is None or base_error in ("status", "expect"))
+        self.stands_alone = is_route and (baseline_id is None or base_error in ("status", "expect", "unsent"))
         is_stored = base is None or base.purpose != "against"
         self._other = Note("the_baseline" if is_stored else "the_base" if is_route else "the_other_url")
         self.other_reply = self._other_reply(base) if base and not (now.error_type or base_error) else None
 
     @property
+    def failing_differences(self) -> list[ReplyDifference]:
+        rule, found = self.now.reply_rule, [] if self.stands_alone else self.now.reply_differences or []
+        return [d for d in found if rule == "same" or (rule == "kept" and d.kind in losses.IN_A_REPLY)]
+
+    @property
     def loss(self) -> str | None:
         """The key that would accept a route that has gone, or that gives another reply."""
-        now, is_other = self.now, self.always_fails or self._is_unvouched()
+        now, fails = self.now, self.always_fails or self.now.error_type == "unsent"
+        is_other = fails or self._is_unvouched()
         is_missing = now.is_gone or (self.always_fails and now.status in _NOT_FOUND)
         if now.only_base_has != "request" and (is_missing or (is_other and now.only_base_has == "route")):
             return losses.route(now.route or "")
-        is_refused = now.only_base_has and (is_missing or self.always_fails)
+        is_refused = now.only_base_has and (is_missing or fails)
         return losses.OTHER_REPLY if now.service and (is_refused or self._is_unvouched()) else None
 
     def obstacle(self) -> Note | str | None:
@@ -53,7 +59,8 @@ class Sides:
             return None
         if base.ttfb_ms == 0:  # As curl prints it when nothing answered.
             return Note("nothing_answered")
-        if self._is_unvouched():
+        # Where the comparison of replies can name what was lost, that says more.
+        if self._is_unvouched() and not any(d.kind in ("gone", "type") for d in self.failing_differences):
             is_renewable = now.service is None and now.status == base.status and base.purpose == "baseline"
             return Note("renew", reply=self.other_reply) if is_renewable else self.other_reply
         figures = [
@@ -120,6 +127,9 @@ class Sides:
             yield Note(code, other=other, base=base)
         if compared and self.other_reply:
             yield Note("reply_changed", reply=self.other_reply)
+        others = [d.place for d in now.reply_differences or () if d not in self.failing_differences]
+        if compared and others:
+            yield Note("reply_noted", places=others)
         if compared and not case.reasons:
             yield from (
                 note for change in case.metrics for note in change.notes if note.code.endswith("by_chance")

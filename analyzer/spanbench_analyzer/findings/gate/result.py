@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from spanbench_core.judge import VERDICTS, Verdict, worst
 from spanbench_core.notes import Note
-from .measurements import Measurement
+from .measurements import Measurement, ReplyDifference
 
 C = TypeVar("C", bound="Case")
 
@@ -18,6 +18,7 @@ class Part(Struct):
     key: str
     before: int | float | None
     after: int | float
+    caller: str | None = None  # A statement's file and line.
 
     @property
     def rise(self) -> float:
@@ -95,9 +96,10 @@ class Case(Struct, kw_only=True):
         self.accepted = [change for change in self.metrics if change.accepted and self.verdict != "ERROR"]
         if self.verdict == "IMPROVEMENT" and (self.accepted or self.allowed):
             self.verdict = "PASS"
-        self.regressed = [change.metric for change in self.reasons]
+        self.regressed = list(dict.fromkeys(change.metric for change in self.reasons))
         self.improved = [c.metric for c in self.metrics if c.verdict == self.verdict == "IMPROVEMENT"]
-        self.losses += [c.loss for c in self.metrics if c.loss and c.verdict in ("REGRESSION", "ERROR")]
+        lost = [c.loss for c in self.metrics if c.loss and c.verdict in ("REGRESSION", "ERROR")]
+        self.losses = list(dict.fromkeys(self.losses + lost))
 
 
 class RouteCase(Case, kw_only=True):
@@ -109,6 +111,7 @@ class RouteCase(Case, kw_only=True):
     baseline_file: str | None = None
     baseline: Measurement | None
     current: Measurement
+    reply_differences: list[ReplyDifference] | None = None
     grown_assets: list[Asset] = []
     server_work: list[Work] = []  # What grew most comes first.
 

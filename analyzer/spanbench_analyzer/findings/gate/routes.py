@@ -10,7 +10,11 @@ from spanbench_core.settings.service import ASSETS
 from .accept import accept
 from .measurements import Sampled
 from .obstacles import Sides
+from .replies import reply_changes
 from .result import Change, RouteCase
+from .twins import repeated
+
+_MAX_STATEMENTS = 3
 
 
 def judge_route(report_id: str, now: Sampled, base: Sampled | None, baseline_id: str | None) -> RouteCase:
@@ -30,6 +34,7 @@ def judge_route(report_id: str, now: Sampled, base: Sampled | None, baseline_id:
         baseline=base and base.plain(),
         current=now.plain(),
         allowed=allowed,
+        reply_differences=now.reply_differences,
         is_compared=not sides.stands_alone,
     )
     if sides.loss in allowed and (now.is_gone or sides.loss != losses.OTHER_REPLY):
@@ -38,6 +43,7 @@ def judge_route(report_id: str, now: Sampled, base: Sampled | None, baseline_id:
     case.losses = [sides.loss] if case.problem and sides.loss and not sides.always_fails else []
     case.verdict = "ERROR" if case.problem else "PASS"
     case.metrics = list(changes_between(sides, is_judged=not case.problem))
+    case.metrics += reply_changes(sides) if not case.problem else ()
     accept(case, [bound for bound in now.acceptances if not base or bound not in base.acceptances])
     case.conclude()
     if case.verdict == "ERROR":
@@ -97,8 +103,14 @@ def _judge(change: Change, metric: Metric, sides: Sides, limit: Limit) -> None:
         change.notes = [Note("replies_failed", side=now)]
     elif metric.test == "share" and sides.always_fails:
         change.loss = None if sides.loss in sides.allowed else sides.loss  # Else its own settings fail it.
-    elif found.verdict == "IMPROVEMENT" and sides.other_reply:
+    elif found.verdict == "IMPROVEMENT" and (sides.other_reply or now.reply_differences):
         change.verdict = "PASS"
+    if base and limit.suspicion and metric.key == "db_queries" and None not in (found.before, found.after):
+        change.causes = repeated(base.statements, now.statements)[:_MAX_STATEMENTS]
+        if change.causes and change.causes[0].rise > limit.floor:
+            change.verdict, change.notes = "REGRESSION", []
+        elif change.verdict != "REGRESSION":
+            change.causes = []
 
 
 def _follows(tail: Change, total: Change, limit: Limit) -> bool:

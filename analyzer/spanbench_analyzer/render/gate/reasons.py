@@ -114,9 +114,15 @@ def _route_text(case: RouteCase, change: Change) -> str | None:
 
     match change.metric:
         case "db_queries" | "outgoing_calls":
-            text = f"{number(change.current)} {BY_KEY[change.metric].label} a request, "
-            text += f"{'down' if is_gain else 'up'} from {number(change.baseline)}"
-            return f"{text}: {number(cause.after)} × {cause.key}" if cause else text
+            text = f"{step(change.baseline, change.current)} {BY_KEY[change.metric].label} a request"
+            if not (
+                part := None if is_gain else next((part for part in change.causes if part.rise > 0), None)
+            ):
+                return text
+            before = f" ({number(part.before)} before)" if part.before else ""
+            return f"{text}: {number(part.after)} ×{before} {part.key}" + f", called at {part.caller}" * bool(
+                part.caller
+            )
         case "errors":
             before = f"{base.error_count:,} of {base.reply_count:,}" if base and base.reply_count else "none"
             return f"{change.hits:,} of {now.reply_count:,} replies failed ({now.first_error}), against {before} before"

@@ -19,6 +19,7 @@ from .reasons import doubts_of, label, reasons_of, step
 
 Figures = Mapping[str, float | None]  # By a metric's name.
 
+_QUERIES = "db_queries"
 _MAX_OPERATIONS = 6
 _MAX_DETAILED = 10
 _MAX_LISTED = 12
@@ -134,7 +135,9 @@ def _title(result: GateResult) -> str:
 
 def _figures(case: Case) -> tuple[Figures, Figures]:
     if isinstance(case, RouteCase):
-        return case.baseline.figures if case.baseline else {}, case.current.figures
+        # An empty cell would look like no queries at all.
+        expected = {_QUERIES: None} if case.service and case.current.total_ms is not None else {}
+        return case.baseline.figures if case.baseline else {}, {**expected, **case.current.figures}
     known = [change for change in case.metrics if change.metric in BY_KEY]
     return {c.metric: c.baseline for c in known}, {c.metric: c.current for c in known}
 
@@ -143,13 +146,15 @@ def _table(rows: Sequence[tuple[list[str], Figures, Figures]], first: list[str])
     """Metrics of one heading share a column."""
     columns: dict[str, list[str]] = {}
     for name, metric in METRICS.items():
-        if metric.heading != "" and any(side.get(name) for row in rows for side in row[1:]):
+        is_expected = name == _QUERIES and any(name in row[2] for row in rows)
+        if is_expected or (metric.heading != "" and any(side.get(name) for row in rows for side in row[1:])):
             columns.setdefault(
                 metric.heading or label(metric.key) + metric.title[len(metric.label) :], []
             ).append(name)
 
     def cell(base: Figures, now: Figures, names: list[str]) -> str:
-        return next((step(base.get(name), now[name]) for name in names if now.get(name) is not None), "")
+        blank = "not measured" if _QUERIES in names and _QUERIES in now else ""
+        return next((step(base.get(name), now[name]) for name in names if now.get(name) is not None), blank)
 
     cells = [[*start, *(cell(base, now, names) for names in columns.values())] for start, base, now in rows]
     return Table([*first, *columns], cells, "l" * len(first) + "r" * len(columns))
@@ -192,7 +197,9 @@ def _footnotes(result: GateResult) -> list[str]:
         return []
     base_sent, own_sent = (any(count is not None for count in side) for side in zip(*counts, strict=True))
     if not own_sent:
-        return ["Queries were not counted, as the server sent no OpenTelemetry spans."]
+        return [
+            "Queries were not counted: none was seen, in the server's spans or in a `database` of the gate's."
+        ]
     if not base_sent:
         return ["Queries are judged once the base sends spans too. Merge the change that switches them on."]
     is_blind = not any(map(any, counts))

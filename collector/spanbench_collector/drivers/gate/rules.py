@@ -2,9 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from msgspec import Struct, structs
 
@@ -14,10 +13,10 @@ from spanbench_collector.log.spans import Attributes
 from spanbench_core import losses
 from spanbench_core.metrics import BY_KEY
 from spanbench_core.settings import read_settings, settings_file
-from spanbench_core.settings.http import Rules
+from spanbench_core.settings.http import ReplyRule, Rules
 from spanbench_core.settings.service import ASSETS, Route
 from spanbench_core.vocabulary import http as h
-from .terms import ANY_URL, Terms
+from .terms import ANY_URL, Terms, name_of
 
 S = TypeVar("S", bound=Struct)
 
@@ -41,6 +40,7 @@ class HeldRoute:
     rules: Rules
     allowed: frozenset[str]  # The losses that the change accepts.
     only_base_has: Literal["route", "request", "expect"] | None = None
+    journey: str | None = None  # The name that it shares with the other steps of its journey.
 
     @property
     def route(self) -> Route:
@@ -64,7 +64,10 @@ def terms_at(base: Checkout, ours: Terms) -> Terms:
     if ours.settings.service and not settings.service:
         settings.service = without_acceptances(ours).service
     elif settings.service and ours.service.start and not settings.service.start:  # Its own cannot start it.
-        start = {key: getattr(ours.service, key) for key in ("start", "url", "ready", "env")}
+        start = {
+            key: getattr(ours.service, key)
+            for key in ("setup", "start", "teardown", "database", "url", "ready", "env")
+        }
         settings.service = structs.replace(settings.service, **start)
     theirs = replace(
         ours,
@@ -89,6 +92,8 @@ def stricter(base: S, own: S) -> S:
     def of(name: str, old: Any, new: Any) -> Any:
         if isinstance(old, list):
             return list(dict.fromkeys(old + new))
+        if name == "replies":
+            return min(old, new, key=get_args(ReplyRule).index)
         if name in _SAMPLING:
             return None if None in (old, new) else max(old, new)
         return (max if name in _HIGHER_IS_STRICTER else min)(
@@ -116,15 +121,35 @@ def acceptance_attributes(terms: list[dict[str, Any]]) -> Attributes:
 
 
 def held_routes(ours: Terms, theirs: Terms | None = None, base_name: str = "") -> list[HeldRoute]:
-    """The assets first, then the routes that only read, so that none measures what another has written."""
-    keys = dict.fromkeys([*ours.names, *(theirs.names if theirs else ())])
-    held = [case for key in keys for case in _held(key, ours, theirs or without_acceptances(ours), base_name)]
-    return sorted(
-        held, key=lambda case: (case.key != ASSETS, case.route.verb not in ("GET", "HEAD", "OPTIONS"))
+    """The assets first, then the journeys that only read, so that none measures what another has written."""
+    theirs, held = theirs or without_acceptances(ours), list[list[HeldRoute]]()
+    old, new = dict(theirs.journeys), dict(ours.journeys)
+    for name in {**new, **old}:
+        base, own = ([name_of(step) for step in side.get(name, ())] for side in (old, new))
+        pair = [[_held(key, ours, theirs) for key in keys] for keys in (base, own)]
+        if [_request_of(theirs, step) for step in old.get(name, ())] == [
+            _request_of(ours, s) for s in new.get(name, ())
+        ]:
+            held.append([replace(case, journey=name) for case in pair[1]])
+            continue
+        # Both versions run on both sides.
+        suffix = f", as {base_name} sends it" * bool(own or any(case.own for case in pair[0]))
+        held.append([_as_the_base_has_it(case, theirs, suffix, name) for case in pair[0]])
+        held.append([replace(case, base=None, only_base_has=None, journey=name) for case in pair[1]])
+    held.sort(key=lambda steps: any(case.route.writes for case in steps))
+    assets = [_held(ASSETS, ours, theirs)] if ours.service.assets or theirs.service.assets else []
+    assets = [c if ours.service.assets else _as_the_base_has_it(c, theirs, "", ASSETS) for c in assets]
+    return assets + [case for steps in held for case in steps]
+
+
+def _as_the_base_has_it(case: HeldRoute, theirs: Terms, suffix: str, journey: str) -> HeldRoute:
+    lost: Literal["request", "route"] = "request" if case.own else "route"
+    return replace(
+        case, name=case.name + suffix, terms=theirs, own=None, only_base_has=lost, journey=journey + suffix
     )
 
 
-def _held(key: str, ours: Terms, theirs: Terms, base_name: str) -> Iterator[HeldRoute]:
+def _held(key: str, ours: Terms, theirs: Terms) -> HeldRoute:
     base, own = theirs.routes.get(key), ours.routes.get(key)
     new = [
         term for term in ours.accepted(key) if term not in theirs.accepted(key)
@@ -140,19 +165,12 @@ def _held(key: str, ours: Terms, theirs: Terms, base_name: str) -> Iterator[Held
     held = HeldRoute(
         key, key, ours, base, own, rules, frozenset(term["loss"] for term in new if "loss" in term)
     )
-    if key not in ours.names:
-        yield replace(held, terms=theirs, only_base_has="route")
-    elif base and own and _request_of(theirs, base) != _request_of(ours, own):
-        yield replace(
-            held, name=f"{key}, as {base_name} sends it", terms=theirs, own=None, only_base_has="request"
-        )
-        yield replace(held, base=None)
-    elif base and own and (base.expect not in (None, own.expect) or base.status not in (None, own.status)):
-        yield replace(held, only_base_has="expect")
-    else:
-        yield held
+    expects_less = (
+        base and own and (base.expect not in (None, own.expect) or base.status not in (None, own.status))
+    )
+    return replace(held, only_base_has="expect") if expects_less else held
 
 
 def _request_of(terms: Terms, route: Route) -> object:
     request = terms.request(route, ANY_URL, {})
-    return replace(request, data=None, bundle=False, obeys_proxy=False), Prepared(request).body
+    return replace(request, data=None, bundle=False, obeys_proxy=False), Prepared(request).body, route.capture

@@ -1,18 +1,23 @@
 """Builds and starts the sides of a service, and has each meter read every route on them."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
+from spanbench_collector.drivers.captures import Values
 from spanbench_collector.drivers.probe.probe import Probe, folder_identity
 from spanbench_collector.drivers.probe.request import Prepared, Request
 from spanbench_collector.drivers.probe.sampler import SERVICE_CHANCE, SUSPICION, Readings, SamplingConditions
 from spanbench_collector.log.spans import Attributes, Span, random_id
 from spanbench_core import losses
 from spanbench_core import vocabulary as v
-from spanbench_core.settings.service import ASSETS
+from spanbench_core.settings.service import ASSETS, Route
 from spanbench_core.vocabulary import http as h
+from .databases.sharing import refuse_a_shared_database
+from .journeys import StepProbe, Walk, WalkedJourney, unique
 from .meters import ROUTE_METERS
 from .meters.assets import weigh_assets
 from .rules import HeldRoute, acceptance_attributes
@@ -57,7 +62,7 @@ def measure_service(
     ]
     routes = [case for case in cases if case not in gone and case.key != ASSETS]
 
-    def probe(case: HeldRoute, side: ServiceSide, request: Request) -> Probe:
+    def probe(case: HeldRoute, side: ServiceSide, request: Request) -> StepProbe:
         chance = SERVICE_CHANCE / max(len(routes), 1)
         conditions = SamplingConditions(
             case.rules, True, record.purpose == "baseline", stored.get(case.name), chance
@@ -68,41 +73,64 @@ def measure_service(
             side.checkout.revision,
             record.trace_id,
         )
-        made = Probe(Prepared(replace(request, name=case.name), side.cookies), conditions, *identity)
+        made = StepProbe(Prepared(replace(request, name=case.name), side.cookies), conditions, *identity)
         made.facts |= {h.SERVICE: record.service, h.SERVICE_REPORT: record.id, h.SUSPICION: SUSPICION}
         made.facts |= {h.ROUTE: case.key, h.ONLY_BASE_HAS: case.only_base_has}
         made.facts |= acceptance_attributes(side.terms.accepted(case.key))
         return made
 
-    for side in sides if len(gone) < len(cases) else ():
-        side.build()
-    for case in cases:
-        if case in gone or case.key == ASSETS:
-            weights = {} if case in gone else weigh_assets(sides, losses.route(ASSETS) in case.allowed)
-            probes[case.name] = []
-            for side, (folder, facts) in (weights or {head: (case.name, {h.IS_GONE: True})}).items():
-                probes[case.name].append(made := probe(case, side, Request("localhost")))
-                made.facts |= folder_identity(folder) | facts
+    def step(case: HeldRoute, side: ServiceSide) -> StepProbe:
+        has_bundle = bool(stored.get(case.name, {}).get("bundle_bytes") or (case.base and case.base.bundle))
+        request_for = functools.partial(_request, case, side, sides, has_bundle)
+        made = probe(case, side, request_for({}))
+        made.route, made.side, made.request_for = case.route, side, request_for
+        # Only what the base expects vouches for a reply that has changed.
+        vouching = (case.base if sides[1:] else None) or case.route
+        made.facts |= {h.HAS_EXPECT: vouching.expect is not None, h.EXPECTED_STATUS: vouching.status}
+        probes.setdefault(case.name, []).append(made)
+        return made
+
     with contextlib.ExitStack() as stack:
+        _build(sides if len(gone) < len(cases) else (), [case.route for case in routes], stack)
+        for case in cases:
+            if case in gone or case.key == ASSETS:
+                weights = {} if case in gone else weigh_assets(sides, losses.route(ASSETS) in case.allowed)
+                probes[case.name] = []
+                for side, (folder, facts) in (weights or {head: (case.name, {h.IS_GONE: True})}).items():
+                    probes[case.name].append(made := probe(case, side, Request("localhost")))
+                    made.facts |= folder_identity(folder) | facts
+        names = dict.fromkeys(name for side in sides for name in side.terms.captured_names)
         for side in sides if routes else ():
+            side.run("setup")
             tell(f"Starting {side.checkout.name}")
             stack.enter_context(side.serving())
-            side.log_in()
-        for case in routes:
-            has_bundle = bool(
-                stored.get(case.name, {}).get("bundle_bytes") or (case.base and case.base.bundle)
+            side.log_in(names | {"unique": unique(record.id)})
+        journeys = [
+            WalkedJourney(
+                name, [Walk(side, [step(case, side) for case in own], record.id + name) for side in sides]
             )
-            probes[case.name] = [probe(case, side, _request(case, side, sides, has_bundle)) for side in sides]
-            # Only what the base expects vouches for a reply that has changed.
-            vouching = (case.base if sides[1:] else None) or case.route
-            for made in probes[case.name]:
-                made.facts |= {h.HAS_EXPECT: vouching.expect is not None, h.EXPECTED_STATUS: vouching.status}
+            for name, own in (
+                (name, list(own)) for name, own in groupby(routes, lambda case: case.journey or "")
+            )
+        ]
         for meter in ROUTE_METERS if routes else ():
-            meter(sides, [probes[case.name] for case in routes])
+            meter(journeys)
     return probes
 
 
-def _request(case: HeldRoute, side: ServiceSide, sides: Sequence[ServiceSide], has_bundle: bool) -> Request:
+def _build(sides: Sequence[ServiceSide], routes: Sequence[Route], stack: contextlib.ExitStack) -> None:
+    for name, side in zip(("head", "base"), sides[::-1], strict=False):
+        side.equip(name, stack)
+    if sides[1:] and routes:
+        refuse_a_shared_database(sides[0].commands, sides[1].commands, routes)
+    for side in sides:
+        stack.callback(side.tear_down)
+        side.run("build")
+
+
+def _request(
+    case: HeldRoute, side: ServiceSide, sides: Sequence[ServiceSide], has_bundle: bool, values: Values
+) -> Request:
     """Both get the same request. The base is held to the reply that it expects, and the change to both sides'."""
     base, own = case.base, case.own
     if side is not sides[-1]:
@@ -112,14 +140,15 @@ def _request(case: HeldRoute, side: ServiceSide, sides: Sequence[ServiceSide], h
             route for route in (None if own and losses.OTHER_REPLY in case.allowed else base, own) if route
         ]
     # A header that the change drops still goes with the base's routes, and one that it adds never breaks the base.
-    request = case.terms.request(case.route, side.url, sides[0].terms.service.headers | side.headers)
+    request = case.terms.request(case.route, side.url, sides[0].terms.service.headers | side.headers, values)
     login = side.terms.service.login
     return replace(
         request,
+        name=case.name,
         bundle=request.bundle or has_bundle,
         expect=tuple(dict.fromkeys(route.expect for route in held if route.expect)),
         status=next((route.status for route in held if route.status), None),
         usual_statuses=_NO_REDIRECT | {case.route.status or 200},
         concurrency=None if request.follow else (base and base.concurrency) or case.route.concurrency,
-        login_path=login.path if login else "/login",
+        login_path=login[-1].path if login else "/login",
     )

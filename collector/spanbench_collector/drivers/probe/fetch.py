@@ -4,7 +4,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import httpx
 from msgspec.structs import replace
@@ -21,12 +21,14 @@ from spanbench_core.reading import decode
 from spanbench_core.vocabulary import http as h
 from .clock import Clock
 from .loopback import cookie_jar, try_both_addresses
+from .noise import without_noise
 from .request import Prepared
 from .urls import same_site, shown_url
 
 MAX_REDIRECTS = 20
 LACKS_EXPECT = "the body lacks what `expect` names"
 _EXCERPT_CHARS = 500
+MAX_KEPT_BYTES = 8 * 2**20
 _CLIENT = 3  # OTLP's SPAN_KIND_CLIENT.
 _URLS = ("http.url", h.URL)  # In the old semantic conventions, and in the stable ones.
 _LOGIN = re.compile(r"(?<![a-z])(?:log|sign)[-_]?[io]n(?![a-z])", re.I)
@@ -42,6 +44,15 @@ class Reply:
     status: int | None
     content_type: str
     excerpt: str = ""  # The start of a refusal's body. It may echo a secret, so it is never logged.
+    headers: httpx.Headers = field(default_factory=httpx.Headers)
+    body: bytes = b""  # Decoded, where it was to be kept.
+
+    @property
+    def text(self) -> str:
+        return decode(self.body)
+
+    def quote(self, body: str) -> None:
+        self.excerpt = _start_of(body)
 
     @property
     def failed(self) -> bool:
@@ -57,12 +68,14 @@ def _drain(response: httpx.Response) -> None:
 
 
 class Search:
-    """Looks for some texts in a body as that streams by."""
+    """Looks for some texts in a body as that streams by, and keeps its start."""
 
-    def __init__(self, texts: Iterable[str]) -> None:
+    def __init__(self, texts: Iterable[str], kept_bytes: int = 0) -> None:
         self.lacking, self._rest = [text.encode() for text in texts], b""
+        self.kept, self._kept_bytes = bytearray(), kept_bytes
 
     def feed(self, block: bytes) -> None:
+        self.kept += block[: self._kept_bytes - len(self.kept)]
         if self.lacking:
             window = self._rest + block
             self._rest = window[-max(map(len, self.lacking)) :]
@@ -82,7 +95,11 @@ def _excerpt(response: httpx.Response) -> str:
     start = b""
     for block in response.iter_bytes():
         start += block[: 4 * _EXCERPT_CHARS - len(start)]
-    text = mask(" ".join(decode(start).split()))
+    return _start_of(decode(start))
+
+
+def _start_of(body: str) -> str:
+    text = mask(" ".join(body[: 4 * _EXCERPT_CHARS].split()))
     return text[:_EXCERPT_CHARS] + "…" * (len(text) > _EXCERPT_CHARS)
 
 
@@ -105,15 +122,21 @@ class Fetcher:
         self._parent = trace.NonRecordingSpan(context)
 
     def fetch(
-        self, role: str, asset: httpx.URL | None = None, read: Callable[[httpx.Response], object] = _drain
+        self,
+        role: str,
+        asset: httpx.URL | None = None,
+        read: Callable[[httpx.Response], object] = _drain,
+        keep: bool = False,
     ) -> Reply:
         """Request the page, or one of its assets. A failure is recorded on the reply, not raised."""
         follow = asset is not None or self.prepared.request.follow
         cookies = cookie_jar() if self.prepared.cookies is None else self.prepared.cookies
         request = self._first_request(asset, cookies, for_reading=read is not _drain)
+        if role == "compared" or (keep and self.prepared.compressed):
+            request.headers["Accept-Encoding"] = "gzip, deflate"  # What httpx can decode.
         page = self.prepared.request
         expect = () if asset else page.expect
-        search = Search(expect) if expect and read is _drain else None
+        search = Search(expect, MAX_KEPT_BYTES * keep) if (expect or keep) and read is _drain else None
         client = self._client(request.url, cookies, self._traces_all or role == "traced")
         with client, trace.use_span(self._parent):
             clock = Clock(self._timeout_s)
@@ -127,6 +150,7 @@ class Fetcher:
                 clock.next_hop()
             else:
                 reply.fail("connection", f"more than {MAX_REDIRECTS} redirects")
+        reply.body = bytes(search.kept) if search else b""
         if search and search.lacking and not reply.failed:
             reply.fail("expect", LACKS_EXPECT)
         is_unchecked = page.login_path and not (asset or expect or reply.failed)
@@ -212,7 +236,7 @@ class Fetcher:
             h.CONTENT_TYPE: status and content_type,
             h.CONTENT_ENCODING: headers.get("content-encoding", "")[:100].lower() or None,
         }
-        reply = Reply(request.url, span, status, content_type, excerpt)
+        reply = Reply(request.url, span, status, content_type, excerpt, headers)
         if refusal:
             reply.fail("status", refusal)
         elif failure:
@@ -228,7 +252,7 @@ class Fetcher:
         span.parent_id, span.end_ns = self.measurement_id, time.time_ns()
         span.is_error = False  # Whether a status of 400 or more is a failure is for the route to say.
         # It holds the whole URL and, by an OTEL variable, headers. An error's text can quote either.
-        url, given = shown_url(str(request.url)), span.attributes.items()
+        url, given = shown_url(self._logged(request.url)), span.attributes.items()
         span.attributes = {
             key: url if key in _URLS else value for key, value in given if ".header." not in key
         }
@@ -244,6 +268,12 @@ class Fetcher:
         }
         self.spans.append(span)
         return span
+
+    def _logged(self, url: httpx.URL) -> str:
+        """A route is logged by its template, and where that leads by an address without ids."""
+        if (template := self.prepared.request.shown_url) is None:
+            return str(url)
+        return template if url == self.prepared.url else without_noise(str(url))
 
     def _explain(self, error: Exception, clock: Clock) -> tuple[str, str]:
         if isinstance(error, httpx.TimeoutException):

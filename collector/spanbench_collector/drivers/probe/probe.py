@@ -11,10 +11,10 @@ from spanbench_core.settings.http import THRESHOLDS
 from spanbench_core.statistics import interval_rank
 from spanbench_core.vocabulary import http as h
 from .bundle import fetch_bundle
-from .fetch import Fetcher
+from .fetch import Fetcher, Reply
 from .machine import machine, speed
 from .request import Prepared
-from .sampler import SamplingConditions, take_samples
+from .sampler import SamplingConditions, Turn, take_samples
 from .urls import shown_url, url_fingerprint, url_key
 
 _TIMES = {"ttfb_ms": h.TTFB_MS, "total_ms": h.TOTAL_MS}
@@ -33,6 +33,7 @@ class Probe:
         trace_id: str,
     ) -> None:
         self.fetcher = Fetcher(prepared, conditions.rules.timeout_s, trace_id, not conditions.is_route)
+        self.template = prepared
         self.id, self.conditions = self.fetcher.measurement_id, conditions
         self.samples: dict[str, list[float]] = defaultdict(list)  # By metric, for the judge.
         self.facts: Attributes = {}  # For its span.
@@ -59,7 +60,7 @@ class Probe:
             for s in spans
             if s.is_error and (not self.is_usable or s.attributes[h.ROLE] in ("page", "asset"))
         ]
-        return failed[-1].attributes[h.PROBLEM] if failed else None
+        return failed[-1].attributes[h.PROBLEM] if failed else self.last_facts().get(h.PROBLEM)
 
     def record(self, metric: str, value: float) -> None:
         """Log a sample that no request's span holds."""
@@ -69,16 +70,24 @@ class Probe:
     def record_breakdown(self, kind: str, parts: Mapping[str, float]) -> None:
         self.facts[h.BREAKDOWN + kind] = json.dumps(parts)
 
+    def fetch(self, role: str, keep: bool = False) -> Reply:
+        reply = self.fetcher.fetch(role, keep=keep)
+        self.has_ended |= role != "traced" and reply.span.attributes.get(h.ERROR_TYPE) == "timeout"
+        return reply
+
+    def last_facts(self) -> Attributes:
+        return {}
+
     def sample(self, is_warmup: bool) -> bool:
         """Any failure ends the sampling of a page. A route's failures are counted, unless one is a timeout."""
-        reply = self.fetcher.fetch("warmup" if is_warmup else "sample")
+        reply = self.fetch("warmup" if is_warmup else "sample")
         if not reply.failed and not is_warmup:
             self.status = self.status or reply.status
             if reply.status != self.status:
                 reply.fail("status", f"the status changed from {self.status} to {reply.status}")
         if reply.failed:
             self.excerpt = self.excerpt or reply.excerpt
-            self.has_ended = not self.conditions.is_route or reply.span.attributes[h.ERROR_TYPE] == "timeout"
+            self.has_ended |= not self.conditions.is_route
         if not is_warmup:
             self.samples["error_pct"].append(reply.failed)
             for metric, name in _TIMES.items() if not reply.failed else ():
@@ -86,7 +95,7 @@ class Probe:
         return not self.has_ended
 
     def spans(self) -> list[Span]:
-        prepared, conditions, requests = self.fetcher.prepared, self.conditions, self.fetcher.spans
+        prepared, conditions, requests = self.template, self.conditions, self.fetcher.spans
         attributes = {
             **_identity(self.id, self._purpose, self._task, prepared.request.url, prepared.request.name),
             h.REVISION: self._revision,
@@ -98,6 +107,7 @@ class Probe:
             h.CHANCE: conditions.chance,
             **{h.THRESHOLD + name: getattr(conditions.rules, name) for name in THRESHOLDS},
             **self.facts,
+            **self.last_facts(),
         }
         end_ns = max([self._start_ns, *(span.end_ns for span in requests)])
         name = f"measure {self._purpose}"
@@ -114,10 +124,13 @@ class Probe:
         return Span("check", self.fetcher.trace_id, random_id(), self._start_ns, time.time_ns(), attributes)
 
 
-def measure(probes: Sequence[Probe]) -> None:
-    """Sample the URLs in turn, then weigh their bundles. The one to be judged comes last."""
-    conditions, speed_before = probes[-1].conditions, speed()
-    take_samples(probes, conditions)
+def measure(
+    *steps: Sequence[Probe], turns: Sequence[Turn] = (), conditions: SamplingConditions | None = None
+) -> None:
+    """Sample the sides in turn, then weigh their bundles. Each step has a probe a side, the one to be judged last."""
+    probes, speed_before = [probe for step in steps for probe in step], speed()
+    conditions = conditions or probes[-1].conditions
+    take_samples(steps[0], conditions, turns=turns, steps=[(step, step[-1].conditions) for step in steps])
     # The better reading, since a core that wakes from idle is slow at first.
     facts = {h.MACHINE: machine(), h.MACHINE_SPEED: round(max(speed_before, speed()))}
     has_ended = any(probe.has_ended for probe in probes)

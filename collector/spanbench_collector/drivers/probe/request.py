@@ -1,5 +1,6 @@
 """What to request, checked before anything is sent. No error repeats a header's value."""
 
+import functools
 import re
 import ssl
 from collections.abc import Container, Sequence
@@ -23,7 +24,7 @@ class Request:
     name: str | None = None  # Stands for the URL when looking for its baseline.
     headers: Sequence[str] = field(default=(), repr=False)  # Each as "Name: value".
     method: str | None = None
-    data: str | None = field(default=None, repr=False)  # The body, or @FILE.
+    data: str | bytes | None = field(default=None, repr=False)  # The body, or in a text @FILE.
     follow: bool = False
     compressed: bool = False
     cacert: Path | None = None
@@ -37,6 +38,7 @@ class Request:
     )
     concurrency: int | None = None
     obeys_proxy: bool = True
+    shown_url: str | None = None  # For the log, where `url` may hold captured values.
 
 
 class Prepared:
@@ -54,12 +56,14 @@ class Prepared:
             raise InputError('--name is empty. Give it a name, such as "home".')
         self._headers = _headers(request)
         self.compressed = self._headers.get("accept-encoding", "identity") != "identity"
-        self._tls = _tls(request) if self.url.scheme == "https" or request.cacert else None
+        self._tls = (
+            _tls(request.cacert, request.insecure) if self.url.scheme == "https" or request.cacert else None
+        )
 
     def tls_for(self, url: httpx.URL) -> ssl.SSLContext:
         # Loading the certificate authorities takes longer than most requests, so plain http skips it.
         if self._tls is None and (url.scheme == "https" or self.request.follow or self.request.bundle):
-            self._tls = _tls(self.request)
+            self._tls = _tls(self.request.cacert, self.request.insecure)
         return self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     def headers_for(self, url: httpx.URL, body_dropped: bool, cookies: httpx.Cookies | None) -> httpx.Headers:
@@ -97,9 +101,11 @@ def _headers(request: Request) -> httpx.Headers:
     return httpx.Headers([pair for pair in headers.raw if pair[1]])  # As in curl, "Name:" removes one.
 
 
-def _body(data: str | None) -> bytes | None:
-    if data is None or not data.startswith("@"):
-        return None if data is None else data.encode(errors="surrogateescape")
+def _body(data: str | bytes | None) -> bytes | None:
+    if not isinstance(data, str):
+        return data
+    if not data.startswith("@"):
+        return data.encode(errors="surrogateescape")
     try:
         return Path(data[1:]).read_bytes()
     except OSError as error:
@@ -108,11 +114,12 @@ def _body(data: str | None) -> bytes | None:
         ) from None
 
 
-def _tls(request: Request) -> ssl.SSLContext:
-    if request.insecure or request.cacert is None:
-        return httpx.create_ssl_context(verify=not request.insecure)
+@functools.lru_cache(maxsize=1)
+def _tls(cacert: Path | None, insecure: bool) -> ssl.SSLContext:
+    if insecure or cacert is None:
+        return httpx.create_ssl_context(verify=not insecure)
     try:
-        return ssl.create_default_context(cafile=request.cacert)
+        return ssl.create_default_context(cafile=cacert)
     except OSError as error:
         reason = "it holds none" if isinstance(error, ssl.SSLError) else error.strerror
-        raise InputError(f"{request.cacert}: cannot load certificates ({reason}). Give a PEM file.") from None
+        raise InputError(f"{cacert}: cannot load certificates ({reason}). Give a PEM file.") from None

@@ -27,11 +27,13 @@ _CLOCKED = ("ttfb_ms", "total_ms", "total_p95_ms", "error_pct")
 Readings = Mapping[str, Sequence[float]]  # One side's samples, by metric.
 
 
-class SampleSource(Protocol):
-    samples: dict[str, list[float]]
-
+class Turn(Protocol):
     def sample(self, is_warmup: bool) -> bool:
-        """Make one request. False ends the sampling."""
+        """Make one request, or one pass through a journey. False ends the sampling."""
+
+
+class SampleSource(Turn, Protocol):
+    samples: dict[str, list[float]]
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,14 @@ class SamplingConditions:
 
 
 def take_samples(
-    sides: Sequence[SampleSource], conditions: SamplingConditions, clock: Callable[[], float] = time.monotonic
+    sides: Sequence[SampleSource],
+    conditions: SamplingConditions,
+    clock: Callable[[], float] = time.monotonic,
+    turns: Sequence[Turn] = (),
+    steps: Sequence[tuple[Sequence[SampleSource], SamplingConditions]] = (),
 ) -> None:
+    """A journey's `turns` each sample all its `steps` on one side, for as long as any step is in doubt."""
+    turns, steps = turns or sides, steps or [(sides, conditions)]
     rules, is_route = conditions.rules, conditions.is_route
     usual = _ROUTE_BASELINE_SAMPLES if conditions.is_baseline else _ROUTE_SAMPLES
     most = rules.max_samples or (usual if is_route else _PAGE_SAMPLES)
@@ -67,22 +75,18 @@ def take_samples(
     last = most if rules.max_samples or conditions.is_baseline or not is_route else _PURSUIT_SAMPLES
     looks = [look for look in sorted({_FIRST_LOOK, *later, most, last}) if look <= last]
 
-    def in_doubt(count: int) -> Sequence[SampleSource]:
-        if not all(
-            side.samples.get("total_ms") for side in sides
-        ):  # One that always fails has nothing more to tell.
-            return []
+    def in_doubt(count: int) -> Sequence[Turn]:
         is_early = conditions.is_baseline or (is_route and count < MIN_TAIL_SAMPLES)
-        return (
-            sides
-            if is_early or conditions.is_in_doubt(sides, *_CLOCKED[-1 if count >= most else 0 :])
-            else []
+        is_open = any(
+            is_early or own.is_in_doubt(sources, *_CLOCKED[-1 if count >= most else 0 :])
+            for sources, own in steps
+            if all(source.samples.get("total_ms") for source in sources)  # Else it always fails.
         )
+        return turns if is_open else []
 
-    if all(side.sample(True) for _ in range(0 if rules.samples == 1 else rules.warmup) for side in sides):
-        seconds = (
-            math.inf if rules.samples else rules.budget_s or (_ROUTE_SECONDS if is_route else _PAGE_SECONDS)
-        )
-        for side in in_turn(sides, [rules.samples] if rules.samples else looks, in_doubt, seconds, clock):
-            if not side.sample(False):
+    if all(turn.sample(True) for _ in range(0 if rules.samples == 1 else rules.warmup) for turn in turns):
+        seconds = rules.budget_s or (_ROUTE_SECONDS * len(steps) if is_route else _PAGE_SECONDS)
+        counts, seconds = ([rules.samples], math.inf) if rules.samples else (looks, seconds)
+        for turn in in_turn(turns, counts, in_doubt, seconds, clock):
+            if not turn.sample(False):
                 return

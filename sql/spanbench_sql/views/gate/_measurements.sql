@@ -1,9 +1,9 @@
 -- One row per measurement: the columns of `measurements`, and what only the judge needs. The logs of every release,
 -- and baselines that a file states, enter the gate through this one view.
--- Reads: spans, _requests, _traced_requests
+-- Reads: spans, _requests, _traced_requests, _statements
 CREATE VIEW _measurements AS
 WITH counts AS (
-    SELECT measurement_id, list_sort(list(db_queries)) AS queries, list_sort(list(outgoing_calls)) AS calls
+    SELECT measurement_id, list_sort(list(db_queries)) AS queries, list_sort(list(outgoing_calls) FILTER (outgoing_calls IS NOT NULL)) AS calls
     FROM _traced_requests
     GROUP BY measurement_id
 ),
@@ -15,13 +15,15 @@ logged AS (
         start_ns,
         attributes AS a,
         _requests.* EXCLUDE (measurement_id),
-        queries,
+        if(a['spanbench.http.saw_no_query'] IS NULL, counts.queries, NULL) AS queries,
         calls,
+        _statements.statements,
         a['spanbench.http.service'] AS service,
         CASE
             -- A median of whatever the log still holds would be a wrong number.
             WHEN coalesce(request_count, 0) <> coalesce(whole_count(a['spanbench.http.request_count']), 0)
                 THEN {'type': 'log', 'text': sentence('lost_requests')}
+            WHEN a['spanbench.http.problem'] IS NOT NULL THEN {'type': 'unsent', 'text': a['spanbench.http.problem']}
             WHEN service IS NULL OR good_count = 0 THEN coalesce(fatal_failure, first_failure)
             ELSE fatal_failure
         END AS failure,
@@ -41,6 +43,7 @@ logged AS (
     FROM spans
     LEFT JOIN _requests ON _requests.measurement_id = span_id
     LEFT JOIN counts ON counts.measurement_id = span_id
+    LEFT JOIN _statements ON _statements.measurement_id = span_id
     WHERE kind = 'http_measurement'
 ),
 -- A baseline that is only a file has no requests, and states its figures.
@@ -124,6 +127,9 @@ SELECT
     round(100 * list_median([b.cpu_s / nullif(b.seconds, 0) FOR b IN bursts])) AS client_cpu_pct,
     coalesce(queries[(len(queries) + 1) // 2], whole_count(a['spanbench.http.stated.db_queries'])) AS db_queries,
     coalesce(calls[(len(calls) + 1) // 2], whole_count(a['spanbench.http.stated.outgoing_calls'])) AS outgoing_calls,
+    coalesce(figures.statements, []) AS statements,
+    try(from_json(a['spanbench.http.reply_differences'], '[{"kind": "VARCHAR", "place": "VARCHAR"}]')) AS reply_differences,
+    a['spanbench.http.reply_rule'] AS reply_rule,
     failure.type AS error_type,
     failure.text AS problem,
     map_concat(MAP {

@@ -1,13 +1,15 @@
--- One row per request that the server sent spans for, with what they say it did.
+-- One row per request whose work the server's spans or its database told us, with that work.
 -- Reads: spans
 CREATE VIEW _traced_requests AS
 SELECT
+    span_id,
     attributes['spanbench.http.measurement'] AS measurement_id,
     try(from_json(
         attributes['spanbench.http.server_work'],
-        '[{"kind": "VARCHAR", "operation": "VARCHAR", "count": "UINTEGER", "self_ms": "DOUBLE"}]'
+        '[{"kind": "VARCHAR", "operation": "VARCHAR", "count": "UINTEGER", "self_ms": "DOUBLE", "caller": "VARCHAR"}]'
     )) AS work,
     coalesce(list_sum([entry.count FOR entry IN work IF entry.kind = 'db']), 0)::BIGINT AS db_queries,
-    coalesce(list_sum([entry.count FOR entry IN work IF entry.kind = 'call']), 0)::BIGINT AS outgoing_calls
+    CASE WHEN attributes['spanbench.http.has_no_spans'] IS NULL
+        THEN coalesce(list_sum([entry.count FOR entry IN work IF entry.kind = 'call']), 0)::BIGINT END AS outgoing_calls
 FROM spans
 WHERE kind = 'http_request' AND work IS NOT NULL;

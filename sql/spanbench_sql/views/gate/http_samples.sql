@@ -6,7 +6,7 @@ SELECT
     attributes['spanbench.http.measurement'] AS measurement_id,  -- The measurement that it belongs to.
     timestamp,  -- When it began.
     start_ns,  -- The same, in nanoseconds since 1970.
-    attributes['spanbench.http.role'] AS role,  -- sample, warmup, traced, redirect, or for a bundle page and asset.
+    attributes['spanbench.http.role'] AS role,  -- sample, warmup, traced, compared, redirect, or for a bundle page and asset.
     attributes['http.request.method'] AS method,  -- Such as GET.
     attributes['url.full'] AS url,  -- With credentials masked.
     whole_count(attributes['http.response.status_code']) AS status,  -- Null without a reply.

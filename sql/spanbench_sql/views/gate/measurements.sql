@@ -28,7 +28,7 @@ SELECT
     total_p95_ms,  -- By nearest rank; null below 20 samples. The metric `tail` judges it.
     size_bytes,  -- The median size of the body.
     bundle_bytes,  -- The sum of the page's scripts and stylesheets; null without --bundle.
-    error_type,  -- timeout, connection, status, expect, bundle or log; null when all went well, or for a route some of it.
+    error_type,  -- timeout, connection, status, expect, bundle, unsent or log; null when all went well, or for a route some of it.
     problem,  -- The same, in words.
     thresholds,  -- Those in force when it was made.
     over_ceiling,  -- The metrics that are over their ceilings.

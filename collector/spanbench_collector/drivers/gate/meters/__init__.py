@@ -1,19 +1,25 @@
 """What reads a figure from a running service. docs/architecture.md shows how to add one."""
 
+import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from spanbench_collector.drivers.gate.server import ServiceSide, each_route
-from spanbench_collector.drivers.probe.probe import Probe, measure
+from spanbench_collector.drivers.gate.journeys import WalkedJourney, each_journey
+from spanbench_collector.drivers.gate.rules import stricter
+from spanbench_collector.drivers.probe.probe import measure
 from .load import read_load
+from .replies import read_replies
 from .traces import read_traces
 
-# It is given the sides, and for each route a probe on each side. The side to be judged comes last.
-RouteMeter = Callable[[Sequence[ServiceSide], Sequence[Sequence[Probe]]], None]
+RouteMeter = Callable[[Sequence[WalkedJourney]], None]
 
 
-def read_clock(sides: Sequence[ServiceSide], routes: Sequence[Sequence[Probe]]) -> None:
-    for probes in each_route("Sampling", sides, routes):
-        measure(probes)
+def read_clock(journeys: Sequence[WalkedJourney]) -> None:
+    for journey in each_journey("Sampling", journeys):
+        own = [probes[-1].conditions for probes in journey.steps]
+        rules = functools.reduce(stricter, (conditions.rules for conditions in own))
+        measure(*journey.steps, turns=journey.walks, conditions=replace(own[0], rules=rules))
 
 
-ROUTE_METERS: list[RouteMeter] = [read_clock, read_traces, read_load]
+# Replies are compared before any route has written much. A load comes last, as it writes more on the faster side.
+ROUTE_METERS: list[RouteMeter] = [read_replies, read_clock, read_traces, read_load]

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from spanbench_collector.drivers.gate.server import ServiceFailed, ServiceSide
+from spanbench_collector.drivers.gate.failure import ServiceFailed
+from spanbench_collector.drivers.gate.server import ServiceSide
 from spanbench_collector.drivers.probe.bundle import without_hash
 from spanbench_collector.log.spans import Attributes
 from spanbench_core.vocabulary import http as h

@@ -10,7 +10,7 @@ import msgspec
 from aiohttp.abc import ResolveResult
 from yarl import URL
 
-from spanbench_collector.drivers.gate.server import ServiceSide, each_route
+from spanbench_collector.drivers.gate.journeys import WalkedJourney, each_journey
 from spanbench_collector.drivers.probe.fetch import LACKS_EXPECT, Search, status_problem
 from spanbench_collector.drivers.probe.loopback import ADDRESSES, is_localhost
 from spanbench_collector.drivers.probe.probe import Probe
@@ -36,12 +36,11 @@ class Burst(msgspec.Struct):
         return (self.replies - self.failures) / self.seconds
 
 
-def read_load(sides: Sequence[ServiceSide], routes: Sequence[Sequence[Probe]]) -> None:
-    loaded = [
-        [p for p in probes if p.is_usable and p.fetcher.prepared.request.concurrency] for probes in routes
-    ]
-    for probes in each_route("Loading", sides, [*filter(None, loaded)]):
-        _load(probes, probes[-1].fetcher.prepared.request.concurrency or 1)
+def read_load(journeys: Sequence[WalkedJourney]) -> None:
+    loaded = [journey for journey in journeys if journey.steps[0][-1].template.request.concurrency]
+    for journey in each_journey("Loading", loaded):
+        if probes := [probe for probe in journey.steps[0] if probe.is_usable]:
+            _load(probes, probes[-1].template.request.concurrency or 1)
 
 
 def _load(probes: Sequence[Probe], users: int) -> None:

@@ -1,65 +1,92 @@
 """What the server does for a request. It is read apart from the clock, which exporting spans would slow."""
 
+import contextlib
+import functools
 import json
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from spanbench_collector.drivers.gate.journeys import Walk, WalkedJourney
 from spanbench_collector.drivers.gate.server import ServiceSide
 from spanbench_collector.drivers.probe.probe import Probe
 from spanbench_collector.drivers.rounds import in_turn
 from spanbench_collector.log.spans import Span
 from spanbench_core.vocabulary import http as h
+from .statements import with_statements
 from .work import work_of
+
+if TYPE_CHECKING:
+    from spanbench_collector.drivers.gate.databases.postgres import StatementRuns
 
 LOOKS = (9, 41)
 _COUNTED = {"db_queries": "db", "outgoing_calls": "call"}
 
 
-def read_traces(sides: Sequence[ServiceSide], routes: Sequence[Sequence[Probe]]) -> None:
-    """All routes take turns, so that their spans are awaited only once."""
-    sent: dict[ServiceSide, list[tuple[Probe, Span]]] = {side: [] for side in sides if side.exports}
-    side_of = {
-        p: side
-        for probes in routes
-        for side, p in zip(sides, probes, strict=True)
-        if side in sent and p.is_usable
-    }
+@dataclass
+class _Traced:
+    probe: Probe
+    request: Span
+    statements: "list[StatementRuns] | None"  # By the side's own PostgreSQL.
+
+
+def read_traces(journeys: Sequence[WalkedJourney]) -> None:
+    """All journeys take turns, so that their spans are awaited only once."""
+    sides = [walk.side for walk in journeys[0].walks]
+    waiting: dict[ServiceSide, list[_Traced]] = {side: [] for side in sides if side.exports}
+
+    def walks_of(chosen: Sequence[WalkedJourney]) -> list[Walk]:
+        own = (walk for journey in chosen for walk in journey.walks if walk.side in waiting)
+        return [walk for walk in own if any(probe.is_usable for probe in walk.probes)]
 
     def collect() -> None:
         sent_at = time.monotonic()
-        for side, requests in sent.items():
-            found = (
-                side.exports.under([span for _, span in requests], sent_at)
-                if side.exports and requests
-                else {}
-            )
-            for probe, request in ((probe, span) for probe, span in requests if span.span_id in found):
-                work = work_of(found[request.span_id])
-                for entry in work:
-                    entry["operation"] = side.masked(entry["operation"])
-                request.attributes[h.SERVER_WORK] = json.dumps(work)
-                for metric, kind in _COUNTED.items():
-                    probe.samples[metric].append(
-                        sum(entry["count"] for entry in work if entry["kind"] == kind)
-                    )
+        for side, requests in waiting.items():
+            _record(side, requests, sent_at)
             requests.clear()
 
-    def in_doubt(_: int) -> list[Probe]:
+    def in_doubt(_: int) -> list[Walk]:
         collect()
-        return [
-            p
-            for probes in routes
-            if probes[-1].conditions.is_in_doubt(probes, *_COUNTED)
-            for p in probes
-            if p in side_of
-        ]
+        return walks_of(
+            [j for j in journeys if any(s[-1].conditions.is_in_doubt(s, *_COUNTED) for s in j.steps)]
+        )
 
-    most = max((probe.sample_count for probe in side_of), default=0)
-    for exports in filter(None, (side.exports for side in sides)):
-        exports.listen()
-    for probe in in_turn(
-        [*side_of], [min(look, most) if most < LOOKS[0] else look for look in LOOKS], in_doubt
-    ):
-        if not (reply := probe.fetcher.fetch("traced")).failed:
-            sent[side_of[probe]].append((probe, reply.span))
+    walks = walks_of(journeys)
+    most = max((probe.sample_count for walk in walks for probe in walk.probes), default=0)
+    with contextlib.ExitStack() as stack:
+        counters = {s: stack.enter_context(db.statements()) for s in waiting if (db := s.commands.database)}
+        for exports in filter(None, (side.exports for side in sides)):
+            exports.listen()
+        for walk in in_turn(
+            walks, [min(look, most) if most < LOOKS[0] else look for look in LOOKS], in_doubt
+        ):
+            if since_last := counters.get(walk.side):
+                since_last()
+            for probe in walk.new_pass():
+                reply, statements = probe.fetch("traced"), since_last() if since_last else None
+                if probe.is_usable and not reply.failed:
+                    waiting[walk.side].append(_Traced(probe, reply.span, statements))
     collect()
+    probes = [probe for walk in walks for probe in walk.probes]
+    if sides[1:] and not any(any(probe.samples.get("db_queries", ())) for probe in probes):
+        for probe in probes:  # A driver that nothing instruments looks the same as no database.
+            probe.facts[h.SAW_NO_QUERY] = True
+
+
+def _record(side: ServiceSide, requests: Sequence[_Traced], sent_at: float) -> None:
+    found = (
+        side.exports.under([each.request for each in requests], sent_at) if side.exports and requests else {}
+    )
+    masked = functools.cache(side.masked)
+    for each in requests:
+        spans = found.get(each.request.span_id)
+        if spans is None and each.statements is None:
+            continue
+        work = with_statements(work_of(spans or []), each.statements or [])
+        for entry in work:
+            entry["operation"] = masked(entry["operation"])
+        each.request.attributes |= {h.SERVER_WORK: json.dumps(work), h.HAS_NO_SPANS: spans is None or None}
+        for metric, kind in _COUNTED.items():
+            if spans or kind == "db":
+                each.probe.samples[metric].append(sum(e["count"] for e in work if e["kind"] == kind))

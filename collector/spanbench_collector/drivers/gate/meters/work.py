@@ -14,8 +14,8 @@ from spanbench_collector.drivers.gate.instrumentation import ATTACHED
 from spanbench_collector.drivers.probe.loopback import is_loopback
 from spanbench_collector.log.spans import Span
 from spanbench_collector.privacy.content import MAX_TEXT_CHARS, clean_name
+from spanbench_core.statements import ALL_OTHERS
 
-ALL_OTHERS = "all others"  # The operation that stands for those past the cap. It is no statement.
 _MAX_OPERATIONS = 40
 _MAX_STATEMENT_CHARS = 4000
 _MAX_LAYERS = 4  # Of spans between an ORM's and its driver's.
@@ -181,7 +181,7 @@ def _counted_once(spans: list[Span]) -> set[str]:
 def _query_name(span: Span) -> str:
     text, system = _first(span, _STATEMENT) or span.name, _first(span, _SYSTEM)
     if system not in _NOT_SQL and _SQL.match(text):
-        return without_values(text[:_MAX_STATEMENT_CHARS], system != "postgresql")
+        return without_values(text, system != "postgresql")
     # In another language there is no telling a value from a name, so only the command stays.
     command = re.match(r"\s*([\w.]*)", span.name)
     return clean_name(f"{system} {command[1] if command else ''}".strip())
@@ -191,7 +191,7 @@ def _query_name(span: Span) -> str:
 def without_values(statement: str, quotes_texts: bool = True) -> str:
     """SQLite and MySQL take double quotes for a text too, so there they stay only where no text could stand."""
     parts: list[str] = []
-    position = 0
+    position, statement = 0, statement[:_MAX_STATEMENT_CHARS]
     for kind, text in lexer.tokenize(statement):  # type: ignore[no-untyped-call]
         start, position = position, position + len(text)
         if (kind in tokens.Error and text in "'\"") or text.startswith("$$") or kind is tokens.Literal:

@@ -1,0 +1,1 @@
+"""A database for each side. docs/service.md describes the setting `database`."""

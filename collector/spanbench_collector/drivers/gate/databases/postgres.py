@@ -1,0 +1,131 @@
+"""One side's own database on a PostgreSQL server, and the statements that the server says it ran there."""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
+
+import psycopg
+from psycopg import sql
+from psycopg.conninfo import conninfo_to_dict
+
+from spanbench_collector.children.signals import undisturbed
+from spanbench_collector.drivers.gate.failure import ServiceFailed
+from spanbench_collector.privacy.given import mask_given
+from .throwaway import throwaway_server
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+_CONNECT_SECONDS = 10
+_SETTLE_SECONDS = 0.5
+# The check that made a database stays connected under its name, so one with no such connection was left behind.
+_ORPHANS = """SELECT datname FROM pg_database
+WHERE datname ~ '^spanbench_[0-9a-f]{16}$' AND pg_get_userbyid(datdba) = current_user
+    AND shobj_description(oid, 'pg_database') IS NOT DISTINCT FROM %s
+    AND datname NOT IN (SELECT application_name FROM pg_stat_activity WHERE application_name IS NOT NULL)"""
+_MARK = "Made by spanbench for one side of a check."
+_BUSY = """SELECT count(*) FROM pg_stat_activity
+WHERE datname = current_database() AND pid <> pg_backend_pid()
+    AND state = 'active' AND backend_type = 'client backend'"""
+_TOTALS = """SELECT query, sum(calls)::bigint, sum(total_exec_time) FROM {}.pg_stat_statements AS s
+WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database())
+    AND coalesce((to_jsonb(s) ->> 'toplevel')::boolean, true) GROUP BY query"""
+
+
+class StatementRuns(NamedTuple):
+    text: str
+    runs: int
+    ms: float
+
+
+class SideDatabase:
+    def __init__(self, server_url: str, control: Connection, name: str) -> None:
+        self._server_url, self._name = server_url, name
+        info, given = control.info, conninfo_to_dict(server_url)
+        own = {"host": info.host, "port": info.port, "user": info.user, "password": info.password}
+        tls = {key: str(value) for key, value in given.items() if key.startswith("ssl")}
+        host = f"[{info.host}]" if ":" in info.host else quote(info.host, safe="")
+        who = quote(info.user, safe="") + (f":{quote(info.password, safe='')}" if info.password else "")
+        # Not every driver takes sslmode in a URL, and all of them take PGSSLMODE.
+        query = urlencode({key: value for key, value in tls.items() if value != "disable"})
+        self.environment = {
+            "DATABASE_URL": f"postgresql://{who}@{host}:{info.port}/{name}{'?' * bool(query)}{query}",
+            "PGDATABASE": name,
+            **{f"PG{key.upper()}": str(value) for key, value in (own | tls).items()},
+        }
+
+    @contextlib.contextmanager
+    def statements(self) -> Iterator[Callable[[], list[StatementRuns]] | None]:
+        """A function that gives those that ran since it was last called, or None where the server keeps no count."""
+        with contextlib.ExitStack() as stack:
+            try:
+                link = stack.enter_context(_connected(self._server_url, dbname=self._name))
+                link.execute("SET pg_stat_statements.track = 'none'")
+                link.execute("CREATE SCHEMA IF NOT EXISTS spanbench")
+                link.execute("CREATE EXTENSION IF NOT EXISTS pg_stat_statements SCHEMA spanbench")
+                found = "SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace"
+                ((schema,),) = link.execute(f"{found} WHERE extname = 'pg_stat_statements'")
+                query = sql.SQL(_TOTALS).format(sql.Identifier(schema))
+                totals = {text: (calls, ms) for text, calls, ms in link.execute(query)}
+            except psycopg.Error:
+                link = None
+
+            def since_last() -> list[StatementRuns]:
+                assert link
+                before, deadline = totals.copy(), time.monotonic() + _SETTLE_SECONDS
+                try:
+                    while link.execute(_BUSY).fetchone() != (0,) and time.monotonic() < deadline:
+                        time.sleep(0.002)
+                    totals.update((text, (calls, ms)) for text, calls, ms in link.execute(query))
+                except psycopg.Error as error:
+                    raise _failure("stopped answering", error, self._server_url) from None
+                return [
+                    StatementRuns(text, calls - earlier[0], ms - earlier[1])
+                    for text, (calls, ms) in totals.items()
+                    if text and calls > (earlier := before.get(text, (0, 0)))[0]
+                ]
+
+            yield since_last if link else None
+
+
+@contextlib.contextmanager
+def own_database(url: str | None, scratch: Path) -> Iterator[SideDatabase]:
+    """An empty one on the server at `url`, or else on a throwaway server."""
+    name = f"spanbench_{secrets.token_hex(8)}"
+    with contextlib.ExitStack() as stack:
+        server_url = url or stack.enter_context(throwaway_server(scratch))
+        try:
+            control = stack.enter_context(_connected(server_url, application_name=name))
+        except psycopg.Error as error:
+            raise _failure("cannot be reached", error, server_url) from None
+        try:
+            for (orphan,) in control.execute(_ORPHANS, [_MARK]).fetchall():
+                _drop(control, orphan)
+            if url:
+                stack.callback(_drop, control, name)
+            control.execute(sql.SQL("CREATE DATABASE {} TEMPLATE template0").format(sql.Identifier(name)))
+            control.execute(sql.SQL("COMMENT ON DATABASE {} IS {}").format(sql.Identifier(name), _MARK))
+        except psycopg.Error as error:
+            raise _failure("does not let us create a database", error, server_url) from None
+        yield SideDatabase(server_url, control, name)
+
+
+def _connected(url: str, **options: Any) -> Connection:
+    return psycopg.connect(url, autocommit=True, connect_timeout=_CONNECT_SECONDS, **options)
+
+
+def _drop(control: Connection, name: str) -> None:
+    with undisturbed(), contextlib.suppress(psycopg.Error):  # Else the next check does.
+        control.execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(sql.Identifier(name)))
+
+
+def _failure(what: str, error: psycopg.Error, url: str) -> ServiceFailed:
+    # What libpq says of a URL that it cannot read may quote any piece of the password.
+    is_unread = isinstance(error, psycopg.ProgrammingError) and not error.sqlstate
+    said = (
+        "its URL cannot be read" if is_unread else mask_given(str(error), [("url", url)]).partition("\n")[0]
+    )
+    return ServiceFailed(f"the PostgreSQL server {what} ({said}). Check the setting `database`")

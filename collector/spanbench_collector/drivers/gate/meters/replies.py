@@ -1,0 +1,130 @@
+"""Compares the two sides' replies. What differs between two replies of the base itself is noise, and is left out."""
+
+import functools
+import json
+import operator
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from spanbench_collector.drivers.gate.journeys import WalkedJourney, each_journey
+from spanbench_collector.drivers.probe.probe import Probe
+from spanbench_collector.drivers.rounds import in_turn
+from spanbench_core.vocabulary import http as h
+from .shapes import BODY, ReplyShape, parent_of, shape_of
+
+Differences = Iterator[tuple[str, str]]  # Each a kind and a place.
+
+_PASSES = 4
+_MOST_LOGGED = 20
+_KEPT_SHARE = 0.8
+_SHORTEST_TEXT = 40
+_WORTH_COMPRESSING = 1024
+_VALIDATORS = ("ETag", "Last-Modified", "Expires")
+_LIFETIME = re.compile(r"\b(?:max-age|s-maxage)=\"?0*[1-9]")
+
+
+def read_replies(journeys: Sequence[WalkedJourney]) -> None:
+    for journey in each_journey("Comparing the replies of", [j for j in journeys if j.walks[1:]]):
+        shapes: dict[Probe, list[ReplyShape]] = {probe: [] for probes in journey.steps for probe in probes}
+        for walk in in_turn(journey.walks, [_PASSES], lambda _: []):
+            for probe in walk.new_pass():
+                if not (reply := probe.fetch("compared", keep=True)).failed:
+                    shapes[probe].append(shape_of(reply, walk.side))
+        for base, head in journey.steps:
+            if shapes[base][1:] and shapes[head]:
+                found = sorted(
+                    differences(shapes[base], shapes[head]), key=lambda entry: entry[0] == "differs"
+                )
+                # A key of an object may be a secret that we were given.
+                own = [
+                    (kind, base.side.masked(head.side.masked(place))) for kind, place in found[:_MOST_LOGGED]
+                ]
+                entries = [{"kind": kind, "place": place} for kind, place in own]
+                head.facts |= {
+                    h.REPLY_DIFFERENCES: json.dumps(entries),
+                    h.REPLY_RULE: head.conditions.rules.replies,
+                }
+
+
+def differences(base: Sequence[ReplyShape], head: Sequence[ReplyShape]) -> Differences:
+    yield from _in_headers(base, head)
+    told: set[str | None] = set()  # What lies under one of these says nothing new.
+    for path in dict.fromkeys(path for shape in (*base, *head) for path in shape.types):
+        if parent_of(path) in told or (kind := _at(path, base, head)):
+            yield from [(kind, path)] if parent_of(path) not in told and kind else []
+            told.add(path)
+
+
+def _in_headers(base: Sequence[ReplyShape], head: Sequence[ReplyShape]) -> Differences:
+    def is_lost(name: str, pattern: re.Pattern[str] | str = ".") -> bool:
+        had, has = (
+            [re.search(pattern, shape.headers.get(name.lower(), "")) for shape in s] for s in (base, head)
+        )
+        return all(had) and not any(has)
+
+    if is_lost("Content-Encoding", "gzip|deflate") and head[0].size >= min(
+        0.9 * base[0].size, _WORTH_COMPRESSING
+    ):
+        yield "uncompressed", "Content-Encoding"
+    yield from (("header_gone", name) for name in (*_VALIDATORS, "Cache-Control") if is_lost(name))
+    was_kept = is_lost("Cache-Control", _LIFETIME) or is_lost("Cache-Control", "^(?!.*no-store)")
+    if not is_lost("Cache-Control") and was_kept and all("cache-control" in shape.headers for shape in base):
+        yield "uncached", "Cache-Control"
+    elif not is_lost("Cache-Control"):
+        for name in ("Cache-Control", "Location"):
+            was, now = ({shape.headers.get(name.lower()) for shape in side} for side in (base, head))
+            yield from [("differs", f"the header {name}")] * (
+                len(was) == 1 and None not in was and not was & now
+            )
+
+
+def _at(path: str, base: Sequence[ReplyShape], head: Sequence[ReplyShape]) -> str | None:
+    had, has = ([shape.types.get(path, set()) for shape in side] for side in (base, head))
+    was, now = (set[str]().union(*side) - {"null"} for side in (had, has))
+    if any(had) != all(had):
+        return None
+    if not any(has) or not any(had):
+        # A list that is empty, or a null in the place of an object, has lost no field.
+        has_parent = all("object" in shape.types.get(parent_of(path) or "", ()) for shape in head)
+        is_gone = was and has_parent and not path.endswith("*")
+        return "gone" if is_gone else "differs" if all(had) or all(has) else None
+    if was and all(own - was - {"null"} for own in has):
+        return "type"
+    before, after = ([shape.values.get(path, []) for shape in side] for side in (base, head))
+    if path == BODY and was == now == {"text"}:
+        return _in_text(base, head)
+    if any(own != before[0] for own in before) or before[0] in after:
+        return None
+    pairs = zip(before[0], after[0], strict=True) if len(before[0]) == len(after[0]) else ()
+    texts = [(old, new) for old, new in pairs if isinstance(old, str) and isinstance(new, str) and old != new]
+    is_cut = (
+        texts
+        and all(_is_cut(*pair) or _is_start(*pair) for pair in texts)
+        and any(_is_cut(*p) for p in texts)
+    )
+    return "cut" if is_cut else "differs"
+
+
+def _in_text(base: Sequence[ReplyShape], head: Sequence[ReplyShape]) -> str | None:
+    """A page with one word that varies is still compared by its others."""
+    if all(_is_cut(old.prose, new.prose) for old in base for new in head):
+        return "cut"
+    before, after = ([Counter(shape.words) for shape in side] for side in (base, head))
+    for always, ever in ((before, after), (after, before)):
+        if functools.reduce(operator.and_, always) - functools.reduce(operator.or_, ever):
+            return "differs"
+    is_steady = all(shape.words == base[0].words for shape in base)
+    return "differs" if is_steady and all(shape.words != base[0].words for shape in head) else None
+
+
+def _is_cut(old: str, new: str) -> bool:
+    """Over a fifth is missing, and next to nothing is new."""
+    if len(old) < _SHORTEST_TEXT or len(new.rstrip(" .…")) >= _KEPT_SHARE * len(old):
+        return False
+    added = Counter(new.split()) - Counter(old.split())
+    return _is_start(old, new) or sum(len(word) * count for word, count in added.items()) <= len(new) / 10
+
+
+def _is_start(old: str, new: str) -> bool:
+    return old.startswith(new.rstrip(" .…"))
