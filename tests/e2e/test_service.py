@@ -44,7 +44,7 @@ def test_five_bad_changes_to_the_example_fail_on_their_own_routes_and_say_why(pr
         "GET /search?q=1": ["tail"],
     }
     assert [reason["metric"] for reason in result["assets"]["reasons"]] == ["assets"]
-    assert "26 queries a request, up from 1: 25 × SELECT name FROM customers WHERE id = ? AND name" in comment
+    assert "1 → 26 queries a request: 25 × SELECT name FROM customers WHERE id = ? AND name" in comment
     assert "/assets/chart-\\*.js is new" in comment and "hunter2" not in comment + log_text(store)
 
 
@@ -60,7 +60,7 @@ def test_one_check_gives_every_report_and_leaves_the_checkout_alone(toy, project
 
     assert list(failures(result).items()) == [("GET /b", ["db_queries"]), ("GET /a", ["size"])]
     assert result["routes"][0]["reasons"][0].items() >= {"baseline": 1, "current": 26}.items()
-    assert "- GET /b: 26 queries a request, up from 1: 26 × SELECT ?." in (tmp_path / "pr.md").read_text()
+    assert "- GET /b: 1 → 26 queries a request: 26 × SELECT ? (1 before)." in (tmp_path / "pr.md").read_text()
     cases = ElementTree.parse(tmp_path / "gate.xml").findall(".//testcase")
     assert [case.get("name") for case in cases] == ["GET /b", "GET /a"] and "26 queries" in cases[0][0].text
     main, (file,) = git("rev-parse", "main"), store.brain.rglob("*.md")
@@ -228,7 +228,7 @@ def test_an_accepted_regression_shows_its_reason_and_mutes_no_later_one(toy, pro
     )
     toy.configure(entry)
     assert (
-        "up from 1: 26 × SELECT ?. Accepted: Each needs its owner."
+        "26 × SELECT ? (1 before). Accepted: Each needs its owner."
         in spanbench("check", "--base", "main").stdout
     )
     toy.tell()  # It is mended later, and the entry stays behind.
@@ -274,7 +274,7 @@ def test_compare_periods_and_trends_cover_a_service(toy, store):
     commit(toy.folder)
     toy.check(code=1)
     done = spanbench("analyze", "compare", "main", "HEAD", "--junit", "gate.xml", code=1)
-    assert "GET /a: 26 queries a request, up from 1" in done.stdout
+    assert "GET /a: 1 → 26 queries a request" in done.stdout
     assert "26 queries" in ElementTree.parse("gate.xml").find(".//failure").text
     assert "Verdict: IMPROVEMENT" in spanbench("analyze", "compare", "HEAD", "main").stdout
     for report in store.brain.rglob("*-compare.*"):

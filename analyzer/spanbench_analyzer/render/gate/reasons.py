@@ -119,10 +119,9 @@ def _route_text(case: RouteCase, change: Change) -> str | None:
                 part := None if is_gain else next((part for part in change.causes if part.rise > 0), None)
             ):
                 return text
-            before = f" ({number(part.before)} before)" if part.before else ""
-            return f"{text}: {number(part.after)} ×{before} {part.key}" + f", called at {part.caller}" * bool(
-                part.caller
-            )
+            text += f": {number(part.after)} × {part.key}"
+            text += f" ({number(part.before)} before)" if part.before else ""
+            return f"{text}, called at {part.caller}" if part.caller else text
         case "errors":
             before = f"{base.error_count:,} of {base.reply_count:,}" if base and base.reply_count else "none"
             return f"{change.hits:,} of {now.reply_count:,} replies failed ({now.first_error}), against {before} before"

@@ -161,7 +161,7 @@ def _table(rows: Sequence[tuple[list[str], Figures, Figures]], first: list[str])
 
 
 def _work_table(case: RouteCase) -> list[Block]:
-    if not any(BY_KEY[reason.metric].cause in ("time", "db", "call") for reason in case.reasons):
+    if not any(BY_KEY[name].cause in ("time", "db", "call") for name in case.regressed if name in BY_KEY):
         return []
     # What is done more often comes before what only takes longer.
     work = sorted(
@@ -191,21 +191,19 @@ def _footnotes(result: GateResult) -> list[str]:
     if isinstance(result, PatchResult) and result.skipped_lines:
         return [f"{counted(result.skipped_lines, 'log line')} could not be read."]
     routes = result.routes if isinstance(result, Check) and result.verdict != "ERROR" else []
-    if not (
-        counts := [(case.baseline.db_queries, case.current.db_queries) for case in routes if case.baseline]
-    ):
+    if not (pairs := [(case.baseline, case.current) for case in routes if case.baseline]):
         return []
-    base_sent, own_sent = (any(count is not None for count in side) for side in zip(*counts, strict=True))
-    if not own_sent:
+    sides = list(zip(*pairs, strict=True))
+    base_counts, own_counts = (any(m.db_queries is not None for m in side) for side in sides)
+    if not own_counts and all(m.outgoing_calls is None for m in sides[1]):
         return [
-            "Queries were not counted: none was seen, in the server's spans or in a `database` of the gate's."
+            "Queries were not counted, as the server sent no OpenTelemetry spans. "
+            'With database = "postgres", they are counted in any language.'
         ]
-    if not base_sent:
+    if own_counts and not base_counts:
         return ["Queries are judged once the base sends spans too. Merge the change that switches them on."]
-    is_blind = not any(map(any, counts))
-    return [
-        "The server's spans hold no query. If it has a database, check that its driver is instrumented."
-    ] * is_blind
+    is_blind = not any(m.db_queries for side in sides for m in side)
+    return ["The server's spans hold no query. If it has a database, its driver is not instrumented."] * is_blind
 
 
 def _acceptance(case: Case) -> str | None:
