@@ -37,6 +37,7 @@ from spanbench_core.settings import FILE_NAME, Settings, load_settings, read_set
 from spanbench_core.settings.service import UNNAMED
 from spanbench_core.vocabulary import http as h
 from .gate import Gate
+from .own_builds import Installs, built_paths, copied_assets, copied_paths
 
 REPEAT, RUN_SECONDS = 5, 3600
 _NOTHING_TO_GATE = (
@@ -134,18 +135,27 @@ class Checker:
         groups = scenario_jobs(experiment, ours.settings) if experiment.scenarios or not is_whole else []
         jobs: list[list[Job]] = [[], [job for group in groups for job in group]]
         if missing := [
-            path for path in [*map(Path.absolute, copied), *_copied(ours, is_whole)] if not path.exists()
+            path for path in [*map(Path.absolute, copied), *copied_paths(ours, is_whole)] if not path.exists()
         ]:
             raise InputError(f"{missing[0]} is to be copied to each side, and does not exist. Make it first.")
+        if is_whole and (refusal := copied_assets(ours)):
+            raise InputError(refusal)
         self._facts |= {h.BASE_NAME: ref, h.BASE_REVISION: commit}
         with ending_politely(), checkouts.side_by_side(ref, self._own, store.root) as sides:
             theirs = without_acceptances(ours)
             with self._noting_unusable(sides[0], "settings"):
                 theirs = terms_at(sides[0], ours)
-            checkouts.copy_to(sides, [*copied, *_copied(ours, is_whole), *_copied(theirs, is_whole)])
+            paths = [*copied, *copied_paths(ours, is_whole), *copied_paths(theirs, is_whole)]
+            checkouts.copy_to(sides, paths, but=built_paths(ours) * is_whole)
             routes = held_routes(ours, theirs, ref) if is_whole else []
             with self._noting_unusable(sides[0], "scenarios"):
                 jobs[0] = base_jobs(experiment, theirs, sides[0], is_whole)
+            # A server may write its index into the repository, so each side needs its own, even if git ignores it.
+            folders = {Path(f).resolve() for job in jobs[1] for f in (job.run.repo or ".", job.scenario_dir)}
+            for side in sides:
+                checkouts.copy_to([side], [folder for folder in folders if not side.place(folder).exists()])
+            installs = Installs(sides, [theirs, ours], jobs, bool(routes))
+            uninstalled = installs.problem()
             scenarios = held_scenarios(jobs, ours, theirs, sides)
             if not (routes or scenarios):
                 raise InputError(_NOTHING_TO_GATE.format(ours.file))
@@ -156,8 +166,11 @@ class Checker:
                 names = [case.head.job.run.scenario.scenario_id for case in scenarios]
                 ours.refuse_unknown_names(new, [case.key for case in routes], list(dict.fromkeys(names)))
             self._notes += self._about_the_change(theirs, ref, commit, is_whole)
+            self._notes += installs.notes
+            if uninstalled:
+                self._facts[h.PROBLEM], routes, scenarios = uninstalled, [], []
             with self._noting_failure():
-                pair = [ServiceSide(sides[0], theirs), ServiceSide(sides[1], ours)]
+                pair = [ServiceSide(sides[0], installs.terms[0]), ServiceSide(sides[1], ours)]
                 for own in self._measure(pair, routes, {}).values():
                     self._spans.append(own[-1].check_span(own[0].id if own[1:] else None, None))
             if scenarios:
@@ -258,10 +271,6 @@ class Checker:
             yield f"Both sides are the same code: this checkout is at {ref}, with no change. Work on a branch."
         if checkouts.is_behind(commit):
             yield f"{ref} has commits that this checkout lacks, and what they changed counts too. Merge it first."
-        if lock := checkouts.uninstalled_lock(
-            commit, self._own.root, ours.service.build + ours.service.start
-        ):
-            yield f"{lock} changed, but both sides use the packages installed now. Let `build` install them."
 
 
 def run_against(
@@ -277,7 +286,3 @@ def run_against(
     base.runs += dict.fromkeys(run for case in result.scenarios for run in case.base_runs)
     head.runs += dict.fromkeys(run for case in result.scenarios for run in case.head_runs)
     return result
-
-
-def _copied(terms: Terms, is_whole: bool) -> list[Path]:
-    return [terms.folder / name for name in (*terms.settings.check.copy, *terms.service.copy * is_whole)]

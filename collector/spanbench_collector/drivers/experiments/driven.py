@@ -76,7 +76,7 @@ class Driver(contextlib.ExitStack):
                     if mode.model:
                         answer = agent.converse(mode, job.run.scenario.question or "", toolbox)
                     else:
-                        _follow(mode.calls or [], toolbox, job.values(ready.scratch), made)
+                        _follow(job, toolbox, ready.scratch, made)
                 finally:
                     end_ns, fault = time.time_ns(), ready.server.fault if ready.server else None
                     outcome.lacking_tools = {call.tool for call in (mode.calls or [])[len(made) :]} - {
@@ -153,18 +153,16 @@ def _prepare(job: Job, outcome: Outcome) -> _Ready:
         return _Ready(stack.pop_all(), scratch, server, round((time.perf_counter() - began) * 1000, 3))
 
 
-def _follow(
-    calls: list[Call], toolbox: Toolbox, values: dict[str, str], made: list[tuple[Call, Answer]]
-) -> None:
+def _follow(job: Job, toolbox: Toolbox, scratch: str, made: list[tuple[Call, Answer]]) -> None:
     def filled(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: filled(item) for key, item in value.items()}
         if isinstance(value, list):
             return [filled(item) for item in value]
-        return fill(value, known) if isinstance(value, str) else value
+        return job.checkout.own_text(fill(value, known)) if isinstance(value, str) else value
 
-    known = {name: values[name] for name in _IN_ARGUMENTS}
-    for number, planned in enumerate(calls, 1):
+    known = {name: text for name, text in job.values(scratch).items() if name in _IN_ARGUMENTS}
+    for number, planned in enumerate(job.mode.calls or [], 1):
         call = Call(planned.tool, filled(planned.arguments), planned.expect)
         answer = toolbox.call(call.tool, call.arguments, call.expect)
         if call.tool not in toolbox.offered:

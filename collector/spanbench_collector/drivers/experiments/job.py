@@ -46,8 +46,8 @@ class Job:
         return self.checkout.place(self.home)
 
     def new_scratch(self) -> tempfile.TemporaryDirectory[str]:
-        owned = self.checkout.owned
-        return tempfile.TemporaryDirectory("", "spanbench-", owned and owned.path, ignore_cleanup_errors=True)
+        home = self.checkout.owned.path if self.checkout.owned else None
+        return tempfile.TemporaryDirectory("", "spanbench-", home, ignore_cleanup_errors=True)
 
     def values(self, scratch: str) -> dict[str, str]:
         """Each is a {placeholder} and a SPANBENCH_ variable. The answer key is never among them."""
@@ -58,7 +58,7 @@ class Job:
             "scenario_id": self.run.scenario.scenario_id,
             "scenario_dir": os.fspath(self.scenario_dir),
             "scratch": scratch,
-            "python": sys.executable,
+            "python": self.checkout.own_text(sys.executable),
         }
 
     def masked(self, text: str, more: Sequence[tuple[str, str]] = ()) -> str:
@@ -81,7 +81,8 @@ class Job:
         given |= {f"SPANBENCH_{name.upper()}": text for name, text in values.items() if with_values}
         given.pop(RUN_VARIABLE, None)  # What a setup command does is no call of the agent's.
         return given | {
-            name: fill(text, values) for name, text in with_variables(self.mode.env or {}).items()
+            name: self.checkout.own_text(fill(text, values))
+            for name, text in with_variables(self.mode.env or {}).items()
         }
 
 
