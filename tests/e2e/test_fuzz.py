@@ -10,6 +10,7 @@ import itertools
 import json
 import os
 import random
+import re
 import time
 import tomllib
 import traceback
@@ -26,6 +27,7 @@ from spanbench.workflows.check import read_terms
 from spanbench.workflows.routes import write_routes
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.forge import conductor, files
+from spanbench_collector.drivers.checkouts import dependencies, manifests
 from spanbench_collector.drivers.experiments.driven import Driver
 from spanbench_collector.drivers.experiments.schedule import Experiment, plan_jobs
 from spanbench_collector.drivers.gate.meters.work import work_of
@@ -53,6 +55,7 @@ from spanbench_core.store import Store
 from spanbench_scenarios.scenario import Scenario, load_scenario
 from support import otlp as otlp_support
 from support import transcripts as t
+from support.manifests import LISTS
 from support.openapi import AWKWARD, SHOP
 from support.product import ROOT, T0, LogBuilder, log_text, spanbench
 from support.wire import INTERACTION, interaction_events
@@ -554,6 +557,17 @@ def test_a_services_settings():
         assert all(definition.rules(route) for route in definition.routes.values())
 
     fuzz(attempt, 200)
+
+
+def test_lists_of_dependencies():
+    def attempt(random):
+        files = {Path(name).name: text for name, text in random.choice(LISTS)[2].items()}
+        paths = [saved(damaged(random, text.encode()), name) for name, text in files.items()]
+        kinds = (kind for kind in dependencies.KINDS if re.fullmatch(kind.name, paths[0].name))
+        found = manifests.needs(Path(paths[0].name), next(kinds, dependencies.KINDS[0]).read)
+        assert all(isinstance(text, str) for need in found for text in need)
+
+    fuzz(attempt, 300, ())
 
 
 def test_openapi():
