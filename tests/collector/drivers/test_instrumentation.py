@@ -171,10 +171,13 @@ def test_the_service_keeps_its_own_modules_and_only_sampled_requests_are_traced(
         assert list(found) == [sampled.span_id]
 
 
-def test_a_python_service_that_traces_itself_is_counted_once(project):
+@pytest.mark.parametrize(
+    "launcher", ["", f"{BIN}/opentelemetry-instrument"], ids=["in code", "by a launcher"]
+)
+def test_a_python_service_that_traces_itself_is_counted_once(project, launcher):
     shutil.copy(ROOT / "tests" / "service" / "shop" / "app.py", project)
     (project / "dist").mkdir()
-    with serving(f"{BIN}/python app.py") as service:
+    with serving(f"{launcher} {BIN}/python app.py") as service:
         spans = service.spans("/report")["/report"]
     assert sorted(span.scope == ATTACHED for span in spans if "db.statement" in span.attributes) == [
         False,

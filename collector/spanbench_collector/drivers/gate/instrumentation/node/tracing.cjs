@@ -20,7 +20,8 @@ module.exports = function (settings, tell) {
     onStart: (span, parent) => span.setAttributes(parent.getValue(CALLER) ?? {}),
     onEnd: (span) => spans.push(span),
   };
-  const provider = new (load("sdk-trace").TracerProvider)({ spanProcessors: [recorder] });
+  const spanLimits = { attributeValueLengthLimit: 4000 }; // The gate reads no more of a statement.
+  const provider = new (load("sdk-trace").TracerProvider)({ spanProcessors: [recorder], spanLimits });
   const [http, pg, undici] = [
     new (load("instrumentation-http").HttpInstrumentation)({ enabled: false }),
     new (load("instrumentation-pg").PgInstrumentation)({ enabled: false }),

@@ -119,6 +119,17 @@ def _psycopg2(module: Any) -> None:
     plain, module._connect = module._connect, connect
 
 
+def _launcher(module: Any) -> None:
+    """opentelemetry-instrument puts its own sitecustomize first, and runs no other. Ours goes on to run that."""
+    plain, ours = module.execl, os.path.join(sys.modules["_spanbench_boot"].__path__[0], "startup")
+
+    def execl(*words: str) -> None:
+        os.environ["PYTHONPATH"] = ours + os.pathsep + os.environ["PYTHONPATH"]
+        plain(*words)
+
+    module.execl = execl
+
+
 _GIVEN = os.environ.get("SPANBENCH_ATTACH", "")  # Read now: the service may clear its environment.
 WATCHED: dict[str, Any] = {
     "django.core.handlers.wsgi": functools.partial(_serve, "WSGIHandler", False),
@@ -127,4 +138,5 @@ WATCHED: dict[str, Any] = {
     "starlette.applications": functools.partial(_serve, "Starlette", True),
     "sqlite3.dbapi2": _sqlite3,
     "psycopg2": _psycopg2,
+    "opentelemetry.instrumentation.auto_instrumentation": _launcher,
 }

@@ -16,6 +16,7 @@ from .private import load
 
 _context, _sdk, _dbapi = load("context"), load("sdk.trace"), load("instrumentation.dbapi")
 _wsgi, _asgi = load("instrumentation.wsgi"), load("instrumentation.asgi")
+_MAX_CHARS = 4000  # The gate reads no more of a statement.
 _NOT_THE_PROJECTS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
 
 _request: ContextVar[object] = ContextVar("request", default=None)
@@ -67,7 +68,9 @@ def _as_otlp(span: Any) -> dict[str, Any]:
         "kind": span.kind.value + 1,
         "startTimeUnixNano": span.start_time,
         "endTimeUnixNano": span.end_time,
-        "attributes": [{"key": k, "value": {"stringValue": str(v)}} for k, v in span.attributes.items()],
+        "attributes": [
+            {"key": k, "value": {"stringValue": str(v)[:_MAX_CHARS]}} for k, v in span.attributes.items()
+        ],
     }
 
 
