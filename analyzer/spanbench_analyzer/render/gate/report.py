@@ -203,7 +203,9 @@ def _footnotes(result: GateResult) -> list[str]:
     if own_counts and not base_counts:
         return ["Queries are judged once the base sends spans too. Merge the change that switches them on."]
     is_blind = not any(m.db_queries for side in sides for m in side)
-    return ["The server's spans hold no query. If it has a database, its driver is not instrumented."] * is_blind
+    return [
+        "The server's spans hold no query. If it has a database, its driver is not instrumented."
+    ] * is_blind
 
 
 def _acceptance(case: Case) -> str | None:

@@ -60,7 +60,7 @@ def install(runtime: str, folder: Path) -> str | None:
             os.rename(draft, folder)
     except subprocess.CalledProcessError as error:
         lines = error.stderr.decode(errors="replace").strip().splitlines() or ["it failed"]
-        why = next((line for line in lines if "error" in line.lower()), lines[-1])
+        why = next((line for line in lines if line.lower().startswith(("error", "npm err"))), lines[-1])
     except subprocess.TimeoutExpired:
         why = f"it took over {_TIMEOUT_S} s"
     except OSError as error:
