@@ -164,7 +164,9 @@ class Checker:
                     entry for entry in ours.settings.acceptances if entry not in theirs.settings.acceptances
                 ]
                 names = [case.head.job.run.scenario.scenario_id for case in scenarios]
-                ours.refuse_unknown_names(new, [case.key for case in routes], list(dict.fromkeys(names)))
+                ours.refuse_unknown_names(
+                    new, [*{**ours.routes, **theirs.routes}], list(dict.fromkeys(names))
+                )
             self._notes += self._about_the_change(theirs, ref, commit, is_whole)
             self._notes += installs.notes
             if uninstalled:

@@ -122,7 +122,7 @@ class Installs:
 
 
 def _of_service(terms: Terms) -> Commands:
-    return [terms.service.build, getattr(terms.service, "setup", []), terms.service.start]
+    return [terms.service.build, terms.service.setup, terms.service.start]
 
 
 def _of_job(job: Job) -> Commands:

@@ -27,11 +27,15 @@ from spanbench.workflows.check import read_terms
 from spanbench.workflows.routes import write_routes
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.forge import conductor, files
+from spanbench_collector.drivers.captures import CaptureSource
 from spanbench_collector.drivers.checkouts import dependencies, manifests
 from spanbench_collector.drivers.experiments.driven import Driver
 from spanbench_collector.drivers.experiments.schedule import Experiment, plan_jobs
+from spanbench_collector.drivers.gate.meters.replies import differences as reply_differences
+from spanbench_collector.drivers.gate.meters.shapes import shape
 from spanbench_collector.drivers.gate.meters.work import work_of
 from spanbench_collector.drivers.probe.bundle import _References
+from spanbench_collector.drivers.probe.noise import without_noise
 from spanbench_collector.drivers.probe.request import Request
 from spanbench_collector.formats import events, intake
 from spanbench_collector.formats.model_apis.observer import Exchange, WireObserver
@@ -555,6 +559,26 @@ def test_a_services_settings():
         saved(bad_table(random, text), "spanbench.toml")
         definition = read_terms(Request(""), {}, None)
         assert all(definition.rules(route) for route in definition.routes.values())
+
+    fuzz(attempt, 200)
+
+
+def test_journeys_and_what_they_capture_and_compare():
+    text = (ROOT / "tests/service/desk/spanbench.toml").read_text()
+    body = json.dumps(
+        {"order": {"id": 7, "at": "2026-01-31T09:00:00Z", "lines": [{"n": 1.5, "s": "a"}]}}
+    ).encode()
+
+    def attempt(random):
+        replies = [damaged(random, body) for _ in range(3)]
+        kind = {"content-type": random.choice(["application/json", "text/html", "image/png"])}
+        shapes = [shape(data, data.decode(errors="replace"), kind, without_noise) for data in replies]
+        json.dumps(list(reply_differences(shapes[:2], shapes[2:])))
+        saved(bad_table(random, text), "spanbench.toml")
+        terms, source = read_terms(Request(""), {}, None), CaptureSource(replies[0].decode(errors="replace"))
+        for step in terms.routes.values():
+            values = {name: source.find(expression) for name, expression in step.capture.items()}
+            terms.request(step, "http://localhost", {}, values)
 
     fuzz(attempt, 200)
 

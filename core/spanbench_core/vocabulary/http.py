@@ -70,7 +70,9 @@ ONLY_BASE_HAS = (
     "spanbench.http.only_base_has"  # "route", "request" or "expect": what the change's settings lack.
 )
 IS_GONE = "spanbench.http.is_gone"  # The base has it, and this side had nothing to measure.
-SAW_NO_QUERY = "spanbench.http.saw_no_query"  # On any route of either side, so queries are unknown.
+SAW_NO_QUERY = (
+    "spanbench.http.saw_no_query"  # On any route, and it may have missed them, so they are unknown.
+)
 REPLY_DIFFERENCES = "spanbench.http.reply_differences"  # From the base's, as JSON: a list of {kind, place}.
 REPLY_RULE = "spanbench.http.reply_rule"  # The setting `replies`.
 CONCURRENCY = "spanbench.http.concurrency"

@@ -51,11 +51,11 @@ class SideCommands:
             "scratch": str(self._owned.path),
         }
         setting = terms.service.database
-        self.server_url = with_variables(setting) if setting not in ("postgres", "shared") else None
         if setting and setting != "shared":
             from .databases.postgres import own_database
 
-            self.database = stack.enter_context(own_database(self.server_url, self._owned.path))
+            url = None if setting == "postgres" else with_variables(setting)
+            self.database = stack.enter_context(own_database(url, self._owned.path))
         self._correct_env_files()
 
     def environment(self, more: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -133,7 +133,10 @@ class SideCommands:
         return str(filled(text, self.places, str))
 
     def _own_variables(self) -> dict[str, str]:
-        given = self.database.environment if self.database else {}
+        given = dict(self.database.environment) if self.database else {}
+        # The app may well read the variable that names the server.
+        named = variables_in(self.terms.service.database)
+        given |= {name: given["DATABASE_URL"] for name, text in named if "://" in text}
         texts: dict[str, str] = with_variables(self.terms.service.env, given)
         return given | {name: self._filled(self.checkout.own_text(text)) for name, text in texts.items()}
 

@@ -134,7 +134,9 @@ def held_routes(ours: Terms, theirs: Terms | None = None, base_name: str = "") -
             continue
         # Both versions run on both sides.
         suffix = f", as {base_name} sends it" * bool(own or any(case.own for case in pair[0]))
-        held.append([_as_the_base_has_it(case, theirs, suffix, name) for case in pair[0]])
+        steps = [_as_the_base_has_it(case, theirs, suffix, name) for case in pair[0]]
+        # The steps after one that is let go may need what it did.
+        held.append(steps[: next((n for n, case in enumerate(steps, 1) if case.is_waived), None)])
         held.append([replace(case, base=None, only_base_has=None, journey=name) for case in pair[1]])
     held.sort(key=lambda steps: any(case.route.writes for case in steps))
     assets = [_held(ASSETS, ours, theirs)] if ours.service.assets or theirs.service.assets else []

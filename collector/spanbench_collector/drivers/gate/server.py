@@ -20,6 +20,7 @@ from spanbench_core.vocabulary import http as h
 from .commands import SideCommands
 from .exports import Exports
 from .failure import ServiceFailed
+from .instrumentation import attach
 from .terms import ANY_URL, Terms
 
 _POLL_S = 0.05
@@ -75,6 +76,8 @@ class ServiceSide:
                 self.url = f"http://localhost:{commands.places['port']}"
                 command = commands.command(self.terms.service.start)
                 environment = commands.environment(self.exports.environment())
+                environment, notes = attach(environment, command, self.folder, self.checkout.root)
+                self.notes += [f"For {self.checkout.name}, {note}." for note in notes]
                 commands.reserved.close()
                 self._server = stack.enter_context(commands.running("server", command, environment))
             self._wait_until_ready()

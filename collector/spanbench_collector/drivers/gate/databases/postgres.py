@@ -94,6 +94,10 @@ class SideDatabase:
 @contextlib.contextmanager
 def own_database(url: str | None, scratch: Path) -> Iterator[SideDatabase]:
     """An empty one on the server at `url`, or else on a throwaway server."""
+    if url is not None and not url.startswith(("postgres://", "postgresql://")):
+        raise ServiceFailed(
+            "the variable in `database` holds no URL. Give one that starts with postgresql://"
+        )
     name = f"spanbench_{secrets.token_hex(8)}"
     with contextlib.ExitStack() as stack:
         server_url = url or stack.enter_context(throwaway_server(scratch))

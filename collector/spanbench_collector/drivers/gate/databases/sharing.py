@@ -49,8 +49,6 @@ def refuse_a_shared_database(base: SideCommands, head: SideCommands, routes: Seq
 def _databases(side: SideCommands) -> list[tuple[str, str]]:
     """Each with the variable or command that names it."""
     service, variables = side.terms.service, side.env_file_variables() | side.environment()
-    if service.database and "://" in service.database:  # The server's own URL is often in a variable.
-        variables = {name: text for name, text in variables.items() if text != side.server_url}
     commands = {
         f"`{key}`": " ".join(side.command(getattr(service, key) or [""])) for key in ("setup", "start")
     }

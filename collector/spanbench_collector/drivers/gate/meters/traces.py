@@ -68,9 +68,17 @@ def read_traces(journeys: Sequence[WalkedJourney]) -> None:
                 if probe.is_usable and not reply.failed:
                     waiting[walk.side].append(_Traced(probe, reply.span, statements))
     collect()
-    probes = [probe for walk in walks for probe in walk.probes]
-    if sides[1:] and not any(any(probe.samples.get("db_queries", ())) for probe in probes):
-        for probe in probes:  # A driver that nothing instruments looks the same as no database.
+    probes = {
+        side: [probe for walk in walks if walk.side is side for probe in walk.probes] for side in waiting
+    }
+    querying = [side for side in waiting if any(any(p.samples.get("db_queries", ())) for p in probes[side])]
+    for side, exports in ((side, side.exports) for side in sides if side.exports):
+        side.notes += [f"For {side.checkout.name}, {note.rstrip('.')}." for note in exports.notes]
+        # A driver that nothing instruments looks the same as no database.
+        can_see = exports.sees_queries or counters.get(side)
+        for probe in (
+            probes[side] if side not in querying and not (can_see and (querying or not sides[1:])) else ()
+        ):
             probe.facts[h.SAW_NO_QUERY] = True
 
 
