@@ -16,7 +16,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-drivers: set[str] = set()  # Of those in C, the ones that have connected. Being imported says little.
 _tracing: Any = None  # The module, or False once it has failed to load.
 
 
@@ -96,13 +95,14 @@ def _sqlite3(module: Any) -> None:
 
     @functools.wraps(plain := module.connect)
     def connect(*args: Any, **options: Any) -> Any:
-        drivers.add("sqlite3")
         return plain(*args, **(options if len(args) > 5 else {"factory": module.Connection, **options}))
 
     shortcuts = {name: shortcut(name) for name in ("execute", "executemany", "executescript")}
     connection = _subclass(module, "Connection", cursor=cursor, **shortcuts)
     _subclass(module, "Cursor")
     module.connect = connect
+    # A .pth file may have imported the package before us.
+    vars(sys.modules["sqlite3"]).update(connect=connect, Connection=module.Connection, Cursor=module.Cursor)
 
 
 def _psycopg2(module: Any) -> None:
@@ -111,7 +111,6 @@ def _psycopg2(module: Any) -> None:
         return connection.cursor(self, name, factory, *args, **options)
 
     def connect(dsn: str, connection_factory: Any = None, **options: Any) -> Any:
-        drivers.add("psycopg2")
         return plain(dsn, connection_factory=connection_factory or module.extensions.connection, **options)
 
     connection = _subclass(module.extensions, "connection", cursor=cursor)
