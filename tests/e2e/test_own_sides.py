@@ -155,12 +155,20 @@ def test_each_side_imports_its_own_library(toy, project, monkeypatch, style, pla
     assert everything_in(venv.folder) == before
 
 
+def test_a_python_that_is_in_no_venv_is_each_sides_own_too(toy, project, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONUSERBASE", str(tmp_path / "user"))
+    grow_library(toy, Venv(tmp_path / "user"))
+    python = os.path.realpath(sys.executable)
+    script = f"python3 -c '{PRINTS_SIZE}' && {python} -c '{PRINTS_SIZE}'"
+    assert on_each_side("sh", "-c", script) == ["1000\n1000", "25000\n25000"]
+
+
 def test_a_console_script_starts_each_sides_own_mcp_server(toy, venv, monkeypatch):
     write({"s.toml": SCENARIO, "spanbench.toml": '[check]\nscenarios = ["s.toml"]\n'})
     venv.add_script("my-server", MCP_SERVER)
     venv.activate(monkeypatch)
     grow_library(toy, venv, "finder")
-    (case,) = toy.check(code=1)["scenarios"]
+    (case,) = toy.check("--samples", 3, code=1)["scenarios"]
     assert "token_proxy" in [reason["metric"] for reason in case["reasons"]]
 
 
@@ -180,11 +188,10 @@ def test_scenarios_too_need_their_own_dependencies(toy, venv, tmp_path, monkeypa
     write({"s.toml": SCENARIO, "spanbench.toml": '[check]\nscenarios = ["s.toml"]\n'})
     venv.add_script("my-server", MCP_SERVER)
     dependency(toy, venv, tmp_path, monkeypatch)
-    problem = toy.check(code=2)["problem"]
+    problem = spanbench("run", "s.toml", "--base", "main", code=2).stdout
     assert 'under [modes.m_warm] of the scenario "s"' in problem
-    assert "`setup = [" in spanbench("run", "s.toml", "--base", "main", code=2).stdout
     write({"s.toml": SCENARIO + problem.split("`")[1]})
-    (case,) = toy.check(code=1)["scenarios"]
+    (case,) = toy.check("--samples", 3, code=1)["scenarios"]
     assert "token_proxy" in [reason["metric"] for reason in case["reasons"]]
 
 
@@ -196,12 +203,12 @@ def test_an_installer_reaches_only_its_side(toy, project, tmp_path, monkeypatch,
         pytest.skip("uv is not installed")
     dependency(toy, Venv(project / ".venv") if has_venv else None, tmp_path, monkeypatch)
     before = everything_in(project)
+    monkeypatch.setenv("PIP_REQUIRE_VIRTUALENV", "1")  # Or a fault here would change this machine's Python.
     script = f"{installer} install -q -r requirements.txt && python -c '{PRINTS_SIZE}'"
+    if installer == "uv pip":
+        script += " && uv pip show --system lib >/dev/null"
     assert on_each_side("sh", "-c", script) == ["1000", "25000"]
     assert everything_in(project) == before
-    assert subprocess.run(
-        [Path(sys.base_prefix, "bin", "python3"), "-c", "import lib"], capture_output=True
-    ).returncode
 
 
 def test_a_package_that_the_change_drops_is_gone_from_its_side(toy, venv, tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from spanbench_core.store import STORE_VARIABLE
 from . import listing
 from .copies import Copies, is_env_file
 from .paths import with_paths
+from .programs import own_programs
 from .pythons import Pythons, is_venv
 
 
@@ -67,6 +68,8 @@ class Checkout:
                 return self.own_path(real / rest)
             if not os.path.exists(start):
                 break
+        if path not in self.copies.changes_own and (own := self.pythons.over_program(path)) != path:
+            return own
         self.copies.bring_data(path)
         return self.place(path)
 
@@ -92,20 +95,9 @@ class Checkout:
         }
         homes = [home for home in (folder, *folder.parents) if home.is_relative_to(self.origin)]
         given = self.pythons.activated(given, homes)
-        given["PATH"] = os.pathsep.join([*self._linked_programs, given.get("PATH", os.defpath)])
+        given["PATH"] = os.pathsep.join([str(self._programs), given.get("PATH", os.defpath)])
         return given | self.owned.mark | {"PWD": str(self.place(folder))}
 
     @functools.cached_property
-    def _linked_programs(self) -> list[str]:
-        """A folder for PATH, with this side's own of the programs that `npm link` or pipx took from the checkout."""
-        folder, seen = self.annex / "bin", set()
-        for home in map(Path, filter(os.path.isabs, os.get_exec_path())):
-            with contextlib.suppress(OSError):
-                for entry in os.scandir(home):
-                    if entry.name not in seen and entry.is_symlink() and not home.is_relative_to(self.origin):
-                        real = Path(os.path.realpath(entry))
-                        if real.is_relative_to(self.origin) or self.pythons.has_project(real.parent.parent):
-                            folder.mkdir(parents=True, exist_ok=True)
-                            (folder / entry.name).symlink_to(self.own_path(real))
-                    seen.add(entry.name)
-        return [str(folder)] * folder.exists()
+    def _programs(self) -> Path:
+        return own_programs(self)

@@ -43,7 +43,7 @@ class Copies:
     def bring_data(self, source: Path) -> None:
         """A file that a path names and git ignores, such as dev.db. What was built, each side must build."""
         target = self._side.place(source)
-        is_data = os.path.isfile(source) and source.suffix not in _CODE and not os.access(source, os.X_OK)
+        is_data = os.path.isfile(source) and source.suffix not in _CODE and not _is_program(source)
         if is_data and not os.path.lexists(target) and source not in self.changes_own:
             self.bring(source)
 
@@ -111,9 +111,7 @@ class Copies:
         if self._side.origin.is_relative_to(real) or self._side.root.is_relative_to(real):
             return False
         if not os.path.isdir(real):
-            return not os.path.exists(real) or (
-                real.is_file() and (bool(real.suffix) or not os.access(real, os.X_OK))
-            )
+            return not os.path.exists(real) or (real.is_file() and not _is_program(real))
         paths = (Path(home, name) for home, _, names in os.walk(real) for name in names)
         sizes = [path.lstat().st_size for path in itertools.islice(paths, _MAX_OUTSIDE_FILES + 1)]
         return is_asked or (len(sizes) <= _MAX_OUTSIDE_FILES and sum(sizes) <= _MAX_OUTSIDE_BYTES)
@@ -129,6 +127,11 @@ class Copies:
                     real.unlink()  # It may be read-only.
                     real.write_bytes(own.encode(errors="surrogateescape"))
                     real.chmod(mode)
+
+
+def _is_program(path: Path) -> bool:
+    """On some disks every file may be executed."""
+    return os.access(path, os.X_OK) and path.suffix in ("", ".exe", ".sh") and not is_env_file(path)
 
 
 def _links_and_settings(path: Path) -> Iterator[Path]:

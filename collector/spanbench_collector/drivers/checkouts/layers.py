@@ -24,7 +24,7 @@ VENV_FILE = "pyvenv.cfg"
 _LEADS_ON = re.compile(
     r".*\.(?:pth|egg-link)|.*editable.*\.py"
 )  # How each backend makes an editable install.
-_INTERPRETER = re.compile(r"(?:python|pypy)[\d.]*t?")
+INTERPRETER = re.compile(r"(?:python|pypy)[\d.]*t?")
 _SHEBANG = re.compile(rb"#!(/.*/(?:python|pypy)[\d.]*t?)( .*)?\n|#!/bin/sh\n'''exec' .*\n' '''\n")
 _LONGEST_SHEBANG = 127
 _PIP = b"import runpy\nrunpy.run_module('pip', run_name='__main__')\n"
@@ -105,6 +105,7 @@ class Layer:
         """Unless the version is among those given."""
         records = list(self.room.glob("*/site-packages/*-info")) if packages else []
         hidden = [r for r in records if _named(r)[1] not in packages.get(_named(r)[0], [_named(r)[1]])]
+        hidden = [record for record in hidden if installed_from(record) not in self.projects]
         # A namespace such as `google` also holds the modules of other packages.
         kept = {name for record in records if hidden and record not in hidden for name in _top_names(record)}
         for record in hidden:
@@ -123,15 +124,23 @@ class Layer:
         for record in site.glob("*.dist-info"):
             if (project := installed_from(record)) and project.is_relative_to(self.side.origin):
                 self.projects.add(project)
-                for name in _top_names(
-                    record
-                ):  # After `pip install .`, these are copies of the change's code.
-                    for home in (project / "src", project / "lib", project / "python", project):
-                        if (home / name).exists() and (view / name).is_symlink():
-                            (view / name).unlink()
-                            (view / name).symlink_to(self.side.place(home / name))
-                            break
+                self._lead_copies(record, project, view)
         return view
+
+    def _lead_copies(self, record: Path, project: Path, view: Path) -> None:
+        """After `pip install .`, its modules are copies of the change's code."""
+        inside = f"{project}{os.sep}"
+        files = [path for path in self.side.copies.changes_own if str(path).startswith(inside)]
+        sources = {home for path in files if path.suffix == ".py" for home in (path, *path.parents)}
+        for name in (name for name in _top_names(record) if (view / name).is_symlink()):
+            found = [path for path in sources if path.name == name and str(path).startswith(inside)]
+            if found:  # A folder of tests may be named after the package, but has other files.
+                own = {path.name for path in (view / name).glob("*.py")}
+                source = min(
+                    found, key=lambda path: (len(own - {p.name for p in path.glob("*")}), len(path.parts))
+                )
+                (view / name).unlink()
+                (view / name).symlink_to(self.side.place(source))
 
     def _led(self, file: Path) -> str:
         lines = os.fsdecode(file.read_bytes()).split("\n")
@@ -164,7 +173,7 @@ class Layer:
             self._write_script(
                 script.name, script.read_bytes()[shebang.end() :], os.fsdecode(shebang[2] or b"")
             )
-        elif _INTERPRETER.fullmatch(script.name):
+        elif INTERPRETER.fullmatch(script.name):
             own.symlink_to(python.program)
         elif b"\0" in start:  # No link, which an installer might write through.
             own.write_text(f'#!/bin/sh\nexec {shlex.quote(str(script))} "$@"\n')

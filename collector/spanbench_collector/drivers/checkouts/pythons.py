@@ -9,12 +9,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .layers import VENV_FILE, Layer, Python, installed_from
+from .layers import INTERPRETER, VENV_FILE, Layer, Python, installed_from
 
 if TYPE_CHECKING:
     from .checkout import Checkout
-
-__all__ = ["VENV_FILE", "Pythons", "is_venv"]
 
 _ASK_SECONDS = 30
 _QUESTION = """
@@ -47,7 +45,7 @@ def is_venv(folder: Path) -> bool:
 class Pythons:
     def __init__(self, side: "Checkout") -> None:
         self._side = side
-        self._layers: dict[Path, Layer | None] = {}  # By the user's venv, or else by the program.
+        self._layers: dict[Path, Layer | None] = {}  # By the user's program.
         self._hidden: dict[str, set[str]] = {}
 
     @property
@@ -64,12 +62,18 @@ class Pythons:
     def over_venv(self, venv: Path) -> Path:
         """This side's own of a virtual environment. One in the checkout is at the same place in the side."""
         real, place = Path(os.path.realpath(venv)), self._side.place(venv)
-        if not (layer := self._layer(real, real / "bin" / "python")):
+        if not (layer := self._layer(real / "bin" / "python", real)):
             return venv
         if place != venv and not os.path.lexists(place):
             place.parent.mkdir(parents=True, exist_ok=True)
             place.symlink_to(layer.folder)
         return layer.folder
+
+    def over_program(self, program: Path) -> Path:
+        """This side's own of a Python that is in no virtual environment. Any other path stays as it is."""
+        is_python = INTERPRETER.fullmatch(program.name) and program.parent.name in ("bin", "shims")
+        layer = self._layer(program) if is_python else None
+        return layer.folder / "bin" / "python" if layer else program
 
     def hide(self, packages: dict[str, set[str]]) -> None:
         """The side must install these itself, unless the user has one of the versions given."""
@@ -89,12 +93,12 @@ class Pythons:
         folder = None
         if venv := next(filter(is_venv, venvs), None):
             folder = self.over_venv(venv)
-        elif program and (layer := self._layer(Path(program), Path(program))):
+        elif program and (layer := self._layer(Path(program), home=homes[0])):
             folder = layer.folder
         path = given.get("PATH", os.defpath).split(os.pathsep)
         if folder and str(folder / "bin") not in path:
             given["PATH"] = os.pathsep.join([str(folder / "bin"), *path])
-        if not venv and homes:  # In case `build` makes one.
+        if not venv:  # In case `build` makes one.
             given["PATH"] = os.pathsep.join(
                 [str(self._side.place(homes[0]) / ".venv" / "bin"), given.get("PATH", os.defpath)]
             )
@@ -110,19 +114,26 @@ class Pythons:
             if (home / "pyproject.toml").exists() or (home / "setup.py").exists():
                 yield from (str(path) for path in (home / "src", home) if path.is_dir())
 
-    def _layer(self, key: Path, program: Path) -> Layer | None:
-        if key not in self._layers:
-            self._layers[key] = None
-            if python := _ask(program):
-                side, room = self._side, self._side.annex / f"python-{len(self._layers)}"
-                is_placed = key != program and side.place(key) != key and not os.path.lexists(side.place(key))
-                layer = self._layers[key] = Layer(side.place(key) if is_placed else room / "venv", room, side)
-                layer.make(python)
-                layer.hide(self._hidden)
-        return self._layers[key]
+    def _layer(self, program: Path, venv: Path | None = None, home: Path | None = None) -> Layer | None:
+        """In the folder `home`, pyenv may choose another Python for each side."""
+        side = self._side
+        if program not in self._layers:
+            self._layers[program] = None
+            if python := _ask(program, side.place(home or side.origin)):
+                own = Path(python.prefix, "bin", f"python{python.version}")  # It may have several names.
+                if not self._layers.get(own):
+                    room = side.annex / f"python-{len(self._layers)}"
+                    folder = (
+                        side.place(venv) if venv and not os.path.lexists(side.place(venv)) else room / "venv"
+                    )
+                    layer = self._layers[own] = Layer(folder, room, side)
+                    layer.make(python)
+                    layer.hide(self._hidden)
+                self._layers[program] = self._layers[own]
+        return self._layers[program]
 
 
-def _ask(program: Path) -> Python | None:
+def _ask(program: Path, folder: Path) -> Python | None:
     """None if it does not work, or is Python 2. On Windows a venv's scripts are programs, which we cannot rewrite."""
     with contextlib.suppress(OSError, subprocess.SubprocessError, ValueError, IndexError):
         if os.name == "posix":
@@ -131,6 +142,7 @@ def _ask(program: Path) -> Python | None:
             done = subprocess.run(
                 [program, "-B", "-c", question],
                 env=given,
+                cwd=folder if folder.is_dir() else None,
                 input=b"",
                 capture_output=True,
                 timeout=_ASK_SECONDS,

@@ -11,8 +11,9 @@ from spanbench_core.errors import InputError
 from spanbench_core.git import commit_of, git
 from .checkout import Checkout
 from .copies import is_env_file
+from .layers import VENV_FILE
 from .listing import files, ignored, names
-from .pythons import VENV_FILE, is_venv
+from .pythons import is_venv
 
 DIRTY = "+dirty"
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
