@@ -147,7 +147,7 @@ def test_flask_is_traced_with_each_driver_and_client_but_not_its_background_thre
             "/calls": CALLS,
         }
         assert service.work(*expected) == expected
-        assert service.exports.notes == []
+        assert (service.exports.notes, service.exports.sees_queries) == ([], True)
 
 
 def test_fastapi_is_traced_with_each_driver_and_client(postgres):
@@ -228,4 +228,5 @@ def test_nothing_is_installed_for_another_kind_of_server_or_when_switched_off(
     with serving(script, **more) as service:
         service.exports.listen()
         assert service.get("/")[1].content
+        assert not service.exports.sees_queries
     assert not (project / "cache").exists()

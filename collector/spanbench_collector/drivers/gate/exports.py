@@ -26,6 +26,7 @@ class _Message(msgspec.Struct):
 
     needs: Literal["python", "node"] | None = None
     problem: str | None = None
+    has_driver: bool = False
 
 
 class Exports:
@@ -37,11 +38,17 @@ class Exports:
         self._arrivals: dict[bool, float] = {}  # The last from a hook, and from the server's own SDK.
         self._needs: set[str] = set()
         self._problems: set[str] = set()
+        self._has_driver = False
 
     @property
     def notes(self) -> list[str]:
         """Why tracing could not be attached. They are complete once the traced requests are in."""
         return [f"tracing could not be attached: {mask(text)}" for text in sorted(self._problems)]
+
+    @property
+    def sees_queries(self) -> bool:
+        """If not, a request without queries may have made some through a driver that nothing traces."""
+        return self._has_driver or False in self._arrivals
 
     def __enter__(self) -> Self:
         self._receiver.__enter__()
@@ -111,6 +118,7 @@ class Exports:
         elif message.problem:
             self._problems.add(message.problem)
         else:
+            self._has_driver |= message.has_driver
             self._take(body, is_attached=True)
 
 

@@ -74,7 +74,8 @@ module.exports = function (settings, tell) {
     if (--open > 0) return;
     undici.disable();
     manager.disable(); // While it is on, it slows every promise.
-    tell(JSON.parse(Buffer.from(JsonTraceSerializer.serializeRequest(spans.splice(0)))));
+    const body = Buffer.from(JsonTraceSerializer.serializeRequest(spans.splice(0)));
+    tell({ ...JSON.parse(body), has_driver: patched.size > 0 });
   }
 
   return {

@@ -16,6 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+drivers: set[str] = set()  # Of those in C, the ones that have connected. Being imported says little.
 _tracing: Any = None  # The module, or False once it has failed to load.
 
 
@@ -95,6 +96,7 @@ def _sqlite3(module: Any) -> None:
 
     @functools.wraps(plain := module.connect)
     def connect(*args: Any, **options: Any) -> Any:
+        drivers.add("sqlite3")
         return plain(*args, **(options if len(args) > 5 else {"factory": module.Connection, **options}))
 
     shortcuts = {name: shortcut(name) for name in ("execute", "executemany", "executescript")}
@@ -111,6 +113,7 @@ def _psycopg2(module: Any) -> None:
         return connection.cursor(self, name, factory, *args, **options)
 
     def connect(dsn: str, connection_factory: Any = None, **options: Any) -> Any:
+        drivers.add("psycopg2")
         return plain(dsn, connection_factory=connection_factory or module.extensions.connection, **options)
 
     connection = _subclass(module.extensions, "connection", cursor=cursor)

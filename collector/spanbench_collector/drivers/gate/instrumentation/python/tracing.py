@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
-from . import settings, tell
+from . import drivers, settings, tell
 from .private import load
 
 _context, _sdk, _dbapi = load("context"), load("sdk.trace"), load("instrumentation.dbapi")
@@ -55,7 +55,8 @@ def _recording() -> Iterator[None]:
         yield
     finally:
         del _open[request]
-        tell(resourceSpans=[{"scopeSpans": [{"spans": [*map(_as_otlp, spans)]}]}])
+        has_driver = bool(drivers or sys.modules.keys() & {"psycopg", "asyncpg"})
+        tell(resourceSpans=[{"scopeSpans": [{"spans": [*map(_as_otlp, spans)]}]}], has_driver=has_driver)
 
 
 def _as_otlp(span: Any) -> dict[str, Any]:
