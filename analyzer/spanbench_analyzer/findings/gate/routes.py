@@ -105,7 +105,9 @@ def _judge(change: Change, metric: Metric, sides: Sides, limit: Limit) -> None:
         change.loss = None if sides.loss in sides.allowed else sides.loss  # Else its own settings fail it.
     elif found.verdict == "IMPROVEMENT" and (sides.other_reply or now.reply_differences):
         change.verdict = "PASS"
-    if base and limit.suspicion and metric.key == "db_queries" and None not in (found.before, found.after):
+    # A baseline that is only a file has a total and no statements, so each would look new.
+    has_twins = base and metric.key == "db_queries" and (base.statements or not found.before)
+    if base and has_twins and limit.suspicion and None not in (found.before, found.after):
         change.causes = repeated(base.statements, now.statements)[:_MAX_STATEMENTS]
         if change.causes and change.causes[0].rise > limit.floor:
             change.verdict, change.notes = "REGRESSION", []
