@@ -95,7 +95,8 @@ for name in sys.argv[1:]:
         ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__")
         for package in packages
         for path in package.rglob("*.py")
-        if path.stem not in ("__main__", "sitecustomize") and path.parent.name != "python"  # It runs in a service.
+        if path.stem not in ("__main__", "sitecustomize")
+        and path.parent.name != "python"  # It runs in a service.
     ]
     assert {"spanbench.cli", "spanbench_collector.children.processes"} <= set(names)
     subprocess.run([sys.executable, "-c", script, *names], check=True)

@@ -157,6 +157,17 @@ def test_a_new_loop_and_what_a_reply_lost_are_named_and_can_be_accepted(quick_de
     assert databases_on(server_url) == []
 
 
+def test_a_journey_is_held_to_a_stored_baseline_also_where_only_its_file_is_left(quick_desk, store):
+    spanbench("baseline")
+    quick_desk.spoil("new_loop")
+    assert failures(json.loads(spanbench("check", "--json", code=1).stdout)) == {
+        "GET /orders": ["db_queries"]
+    }
+    shutil.rmtree(store.log)
+    quick_desk.spoil()
+    assert len(json.loads(spanbench("check", "--json").stdout)["routes"]) == 4
+
+
 def test_an_error_with_status_200_is_no_improvement(quick_desk):
     quick_desk.spoil("error_body")
     (worst, *_) = quick_desk.check(code=1)["routes"]

@@ -2,7 +2,9 @@
 
 import pytest
 
+from spanbench_collector.drivers.gate.databases.postgres import StatementRuns
 from spanbench_collector.drivers.gate.instrumentation import ATTACHED
+from spanbench_collector.drivers.gate.meters.statements import with_statements
 from spanbench_collector.drivers.gate.meters.work import is_housekeeping, work_of
 from spanbench_collector.log.spans import Span, random_id
 
@@ -94,3 +96,27 @@ def test_what_only_the_service_or_only_the_hook_sees_still_counts():
     assert counts(ours + its) == {("db", f"SELECT {name} FROM t"): 1 for name in "abc"} | {
         ("db", "redis q"): 1
     }
+
+
+def test_a_statement_that_postgresql_and_a_span_both_saw_counts_once_and_keeps_its_caller():
+    def query(text, count, system, caller=None):
+        return {
+            "kind": "db",
+            "operation": text,
+            "count": count,
+            "self_ms": 9,
+            "system": system,
+            "caller": caller,
+        }
+
+    traced = [
+        query("SELECT a FROM t WHERE b = ?", 3, "postgresql", "app.py:7"),
+        query("redis GET", 2, "redis"),
+    ]
+    counted = [("SELECT a FROM t WHERE b = $1::int", 3, 1.0), ("BEGIN", 1, 0.0), ("DELETE FROM u", 1, 0.5)]
+    work = with_statements(traced, [StatementRuns(*row) for row in counted])
+    assert [(entry["operation"], entry["count"], entry.get("caller")) for entry in work] == [
+        ("redis GET", 2, None),
+        ("SELECT a FROM t WHERE b = ?::int", 3, "app.py:7"),
+        ("DELETE FROM u", 1, None),
+    ]

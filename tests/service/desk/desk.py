@@ -29,7 +29,7 @@ def connect():
         **os.environ,
         **dict(line.split("=", 1) for line in lines),
     }  # The file wins, as in some apps.
-    return psycopg.connect(variables["DATABASE_URL"].strip("'"), autocommit=True)
+    return psycopg.connect(variables["DATABASE_URL"], autocommit=True)
 
 
 def migrate(side, port, scratch):

@@ -19,13 +19,15 @@ class Sides:
         is_route, base_error = now.service is not None, base and base.error_type
         self.always_fails = is_route and now.error_type in ("status", "expect", "connection")
         self.stands_alone = is_route and (baseline_id is None or base_error in ("status", "expect", "unsent"))
+        # They are those from the base of its own check, which need not be this one.
+        self.differences = now.reply_differences if base and base.trace_id == now.trace_id else None
         is_stored = base is None or base.purpose != "against"
         self._other = Note("the_baseline" if is_stored else "the_base" if is_route else "the_other_url")
         self.other_reply = self._other_reply(base) if base and not (now.error_type or base_error) else None
 
     @property
     def failing_differences(self) -> list[ReplyDifference]:
-        rule, found = self.now.reply_rule, [] if self.stands_alone else self.now.reply_differences or []
+        rule, found = self.now.reply_rule, [] if self.stands_alone else self.differences or []
         return [d for d in found if rule == "same" or (rule == "kept" and d.kind in losses.IN_A_REPLY)]
 
     @property
@@ -127,7 +129,7 @@ class Sides:
             yield Note(code, other=other, base=base)
         if compared and self.other_reply:
             yield Note("reply_changed", reply=self.other_reply)
-        others = [d.place for d in now.reply_differences or () if d not in self.failing_differences]
+        others = [d.place for d in self.differences or () if d not in self.failing_differences]
         if compared and others:
             yield Note("reply_noted", places=others)
         if compared and not case.reasons:

@@ -34,7 +34,7 @@ def judge_route(report_id: str, now: Sampled, base: Sampled | None, baseline_id:
         baseline=base and base.plain(),
         current=now.plain(),
         allowed=allowed,
-        reply_differences=now.reply_differences,
+        reply_differences=sides.differences,
         is_compared=not sides.stands_alone,
     )
     if sides.loss in allowed and (now.is_gone or sides.loss != losses.OTHER_REPLY):
@@ -103,7 +103,7 @@ def _judge(change: Change, metric: Metric, sides: Sides, limit: Limit) -> None:
         change.notes = [Note("replies_failed", side=now)]
     elif metric.test == "share" and sides.always_fails:
         change.loss = None if sides.loss in sides.allowed else sides.loss  # Else its own settings fail it.
-    elif found.verdict == "IMPROVEMENT" and (sides.other_reply or now.reply_differences):
+    elif found.verdict == "IMPROVEMENT" and (sides.other_reply or sides.differences):
         change.verdict = "PASS"
     # A baseline that is only a file has a total and no statements, so each would look new.
     has_twins = base and metric.key == "db_queries" and (base.statements or not found.before)

@@ -32,6 +32,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _ENV_FILES_IN_USE = (".env", ".env.development", ".env.local", ".env.development.local")
 _OUTRANK_PGHOST = ("PGHOSTADDR", "PGSERVICE")
 _NEWEST_SECRETS = 20
+_BYTES = "latin-1"  # It leaves every byte of a file as it is.
 
 
 class SideCommands:
@@ -152,8 +153,11 @@ class SideCommands:
         own = self._own_variables()
         for path in self._env_files() if self.checkout.root != self.checkout.origin else ():
             for name in own.keys() & _read(path).keys():
-                set_key(path, name, own[name], encoding="latin-1")
+                quotes = (
+                    "never" if re.fullmatch(r"[\w:/@.%+,=-]*", own[name]) else "always"
+                )  # Docker keeps them.
+                set_key(path, name, os.fsencode(own[name]).decode(_BYTES), quotes, encoding=_BYTES)
 
 
 def _read(path: Path) -> dict[str, str | None]:
-    return dotenv_values(path, encoding="latin-1")
+    return dotenv_values(path, encoding=_BYTES)
