@@ -10,6 +10,8 @@ IN_A_REPLY = {
     "cut": "text {} is cut short",
     "uncompressed": "compression is gone",
     "header_gone": "header {} is gone",
+    "error": "{} reports an error",
+    "refused": "a request that accepts gzip fails",
     "uncached": "caching is off",
 }
 # The ways in which a scenario's runs may do less, by the name of the figure that shows it.

@@ -4,9 +4,12 @@ import re
 
 ALL_OTHERS = "all others"  # The operation that stands for those past the cap. It is no statement.
 _TABLE = re.compile(r"""\b(?:from|into|update)\s+(?:[`"\[]?\w+[`"\]]?\.)?[`"\[]?(\w+)""", re.I)
+_NO_TABLE = re.compile(
+    r"\b(?:extract|substring|trim|overlay)\s*\([^()]{0,200}?\bfrom\b|\bdistinct\s+from\b", re.I
+)
 
 
 def subject_of(statement: str) -> tuple[str, str] | None:
     """Its verb, and the first table that it names."""
-    table = _TABLE.search(statement)
+    table = _TABLE.search(_NO_TABLE.sub(" ", statement))
     return (statement.lstrip("( ").partition(" ")[0].lower(), table[1].lower()) if table else None

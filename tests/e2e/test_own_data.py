@@ -168,6 +168,13 @@ def test_a_journey_is_held_to_a_stored_baseline_also_where_only_its_file_is_left
     assert len(json.loads(spanbench("check", "--json").stdout)["routes"]) == 4
 
 
+def test_a_new_route_that_writes_and_a_job_in_the_background_change_no_other_routes_count(quick_desk):
+    quick_desk.spoil("new_route", "polls")
+    quick_desk.edit("routes = [", 'routes = [{ path = "/new", method = "POST" }, ')
+    counts = {route["name"]: route["current"]["db_queries"] for route in quick_desk.check()["routes"]}
+    assert counts == {"POST /new": 1, "GET /orders": 21, **dict.fromkeys(STEPS, 1)}
+
+
 def test_an_error_with_status_200_is_no_improvement(quick_desk):
     quick_desk.spoil("error_body")
     (worst, *_) = quick_desk.check(code=1)["routes"]
@@ -259,6 +266,7 @@ WRITES = '{ path = "/a", method = "POST" }'
         ),
         ('env = { DB = "/var/lib/shop/dev.db" }', WRITES, "", "POST /a may write"),
         ("", WRITES, "DATABASE_URL=sqlite:////var/lib/shop/dev", "DATABASE_URL gives both"),
+        ('teardown = ["rm", "/var/lib/shop/dev.db"]', '{ path = "/a" }', "", "`teardown` would"),
         ("", WRITES, "DB_HOST=localhost\nDB_NAME=dev", "DB_NAME gives both"),
     ],
 )
@@ -284,3 +292,37 @@ def test_sides_that_may_share_or_do_not_are_gated(toy, lines):
     toy.configure(lines, WRITES)
     toy.merge()
     assert toy.check()["verdict"] == "PASS"
+
+
+def test_the_change_that_gives_each_side_its_own_database_gives_the_base_one_too(toy, tmp_path):
+    setup = 'setup = ["sh", "-c", "echo row >> $DB"]\n'
+    toy.configure(f'{setup}env = {{ DB = "{tmp_path}/dev.db" }}')
+    toy.merge()
+    toy.configure(setup + 'env = { DB = "{scratch}/own.db" }')
+    assert "main gets its data as this change says" in str(toy.check()["caveats"])
+    assert not (tmp_path / "dev.db").exists()
+
+
+def test_a_change_cannot_hide_behind_another_login_or_header(toy):
+    def tell(queries):
+        toy.tell(a={"queries_for": {"ann": queries, "bob": 1}}, routes={"/login?ann": {}, "/login?bob": {}})
+
+    tell(1)
+    toy.configure('login = { path = "/login?ann" }')
+    toy.merge()
+    tell(21)
+    toy.configure('login = { path = "/login?bob" }')
+    assert failures(toy.check(code=1)) == {"GET /a, as main sends it": ["db_queries"]}
+    toy.configure('login = { path = "/login?ann" }\nheaders = { User = "bob" }')
+    assert failures(toy.check(code=1)) == {"GET /a, as main sends it": ["db_queries"]}
+
+
+def test_a_captured_value_is_masked_where_a_redirect_leads(toy, store):
+    places = {"/i/QXZPLMAB": {"status": 302, "to": "/join/QXZPLMAB"}, "/join/QXZPLMAB": {}}
+    toy.tell(a={"body": '{"code": "QXZPLMAB"}'}, routes=places)
+    steps = '{ path = "/a", capture = { code = "code" } }, { path = "/i/{code}", follow = true }'
+    toy.configure(f'journeys = [{{ name = "join", steps = [{steps}] }}]', "")
+    toy.merge()
+    assert (
+        toy.check()["verdict"] == "PASS" and "/join/" in log_text(store) and "QXZPLMAB" not in log_text(store)
+    )

@@ -45,13 +45,18 @@ class Handler(BaseHTTPRequestHandler):
         while time.thread_time() < busy_until:
             pass
         if TOLD.get("exports", True):
-            export(self.headers["traceparent"], route.get("queries", 1))
+            user = self.headers["User"] or self.headers.get("Cookie", "").partition("=")[2]
+            export(
+                self.headers["traceparent"], route.get("queries_for", {}).get(user, route.get("queries", 1))
+            )
         body = route.get("body", "x" * route.get("size", 1000)).encode()
         is_refused = route.get("private") and self.headers["Cookie"] != COOKIE
         SERVED[self.path] += 1
         is_unlucky = SERVED[self.path] % route.get("fails_every", 10**9) == 20
         self.send_response(401 if is_refused else 500 if is_unlucky else route.get("status", 200))
-        self.send_header("Location", "/login")
+        self.send_header("Location", route.get("to", "/login"))
+        if self.path.startswith("/login?"):
+            self.send_header("Set-Cookie", f"user={self.path.partition('?')[2]}")
         if self.path == "/login":
             self.send_header("Set-Cookie", f"{COOKIE}; Secure; HttpOnly")
         self.send_header("Content-Length", len(body))

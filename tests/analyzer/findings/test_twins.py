@@ -24,6 +24,7 @@ def runs(text, usual, most=None, caller=None):
         ([runs(OWNER, 6, caller="a.py:1")], [runs(TAG, 6, caller="a.py:1")], {}),
         ([runs(OWNER, 0, most=9)], [runs(OWNER, 9)], {}),
         ([runs(OWNER, 1)], [runs(OWNER, 1, most=9)], {}),
+        ([runs(OWNER, 20)], [runs(OWNER.replace("name", "extract(year from at)"), 20)], {}),
         ([], [runs("all others", 9)], {}),
     ],
 )

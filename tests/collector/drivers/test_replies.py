@@ -3,8 +3,9 @@
 import json
 import random
 import secrets
+import time
 import uuid
-from base64 import urlsafe_b64encode
+from base64 import b64encode, urlsafe_b64encode
 from pathlib import Path
 from string import ascii_letters, digits
 
@@ -57,6 +58,8 @@ def but(**fields):
         (but(id=True), [("type", "$.id")]),
         (but(more={"a": 1}), [("differs", "$.more")]),
         ([ORDER], [("type", "$")]),
+        (but(owner=None, errors=[{"message": "no"}]), [("differs", "$.owner"), ("error", "$.errors")]),
+        (but(errors=[]), [("differs", "$.errors")]),
     ],
 )
 def test_a_loss_is_told_from_another_difference(now, expected):
@@ -67,6 +70,23 @@ def test_what_varies_in_the_base_is_noise_but_can_still_be_lost():
     base = replies({"hits": 1, "rows": [{"a": 1}]}, {"hits": 2, "rows": [{"a": 1}, {"a": 2}]})
     assert list(differences(base, replies({"hits": 9, "rows": [{"a": 7}]}))) == []
     assert list(differences(base, replies({"rows": [{}]}))) == [("gone", "$.hits"), ("gone", "$.rows[*].a")]
+
+
+def test_a_field_is_lost_however_it_is_spelt_and_from_most_items():
+    names = ["address_line_1", "hydra:totalItems", "First Name", "2fa", "a.b"]
+    assert sorted(differences(replies(dict.fromkeys(names, 1)), replies({}))) == sorted(
+        ("gone", f"$.{n}") for n in names
+    )
+    items = [{"price": 1}] * 20
+    assert list(differences(replies(items), replies(items[:1] + [{}] * 19))) == [("gone", "$[*].price")]
+    assert list(differences(replies(items), replies([*items[1:], {}]))) == [("differs", "$[*].price")]
+
+
+def test_a_stale_reply_differs_and_one_that_fails_only_with_gzip_is_a_loss():
+    fresh = [shape for n in range(4) for shape in replies({"id": n})[:1]]
+    assert list(differences(fresh, fresh)) == []
+    assert list(differences(fresh, fresh[:1] * 4)) == [("differs", "$.id")]
+    assert list(differences(fresh, [])) == [("refused", "Accept-Encoding")]
 
 
 def test_a_list_in_another_order_differs():
@@ -123,14 +143,16 @@ def test_times_ids_and_tokens_are_noise_and_names_are_not():
             urlsafe_b64encode(b'{"a' + chance.randbytes(n)).decode().rstrip("=") for n in (9, 20, 32)
         )
         return (
-            f"2026-01-31T09:00:{second:02}.{chance.randrange(999)}Z, Sat, 31 Jan 2026 09:00:{second:02} GMT, "
-            f"{second} seconds ago, {1769850000 + second}, {key} row-{key} {key.hex} {jwt} "
+            f"{time.gmtime().tm_year}-01-31T09:00:{second:02}.{chance.randrange(999)}Z, "
+            f"Sat, 31 Jan 2026 09:00:{second:02} GMT, {second} seconds ago, {int(time.time()) + second}, "
+            f"{b64encode(chance.randbytes(32)).decode()}, {key} row-{key} {key.hex} {jwt} "
             f"{''.join(chance.choices(ascii_letters + digits, k=32))}"
         )
 
     assert len({without_noise(made_up()) for _ in range(300)}) == 1
     kept = (
         "getCustomerOrderHistory internationalization order-2026-spring-sale 2026-01-31 12345 3.14159 v1.2.3"
+        " 1988-05-01T09:00:00Z 2125550123 12345678 deadline"
     )
     assert without_noise(kept) == kept
 

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import sys
+import threading
 import time
 import uuid
 from datetime import datetime
@@ -53,6 +54,11 @@ def migrate(side, port, scratch):
             db.execute("DROP INDEX by_time")
 
 
+def poll(db):
+    while not time.sleep(0.002):
+        db.execute("SELECT max(n) FROM owners")
+
+
 class Handler(BaseHTTPRequestHandler):
     def reply(self, status, document, **headers):
         body = json.dumps(document, default=datetime.isoformat).encode()
@@ -90,12 +96,19 @@ class Handler(BaseHTTPRequestHandler):
         return self.reply(200 if is_known else 403, {"session": {"key": KEY}} if is_known else {})
 
     def answer(self, body):
-        if self.command == "POST":
+        if self.path == "/new" and "new_route" not in FAULTS:
+            return (404, {}), {}
+        if (self.command, self.path) == ("POST", "/orders"):
             key, title = str(uuid.uuid4()), json.loads(body)["title"]
             DB.execute("INSERT INTO orders VALUES (%s, DEFAULT, %s, now())", [key, title])
             note("wrote", os.environ["PORT"], title, key, KEY)
             where = f"http://localhost:{os.environ['PORT']}/orders/{key}"
             return (201, {"order": {"key" if "renames_id" in FAULTS else "id": key}}), {"Location": where}
+        if self.path == "/new":
+            return (
+                200,
+                {"n": DB.execute("INSERT INTO orders (id) VALUES (%s)", [uuid.uuid4()]).rowcount},
+            ), {}
         if self.path != "/orders":
             verb = "DELETE FROM orders WHERE id = %s RETURNING title"
             query = verb if self.command == "DELETE" else "SELECT title FROM orders WHERE id = %s"
@@ -116,6 +129,8 @@ class Handler(BaseHTTPRequestHandler):
 
 if sys.argv[1] == "serve":
     DB = connect()
+    if "polls" in FAULTS:
+        threading.Thread(target=poll, args=[connect()], daemon=True).start()
     note("serving", os.getpid())
     HTTPServer(("127.0.0.1", int(sys.argv[2])), Handler).serve_forever()
 {"migrate": migrate, "note": note}[sys.argv[1]](*sys.argv[2:])

@@ -20,7 +20,9 @@ class Sides:
         self.always_fails = is_route and now.error_type in ("status", "expect", "connection")
         self.stands_alone = is_route and (baseline_id is None or base_error in ("status", "expect", "unsent"))
         # They are those from the base of its own check, which need not be this one.
-        self.differences = now.reply_differences if base and base.trace_id == now.trace_id else None
+        self.differences = (
+            now.reply_differences if base and base.trace_id == now.trace_id and not now.error_type else None
+        )
         is_stored = base is None or base.purpose != "against"
         self._other = Note("the_baseline" if is_stored else "the_base" if is_route else "the_other_url")
         self.other_reply = self._other_reply(base) if base and not (now.error_type or base_error) else None
@@ -61,8 +63,11 @@ class Sides:
             return None
         if base.ttfb_ms == 0:  # As curl prints it when nothing answered.
             return Note("nothing_answered")
-        # Where the comparison of replies can name what was lost, that says more.
-        if self._is_unvouched() and not any(d.kind in ("gone", "type") for d in self.failing_differences):
+        # Where the comparison of replies can name what vanished, that says more.
+        is_named = (
+            any(d.kind in ("gone", "error") for d in self.failing_differences) and now.status == base.status
+        )
+        if self._is_unvouched() and not is_named:
             is_renewable = now.service is None and now.status == base.status and base.purpose == "baseline"
             return Note("renew", reply=self.other_reply) if is_renewable else self.other_reply
         figures = [

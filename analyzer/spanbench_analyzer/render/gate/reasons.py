@@ -120,7 +120,7 @@ def _route_text(case: RouteCase, change: Change) -> str | None:
             ):
                 return text
             text += f": {number(part.after)} × {part.key}"
-            text += f" ({number(part.before)} before)" if part.before else ""
+            text += f" ({number(part.before or 0)} before)" if part.before or rise <= 0 else ""
             return f"{text}, called at {part.caller}" if part.caller else text
         case "errors":
             before = f"{base.error_count:,} of {base.reply_count:,}" if base and base.reply_count else "none"

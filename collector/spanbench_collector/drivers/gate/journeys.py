@@ -6,43 +6,52 @@ from dataclasses import replace
 from typing import Any
 
 from spanbench_collector.drivers.captures import Values, lacking
-from spanbench_collector.drivers.probe.fetch import Reply
+from spanbench_collector.drivers.probe.fetch import URL_ATTRIBUTES, Reply
 from spanbench_collector.drivers.probe.probe import Probe
 from spanbench_collector.drivers.probe.request import Prepared, Request
 from spanbench_collector.log.spans import Attributes, derived_id
 from spanbench_core.errors import InputError
 from spanbench_core.settings.service import Route
 from spanbench_core.vocabulary import http as h
-from .server import ServiceSide, tell
+from .server import tell
+from .session import Session
 
 
 class StepProbe(Probe):
     """It is known by its template, so that no captured value is logged."""
 
     route: Route
-    side: ServiceSide
+    session: Session
     request_for: Callable[[Values], Request]
-    _values: dict[str, Any]
+    values: dict[str, Any]  # Of the pass that is under way.
     _why_unsent: str | None = None
 
     def prepare(self, values: dict[str, Any]) -> bool:
         """Says whether the step can be sent."""
-        self._values = values
+        self.values = values
         try:
+            if self.session.problem:
+                raise InputError(self.session.problem)
             if name := lacking(self.route.template, values):
                 raise InputError(f"no earlier step gave {{{name}}}")
             request = replace(self.request_for(values), shown_url=self.template.request.url)
             if request != self.fetcher.prepared.request:
-                self.fetcher.prepared = Prepared(request, self.side.cookies)
+                self.fetcher.prepared = Prepared(request, self.session.cookies)
         except InputError as error:
-            self._why_unsent = f"it was never sent, as {self.side.masked(str(error)).rstrip('.')}"
+            self._why_unsent = f"it was never sent, as {self.session.side.masked(str(error)).rstrip('.')}"
             values |= dict.fromkeys(self.route.capture)
             return False
         return True
 
     def fetch(self, role: str, keep: bool = False) -> Reply:
+        first = len(self.fetcher.spans)
         reply = super().fetch(role, keep or bool(self.route.capture))
-        self.side.capture(self.route.capture, reply, self._values)
+        self.session.capture(self.route.capture, reply, self.values)
+        for span in self.fetcher.spans[
+            first + 1 :
+        ]:  # A redirect may lead to an address with a captured value.
+            for name in span.attributes.keys() & URL_ATTRIBUTES:
+                span.attributes[name] = self.session.side.masked(span.attributes[name])
         return reply
 
     def last_facts(self) -> Attributes:
@@ -53,13 +62,13 @@ class StepProbe(Probe):
 class Walk:
     """One side's passes through a journey."""
 
-    def __init__(self, side: ServiceSide, probes: Sequence[StepProbe], seed: str) -> None:
-        self.side, self.probes, self._seed, self._passes = side, probes, seed, 0
+    def __init__(self, probes: Sequence[StepProbe], seed: str) -> None:
+        self.side, self.probes, self._seed, self._passes = probes[0].session.side, probes, seed, 0
 
-    def new_pass(self) -> Iterator[Probe]:
+    def new_pass(self) -> Iterator[StepProbe]:
         """Each step that can be sent, which the caller must do before it asks for the next."""
         self._passes += 1
-        values = self.side.values | {"unique": unique(self._seed, self._passes)}
+        values = self.probes[0].session.values | {"unique": unique(self._seed, self._passes)}
         return (probe for probe in self.probes if not self.has_ended and probe.prepare(values))
 
     @property
@@ -71,9 +80,11 @@ class Walk:
 
 
 class WalkedJourney:
-    def __init__(self, name: str, walks: Sequence[Walk]) -> None:
+    def __init__(self, name: str, walks: Sequence[Walk], is_on_both: bool) -> None:
         """A walk for each side. The side to be judged comes last."""
         self.name, self.walks = name, walks
+        self.is_on_both = is_on_both  # Else it may work, and so write, on one side alone.
+        self.writes = any(probe.route.writes for probe in walks[-1].probes)
 
     @functools.cached_property
     def steps(self) -> list[Sequence[StepProbe]]:

@@ -121,7 +121,7 @@ def acceptance_attributes(terms: list[dict[str, Any]]) -> Attributes:
 
 
 def held_routes(ours: Terms, theirs: Terms | None = None, base_name: str = "") -> list[HeldRoute]:
-    """The assets first, then the journeys that only read, so that none measures what another has written."""
+    """The assets first. The steps of a journey follow one another."""
     theirs, held = theirs or without_acceptances(ours), list[list[HeldRoute]]()
     old, new = dict(theirs.journeys), dict(ours.journeys)
     for name in {**new, **old}:
@@ -138,7 +138,6 @@ def held_routes(ours: Terms, theirs: Terms | None = None, base_name: str = "") -
         # The steps after one that is let go may need what it did.
         held.append(steps[: next((n for n, case in enumerate(steps, 1) if case.is_waived), None)])
         held.append([replace(case, base=None, only_base_has=None, journey=name) for case in pair[1]])
-    held.sort(key=lambda steps: any(case.route.writes for case in steps))
     assets = [_held(ASSETS, ours, theirs)] if ours.service.assets or theirs.service.assets else []
     assets = [c if ours.service.assets else _as_the_base_has_it(c, theirs, "", ASSETS) for c in assets]
     return assets + [case for steps in held for case in steps]
@@ -174,5 +173,6 @@ def _held(key: str, ours: Terms, theirs: Terms) -> HeldRoute:
 
 
 def _request_of(terms: Terms, route: Route) -> object:
-    request = terms.request(route, ANY_URL, {})
-    return replace(request, data=None, bundle=False, obeys_proxy=False), Prepared(request).body, route.capture
+    request = terms.request(route, ANY_URL, dict(sorted(terms.service.headers.items())))
+    bare = replace(request, data=None, bundle=False, obeys_proxy=False)
+    return bare, Prepared(request).body, route.capture, terms.service.login

@@ -16,12 +16,14 @@ from spanbench_core import losses
 from spanbench_core import vocabulary as v
 from spanbench_core.settings.service import ASSETS, Route
 from spanbench_core.vocabulary import http as h
-from .databases.sharing import refuse_a_shared_database
+from .databases.sharing import keep_data_apart
+from .failure import ServiceFailed
 from .journeys import StepProbe, Walk, WalkedJourney, unique
-from .meters import ROUTE_METERS
+from .meters import read_all
 from .meters.assets import weigh_assets
 from .rules import HeldRoute, acceptance_attributes
 from .server import ServiceSide, tell
+from .session import Session
 
 _NO_REDIRECT = frozenset(
     [*range(300), 304]
@@ -73,17 +75,17 @@ def measure_service(
             side.checkout.revision,
             record.trace_id,
         )
-        made = StepProbe(Prepared(replace(request, name=case.name), side.cookies), conditions, *identity)
+        made = StepProbe(Prepared(replace(request, name=case.name)), conditions, *identity)
         made.facts |= {h.SERVICE: record.service, h.SERVICE_REPORT: record.id, h.SUSPICION: SUSPICION}
         made.facts |= {h.ROUTE: case.key, h.ONLY_BASE_HAS: case.only_base_has}
         made.facts |= acceptance_attributes(side.terms.accepted(case.key))
         return made
 
-    def step(case: HeldRoute, side: ServiceSide) -> StepProbe:
+    def step(case: HeldRoute, session: Session) -> StepProbe:
         has_bundle = bool(stored.get(case.name, {}).get("bundle_bytes") or (case.base and case.base.bundle))
-        request_for = functools.partial(_request, case, side, sides, has_bundle)
-        made = probe(case, side, request_for({}))
-        made.route, made.side, made.request_for = case.route, side, request_for
+        request_for = functools.partial(_request, case, session, sides, has_bundle)
+        made = probe(case, session.side, request_for({}))
+        made.route, made.session, made.request_for = case.route, session, request_for
         # Only what the base expects vouches for a reply that has changed.
         vouching = (case.base if sides[1:] else None) or case.route
         made.facts |= {h.HAS_EXPECT: vouching.expect is not None, h.EXPECTED_STATUS: vouching.status}
@@ -99,22 +101,20 @@ def measure_service(
                 for side, (folder, facts) in (weights or {head: (case.name, {h.IS_GONE: True})}).items():
                     probes[case.name].append(made := probe(case, side, Request("localhost")))
                     made.facts |= folder_identity(folder) | facts
-        names = dict.fromkeys(name for side in sides for name in side.terms.captured_names)
         for side in sides if routes else ():
             side.run("setup")
             tell(f"Starting {side.checkout.name}")
             stack.enter_context(side.serving())
-            side.log_in(names | {"unique": unique(record.id)})
-        journeys = [
-            WalkedJourney(
-                name, [Walk(side, [step(case, side) for case in own], record.id + name) for side in sides]
-            )
-            for name, own in (
-                (name, list(own)) for name, own in groupby(routes, lambda case: case.journey or "")
-            )
-        ]
-        for meter in ROUTE_METERS if routes else ():
-            meter(journeys)
+        if routes:
+            own, as_the_base = _logged_in(sides, routes, record.id)
+            journeys = []
+            for name, steps in (
+                (name, list(steps)) for name, steps in groupby(routes, lambda c: c.journey or "")
+            ):
+                sessions = own if steps[0].own else as_the_base
+                walks = [Walk([step(case, each) for case in steps], record.id + name) for each in sessions]
+                journeys.append(WalkedJourney(name, walks, all(case.own and case.base for case in steps)))
+            read_all(journeys)
     return probes
 
 
@@ -122,26 +122,47 @@ def _build(sides: Sequence[ServiceSide], routes: Sequence[Route], stack: context
     for name, side in zip(("head", "base"), sides[::-1], strict=False):
         side.equip(name, stack)
     if sides[1:] and routes:
-        refuse_a_shared_database(sides[0].commands, sides[1].commands, routes)
+        keep_data_apart(sides[0], sides[1], routes, stack)
     for side in sides:
         stack.callback(side.tear_down)
         side.run("build")
 
 
+def _logged_in(
+    sides: Sequence[ServiceSide], routes: Sequence[HeldRoute], seed: str
+) -> tuple[list[Session], list[Session]]:
+    """A session on each side by its own login, and by the base's. Another user may have less to load."""
+    values = dict.fromkeys(name for side in sides for name in side.terms.captured_names)
+    own = [Session(side, side.terms, values | {"unique": unique(seed)}) for side in sides]
+    for session in own:
+        session.log_in()
+    base, head = sides[0], sides[-1]
+    if base.terms.service.login == head.terms.service.login or all(case.own for case in routes):
+        return own, own
+    session = Session(head, base.terms, values | {"unique": unique(seed, "base")})
+    try:
+        session.log_in()
+    except ServiceFailed as error:
+        head.check_alive()
+        session.problem = f"{error}, where it is made as {base.checkout.name} makes it"
+    return own, [own[0], session]
+
+
 def _request(
-    case: HeldRoute, side: ServiceSide, sides: Sequence[ServiceSide], has_bundle: bool, values: Values
+    case: HeldRoute, session: Session, sides: Sequence[ServiceSide], has_bundle: bool, values: Values
 ) -> Request:
     """Both get the same request. The base is held to the reply that it expects, and the change to both sides'."""
-    base, own = case.base, case.own
+    base, own, side = case.base, case.own, session.side
     if side is not sides[-1]:
         held = [base or case.route]
     else:
         held = [
             route for route in (None if own and losses.OTHER_REPLY in case.allowed else base, own) if route
         ]
-    # A header that the change drops still goes with the base's routes, and one that it adds never breaks the base.
-    request = case.terms.request(case.route, side.url, sides[0].terms.service.headers | side.headers, values)
-    login = side.terms.service.login
+    # A header that the change adds never breaks the base.
+    headers = (side if own else sides[0]).terms.service.headers
+    request = case.terms.request(case.route, side.url, session.headers_with(headers), values)
+    login = session.terms.service.login
     return replace(
         request,
         name=case.name,

@@ -30,7 +30,7 @@ LACKS_EXPECT = "the body lacks what `expect` names"
 _EXCERPT_CHARS = 500
 MAX_KEPT_BYTES = 8 * 2**20
 _CLIENT = 3  # OTLP's SPAN_KIND_CLIENT.
-_URLS = ("http.url", h.URL)  # In the old semantic conventions, and in the stable ones.
+URL_ATTRIBUTES = ("http.url", h.URL)  # In the old semantic conventions, and in the stable ones.
 _LOGIN = re.compile(r"(?<![a-z])(?:log|sign)[-_]?[io]n(?![a-z])", re.I)
 _KIND = "exception.type"
 
@@ -254,7 +254,7 @@ class Fetcher:
         # It holds the whole URL and, by an OTEL variable, headers. An error's text can quote either.
         url, given = shown_url(self._logged(request.url)), span.attributes.items()
         span.attributes = {
-            key: url if key in _URLS else value for key, value in given if ".header." not in key
+            key: url if key in URL_ATTRIBUTES else value for key, value in given if ".header." not in key
         }
         span.events = [replace(e, attributes={_KIND: e.attributes.get(_KIND)}) for e in span.events]
         span.attributes |= {

@@ -1,9 +1,14 @@
-"""Finds a database that both sides are plainly given, which is then also likely to be the user's own."""
+"""Keeps the sides from changing a database that is plainly not their own, and so is likely the user's."""
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from msgspec import structs
 
 from spanbench_collector.drivers.gate.commands import SideCommands
+from spanbench_collector.drivers.gate.server import ServiceSide
 from spanbench_core.errors import InputError
 from spanbench_core.settings.service import Route
 
@@ -24,39 +29,61 @@ _NOT_THE_SERVERS = re.compile(r"(?:^|_)(?:TEST|SHADOW)(?:_|$)|^SPANBENCH_", re.I
 _MIGRATES = re.compile(r"\b(?:migrate|alembic|flyway|liquibase|db[:\s](?:push|upgrade|seed|prepare))\b")
 
 
-def refuse_a_shared_database(base: SideCommands, head: SideCommands, routes: Sequence[Route]) -> None:
-    services = [side.terms.service for side in (base, head)]
+def keep_data_apart(
+    base: ServiceSide, head: ServiceSide, routes: Sequence[Route], stack: contextlib.ExitStack
+) -> None:
+    theirs, ours = services = base.terms.service, head.terms.service
     reasons = [
-        *("`setup` would change it" for service in services if service.setup),
+        *(f"`{key}` would change it" for key in ("setup", "teardown") for s in services if getattr(s, key)),
         *("a migration would change it" for s in services if _MIGRATES.search(" ".join(s.build + s.start))),
         *(f"{route.verb} {route.path.partition('?')[0]} may write to it" for route in routes if route.writes),
     ]
-    if not reasons or services[-1].database == "shared":
+    if not reasons or ours.database == "shared":
         return
-    theirs = {address for _, address in _databases(base)}
-    for where, address in _databases(head):
-        if address in theirs:
+    if _given(base.commands) and not _given(head.commands):  # Else no change could give the sides their own.
+        keys = ["database", "setup", "teardown", *["start"] * bool(_ADDRESS.search(" ".join(theirs.start)))]
+        service = structs.replace(
+            theirs, env=theirs.env | ours.env, **{key: getattr(ours, key) for key in keys}
+        )
+        base.terms = replace(base.terms, settings=structs.replace(base.terms.settings, service=service))
+        base.equip("base", stack)
+        base.notes.append(
+            f"{base.checkout.name} gets its data as this change says, since its own would be shared."
+        )
+    for side in (head, base):
+        for where, address in _given(side.commands):
             remedy = 'Give each its own, by database = "postgres" or by {scratch} or {side} in its address'
-            if head.database and where.isidentifier():
+            if side.commands.database and where.isidentifier():
                 own = "DATABASE_URL" if "://" in address else "PGDATABASE"
                 remedy = f'Set {where} = "${{{own}}}" in the service\'s `env`'
+            whom = (
+                "both sides the same database"
+                if side is head
+                else f"{base.checkout.name} a database of yours"
+            )
             raise InputError(
-                f"{head.terms.file}: {where} gives both sides the same database, and {reasons[0]}. "
+                f"{head.terms.file}: {where} gives {whom}, and {reasons[0]}. "
                 f'{remedy}. If they may share it, say database = "shared".'
             )
 
 
-def _databases(side: SideCommands) -> list[tuple[str, str]]:
-    """Each with the variable or command that names it."""
+def _given(side: SideCommands) -> list[tuple[str, str]]:
+    """Those that are not the side's own, each with the variable or command that names it."""
     service, variables = side.terms.service, side.env_file_variables() | side.environment()
-    commands = {
-        f"`{key}`": " ".join(side.command(getattr(service, key) or [""])) for key in ("setup", "start")
-    }
+    keys = [key for key in ("setup", "start", "teardown") if getattr(service, key)]
+    commands = {f"`{key}`": " ".join(side.command(getattr(service, key))) for key in keys}
+    written = {f"`{key}`": " ".join(getattr(service, key)) for key in keys} | service.env
+    own = [str(side.checkout.root), side.places["scratch"]]
+    own += [side.database.environment["PGDATABASE"]] if side.database else []
     return [
         (where, address)
         for where, text in (variables | commands).items()
         if not _NOT_THE_SERVERS.search(where)
         for address in _ADDRESS.findall(text) or [text] * _is_a_name(where, text, variables)
+        if not any(part in address for part in own)
+        and not any(
+            part in address and f"{{{n}}}" in written.get(where, "") for n, part in side.places.items()
+        )
     ]
 
 

@@ -9,7 +9,7 @@ from spanbench_collector.drivers.gate.rules import stricter
 from spanbench_collector.drivers.probe.probe import measure
 from .load import read_load
 from .replies import read_replies
-from .traces import read_traces
+from .traces import mark_uncounted, read_traces
 
 RouteMeter = Callable[[Sequence[WalkedJourney]], None]
 
@@ -21,5 +21,17 @@ def read_clock(journeys: Sequence[WalkedJourney]) -> None:
         measure(*journey.steps, turns=journey.walks, conditions=replace(own[0], rules=rules))
 
 
-# Replies are compared before any route has written much. A load comes last, as it writes more on the faster side.
-ROUTE_METERS: list[RouteMeter] = [read_replies, read_clock, read_traces, read_load]
+ROUTE_METERS: list[RouteMeter] = [read_replies, read_clock, read_traces]
+
+
+def read_all(journeys: Sequence[WalkedJourney]) -> None:
+    """In an order that leaves both sides, and a stored baseline, the same data for as long as it can."""
+    reading, writing = ([j for j in journeys if j.writes == writes] for writes in (False, True))
+    for meter in [*ROUTE_METERS, read_load] if reading else ():
+        meter(reading)
+    for group in ([j for j in writing if j.is_on_both], [j for j in writing if not j.is_on_both]):
+        # How many passes the clock takes depends on its doubts, and how many a load makes on the side's speed.
+        for meter in sorted(ROUTE_METERS, key=lambda meter: meter is read_clock) if group else ():
+            meter(group)
+    read_load(writing)
+    mark_uncounted(journeys)

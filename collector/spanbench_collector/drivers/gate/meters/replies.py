@@ -2,16 +2,19 @@
 
 import functools
 import json
+import math
 import operator
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
 
 from spanbench_collector.drivers.gate.journeys import WalkedJourney, each_journey
 from spanbench_collector.drivers.probe.probe import Probe
 from spanbench_collector.drivers.rounds import in_turn
 from spanbench_core.vocabulary import http as h
-from .shapes import BODY, ReplyShape, parent_of, shape_of
+from .shapes import BODY, ReplyShape, shape_of
 
 Differences = Iterator[tuple[str, str]]  # Each a kind and a place.
 
@@ -20,6 +23,7 @@ _MOST_LOGGED = 20
 _KEPT_SHARE = 0.8
 _SHORTEST_TEXT = 40
 _WORTH_COMPRESSING = 1024
+_ERRORS = ("$.errors", "$.error")  # As GraphQL and JSON-RPC fail, with status 200.
 _VALIDATORS = ("ETag", "Last-Modified", "Expires")
 _LIFETIME = re.compile(r"\b(?:max-age|s-maxage)=\"?0*[1-9]")
 
@@ -30,17 +34,17 @@ def read_replies(journeys: Sequence[WalkedJourney]) -> None:
         for walk in in_turn(journey.walks, [_PASSES], lambda _: []):
             for probe in walk.new_pass():
                 if not (reply := probe.fetch("compared", keep=True)).failed:
-                    shapes[probe].append(shape_of(reply, walk.side))
+                    shapes[probe].append(shape_of(reply, walk.side, probe.values))
         for base, head in journey.steps:
-            if shapes[base][1:] and shapes[head]:
+            if shapes[base][1:]:
                 found = sorted(
                     differences(shapes[base], shapes[head]), key=lambda entry: entry[0] == "differs"
                 )
-                # A key of an object may be a secret that we were given.
-                own = [
-                    (kind, base.side.masked(head.side.masked(place))) for kind, place in found[:_MOST_LOGGED]
-                ]
-                entries = [{"kind": kind, "place": place} for kind, place in own]
+                entries = [{"kind": kind, "place": place} for kind, place in found[:_MOST_LOGGED]]
+                for entry, walk in product(
+                    entries, journey.walks
+                ):  # A key may be a secret that we were given.
+                    entry["place"] = walk.side.masked(entry["place"])
                 head.facts |= {
                     h.REPLY_DIFFERENCES: json.dumps(entries),
                     h.REPLY_RULE: head.conditions.rules.replies,
@@ -48,12 +52,18 @@ def read_replies(journeys: Sequence[WalkedJourney]) -> None:
 
 
 def differences(base: Sequence[ReplyShape], head: Sequence[ReplyShape]) -> Differences:
+    if not head:  # Only these requests accept gzip, so the timed ones may all succeed.
+        yield "refused", "Accept-Encoding"
+        return
     yield from _in_headers(base, head)
-    told: set[str | None] = set()  # What lies under one of these says nothing new.
+    parents = {path: parent for shape in (*base, *head) for path, parent in shape.parents.items()}
+    told: set[str] = set()  # What lies under one of these says nothing new.
     for path in dict.fromkeys(path for shape in (*base, *head) for path in shape.types):
-        if parent_of(path) in told or (kind := _at(path, base, head)):
-            yield from [(kind, path)] if parent_of(path) not in told and kind else []
+        if (parent := parents.get(path, "")) in told:
             told.add(path)
+        elif kind := _at(path, parent, base, head):
+            told.add(path)
+            yield kind, path
 
 
 def _in_headers(base: Sequence[ReplyShape], head: Sequence[ReplyShape]) -> Differences:
@@ -79,22 +89,38 @@ def _in_headers(base: Sequence[ReplyShape], head: Sequence[ReplyShape]) -> Diffe
             )
 
 
-def _at(path: str, base: Sequence[ReplyShape], head: Sequence[ReplyShape]) -> str | None:
+def _at(path: str, parent: str, base: Sequence[ReplyShape], head: Sequence[ReplyShape]) -> str | None:
     had, has = ([shape.types.get(path, set()) for shape in side] for side in (base, head))
+    before, after = ([shape.values.get(path, []) for shape in side] for side in (base, head))
     was, now = (set[str]().union(*side) - {"null"} for side in (had, has))
+
+    def share(shape: ReplyShape) -> float:
+        """Of the objects that could have this field."""
+        return len(shape.values.get(path, ())) / (shape.objects[parent] or math.nan)
+
+    def is_said(values: list[Any]) -> bool:
+        return any(value or value == () for value in values)
+
+    if path in _ERRORS and all(map(is_said, after)) and not any(map(is_said, before)):
+        return "error"
     if any(had) != all(had):
         return None
+    # A list that is empty, or a null in the place of an object, has lost no field.
+    if was and not path.endswith(("*", "[*]")) and not any(math.isnan(share(shape)) for shape in head):
+        was_in_all = all(share(shape) == 1 for shape in base) and not any("null" in own for own in had)
+        if not any(has) or (was_in_all and all(share(shape) < 1 / 2 for shape in head)):
+            return "gone"
     if not any(has) or not any(had):
-        # A list that is empty, or a null in the place of an object, has lost no field.
-        has_parent = all("object" in shape.types.get(parent_of(path) or "", ()) for shape in head)
-        is_gone = was and has_parent and not path.endswith("*")
-        return "gone" if is_gone else "differs" if all(had) or all(has) else None
+        return "differs" if all(had) or all(has) else None
     if was and all(own - was - {"null"} for own in has):
         return "type"
-    before, after = ([shape.values.get(path, []) for shape in side] for side in (base, head))
     if path == BODY and was == now == {"text"}:
         return _in_text(base, head)
-    if any(own != before[0] for own in before) or before[0] in after:
+    if any(own != before[0] for own in before):
+        # Noise, unless what was new in every pass is now always the same, as from a cache.
+        is_stuck = len(after) == _PASSES == after.count(after[0]) and max(map(before.count, before)) == 1
+        return "differs" if is_stuck else None
+    if 2 * after.count(before[0]) >= len(after):
         return None
     pairs = zip(before[0], after[0], strict=True) if len(before[0]) == len(after[0]) else ()
     texts = [(old, new) for old, new in pairs if isinstance(old, str) and isinstance(new, str) and old != new]

@@ -1,6 +1,6 @@
 """Joins PostgreSQL's own count of a request's statements to what the server's spans say of them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from spanbench_core.statements import subject_of
@@ -13,12 +13,18 @@ _MAX_STATEMENTS = 200
 
 
 def with_statements(
-    work: list[dict[str, Any]], statements: Sequence["StatementRuns"]
+    work: list[dict[str, Any]], statements: Sequence["StatementRuns"], background: Collection[str] = ()
 ) -> list[dict[str, Any]]:
-    """The count is PostgreSQL's, which misses nothing. A span of the same statement adds its caller and its time."""
+    """The count is PostgreSQL's, which misses nothing. A span of the same statement adds its caller and its time.
+
+    What also runs in the background is left to the spans, which know the request that it was for.
+    """
+    statements = [statement for statement in statements if statement.text not in background]
     if not statements:
         return work
     traced = [e for e in work if e["kind"] == "db" and (e.get("system") or "postgres").startswith("postgres")]
+    left = {subject_of(text) for text in background} - {subject_of(s.text) for s in statements} - {None}
+    traced = [entry for entry in traced if subject_of(entry["operation"]) not in left]
     counted: dict[str, dict[str, Any]] = {}
     for text, runs, ms in sorted(statements, key=lambda statement: -statement.runs)[:_MAX_STATEMENTS]:
         if not is_housekeeping(text):

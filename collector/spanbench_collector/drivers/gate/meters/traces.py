@@ -4,7 +4,7 @@ import contextlib
 import functools
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from spanbench_collector.drivers.gate.databases.postgres import StatementRuns
 
 LOOKS = (9, 41)
+_IDLE_S = 0.3  # What runs in this time, with no request, is a job in the background.
 _COUNTED = {"db_queries": "db", "outgoing_calls": "call"}
 
 
@@ -36,14 +37,18 @@ def read_traces(journeys: Sequence[WalkedJourney]) -> None:
     sides = [walk.side for walk in journeys[0].walks]
     waiting: dict[ServiceSide, list[_Traced]] = {side: [] for side in sides if side.exports}
 
+    stalled, background = set[Walk](), dict[ServiceSide, set[str]]()
+    # Alike on both sides, or a statement would not know its twin.
+    masked = functools.cache(lambda text: functools.reduce(lambda own, side: side.masked(own), sides, text))
+
     def walks_of(chosen: Sequence[WalkedJourney]) -> list[Walk]:
-        own = (walk for journey in chosen for walk in journey.walks if walk.side in waiting)
-        return [walk for walk in own if any(probe.is_usable for probe in walk.probes)]
+        own = (walk for journey in chosen for walk in journey.walks)
+        return [walk for walk in own if walk.side in waiting and not walk.has_ended]
 
     def collect() -> None:
         sent_at = time.monotonic()
         for side, requests in waiting.items():
-            _record(side, requests, sent_at)
+            _record(side, requests, sent_at, masked, background.get(side, ()))
             requests.clear()
 
     def in_doubt(_: int) -> list[Walk]:
@@ -52,46 +57,55 @@ def read_traces(journeys: Sequence[WalkedJourney]) -> None:
             [j for j in journeys if any(s[-1].conditions.is_in_doubt(s, *_COUNTED) for s in j.steps)]
         )
 
-    walks = walks_of(journeys)
-    most = max((probe.sample_count for walk in walks for probe in walk.probes), default=0)
+    most = max(probe.conditions.rules.samples or LOOKS[0] for j in journeys for probe in j.walks[-1].probes)
     with contextlib.ExitStack() as stack:
-        counters = {s: stack.enter_context(db.statements()) for s in waiting if (db := s.commands.database)}
+        opened = {s: stack.enter_context(db.statements()) for s in waiting if (db := s.commands.database)}
+        counters = {side: since_last for side, since_last in opened.items() if since_last}
         for exports in filter(None, (side.exports for side in sides)):
             exports.listen()
-        for walk in in_turn(
-            walks, [min(look, most) if most < LOOKS[0] else look for look in LOOKS], in_doubt
-        ):
+        time.sleep(_IDLE_S * bool(counters))
+        background |= {side: {statement.text for statement in read()} for side, read in counters.items()}
+        for walk in in_turn(walks_of(journeys), LOOKS if most >= LOOKS[0] else [most], in_doubt):
             if since_last := counters.get(walk.side):
                 since_last()
-            for probe in walk.new_pass():
+            for probe in walk.new_pass() if walk not in stalled else ():
                 reply, statements = probe.fetch("traced"), since_last() if since_last else None
-                if probe.is_usable and not reply.failed:
+                if not reply.failed:
                     waiting[walk.side].append(_Traced(probe, reply.span, statements))
+                elif reply.span.attributes[h.ERROR_TYPE] == "timeout":
+                    stalled.add(walk)
     collect()
-    probes = {
-        side: [probe for walk in walks if walk.side is side for probe in walk.probes] for side in waiting
-    }
-    querying = [side for side in waiting if any(any(p.samples.get("db_queries", ())) for p in probes[side])]
-    for side, exports in ((side, side.exports) for side in sides if side.exports):
-        side.notes += [f"For {side.checkout.name}, {note.rstrip('.')}." for note in exports.notes]
-        # A driver that nothing instruments looks the same as no database.
-        can_see = exports.sees_queries or counters.get(side)
-        for probe in (
-            probes[side] if side not in querying and not (can_see and (querying or not sides[1:])) else ()
-        ):
-            probe.facts[h.SAW_NO_QUERY] = True
 
 
-def _record(side: ServiceSide, requests: Sequence[_Traced], sent_at: float) -> None:
+def mark_uncounted(journeys: Sequence[WalkedJourney]) -> None:
+    """A driver that nothing instruments looks the same as no database."""
+    sides = [walk.side for walk in journeys[0].walks]
+    probes = [[probe for journey in journeys for probe in journey.walks[n].probes] for n in range(len(sides))]
+    saw_one = [any(any(probe.samples.get("db_queries", ())) for probe in own) for own in probes]
+    for side, own, has_seen in zip(sides, probes, saw_one, strict=True):
+        if side.exports:
+            side.notes += [f"For {side.checkout.name}, {note.rstrip('.')}." for note in side.exports.notes]
+            can_see = side.exports.sees_queries or side.commands.database
+            is_known = has_seen or (can_see and (any(saw_one) or not sides[1:]))
+            for probe in () if is_known else own:
+                probe.facts[h.SAW_NO_QUERY] = True
+
+
+def _record(
+    side: ServiceSide,
+    requests: Sequence[_Traced],
+    sent_at: float,
+    masked: Callable[[str], str],
+    background: Collection[str],
+) -> None:
     found = (
         side.exports.under([each.request for each in requests], sent_at) if side.exports and requests else {}
     )
-    masked = functools.cache(side.masked)
     for each in requests:
         spans = found.get(each.request.span_id)
         if spans is None and each.statements is None:
             continue
-        work = with_statements(work_of(spans or []), each.statements or [])
+        work = with_statements(work_of(spans or []), each.statements or [], background)
         for entry in work:
             entry["operation"] = masked(entry["operation"])
         each.request.attributes |= {h.SERVER_WORK: json.dumps(work), h.HAS_NO_SPANS: spans is None or None}
