@@ -45,7 +45,9 @@ def shape_of(reply: Reply, side: ServiceSide, values: Values) -> ReplyShape:
     places, database = side.commands.places, side.commands.database
     own = [str(side.checkout.root), places["scratch"], database.environment["PGDATABASE"] if database else ""]
     names = dict.fromkeys(filter(None, own), "*")
-    names |= {text: f"{{{n}}}" for n, v in values.items() if len(text := as_text(v)) >= _SHORTEST_CAPTURE}
+    for name, text in ((name, as_text(value)) for name, value in values.items()):
+        if len(text) >= _SHORTEST_CAPTURE:  # A signed token is the same again only within its second.
+            names[text] = f"{{{name}}}" if re.fullmatch(r"[\w-]+", text) else "*"
     known = re.compile("|".join([*map(re.escape, names), rf"(?:\b|(?<=%3A)){places['port']}\b"]))
 
     def plain(text: str) -> str:
