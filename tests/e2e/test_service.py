@@ -33,6 +33,7 @@ def files_of(folder):
 @pytest.mark.skipif(not shop.PYTHON_FOLDER.exists(), reason="`make test` installs the example's packages")
 def test_five_bad_changes_to_the_example_fail_on_their_own_routes_and_say_why(project, store, monkeypatch):
     monkeypatch.setenv("PATH", shop.make_shop(project))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(ROOT / ".attach_cache"))
     for name in shop.PULL_REQUESTS:
         shop.apply(project, name)
     done = spanbench("check", "--base", "main", "--json", "--markdown", "pr.md", code=1)
