@@ -10,7 +10,7 @@ from msgspec import structs
 
 from spanbench_collector.drivers.checkouts import Checkout
 from spanbench_collector.drivers.checkouts.dependencies import (
-    Difference,
+    DependencyChange,
     differences,
     keep_apart,
     with_installs,
@@ -65,7 +65,7 @@ class Installs:
         keep_apart(self.sides, found)
         return next(self._problems(found), None)
 
-    def _problems(self, found: Sequence[Difference]) -> Iterator[str]:
+    def _problems(self, found: Sequence[DependencyChange]) -> Iterator[str]:
         theirs, ours = self.terms
         if self.has_service:
             lacking = self._lacking(found, 1, ours.folder, _of_service(ours))
@@ -98,12 +98,12 @@ class Installs:
                     where = f'[modes.{job.run.mode}] of the scenario "{job.run.scenario.scenario_id}"'
                     yield self._told(lacking, job.home, where, "setup", job.mode.setup or [])
 
-    def _lacks(self, found: Sequence[Difference], number: int, job: Job) -> list[Difference]:
+    def _lacks(self, found: Sequence[DependencyChange], number: int, job: Job) -> list[DependencyChange]:
         return self._lacking(found, number, job.home, _of_job(job)) if any(_of_job(job)) else []
 
     def _lacking(
-        self, found: Sequence[Difference], number: int, folder: Path, commands: Commands
-    ) -> list[Difference]:
+        self, found: Sequence[DependencyChange], number: int, folder: Path, commands: Commands
+    ) -> list[DependencyChange]:
         return [one for one in found if not one.is_installed(self.sides[number], folder, commands)]
 
     def _note(self, key: str) -> None:
@@ -111,7 +111,7 @@ class Installs:
         self.notes += [note] * (note not in self.notes)
 
     def _told(
-        self, lacking: Sequence[Difference], folder: Path, where: str, key: str, given: list[str]
+        self, lacking: Sequence[DependencyChange], folder: Path, where: str, key: str, given: list[str]
     ) -> str:
         files = " and ".join(one.told(self.sides[0].origin) for one in lacking)
         line = json.dumps(with_installs(given, [one.advice(folder) for one in lacking]), ensure_ascii=False)

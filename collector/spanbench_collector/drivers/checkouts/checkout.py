@@ -14,7 +14,7 @@ from spanbench_collector.privacy.given import env_file_values
 from spanbench_core.git import OTHER_REPOSITORY
 from spanbench_core.store import STORE_VARIABLE
 from . import listing
-from .copies import Copies, is_env_file
+from .copies import SideCopies, is_env_file
 from .paths import with_paths
 from .programs import own_programs
 from .pythons import Pythons, is_venv
@@ -38,8 +38,8 @@ class Checkout:
         return list(env_file_values(folders | set(map(self.place, folders))))
 
     @functools.cached_property
-    def copies(self) -> Copies:
-        return Copies(self)
+    def copies(self) -> SideCopies:
+        return SideCopies(self)
 
     @functools.cached_property
     def pythons(self) -> Pythons:

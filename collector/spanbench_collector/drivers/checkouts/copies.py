@@ -25,7 +25,7 @@ def is_env_file(path: Path) -> bool:
     return any(fnmatch(path.name, pattern) for pattern in (*ENV_FILES, "*.env", ".flaskenv"))
 
 
-class Copies:
+class SideCopies:
     def __init__(self, side: "Checkout") -> None:
         self.changes_own: frozenset[Path] = frozenset()  # The working tree's files, which are not the base's.
         self.linked: set[Path] = set()  # What the links in node_modules lead to.

@@ -72,7 +72,7 @@ _LISTS = re.compile("(?:^|/)(?:" + "|".join(f"({kind.name})" for kind in KINDS) 
 
 
 @dataclass
-class Difference:
+class DependencyChange:
     """Between the sides' dependencies in one project. Paths are those of the user's checkout."""
 
     project: Path
@@ -131,7 +131,7 @@ class Difference:
 
 def differences(
     sides: Sequence[Checkout], folder: Path, commands: Sequence[Sequence[str]]
-) -> list[Difference]:
+) -> list[DependencyChange]:
     """In the projects that matter to commands that run in `folder`. The others are its neighbours in a monorepo."""
     origin, words = sides[0].origin, set(re.split(r"[^\w.-]", " ".join(map(" ".join, commands))))
     projects: dict[tuple[Path, bool], dict[Path, Kind]] = defaultdict(dict)
@@ -161,7 +161,7 @@ def differences(
     return [difference for key, difference in changed if difference and matters(*key)]
 
 
-def keep_apart(sides: Sequence[Checkout], found: Sequence[Difference]) -> None:
+def keep_apart(sides: Sequence[Checkout], found: Sequence[DependencyChange]) -> None:
     """Or pip would leave a package that a side has dropped, and any version that is in a range."""
     for number, side in enumerate(sides):
         for difference in found:
@@ -182,7 +182,7 @@ def with_installs(command: Sequence[str], installs: Sequence[Sequence[str]]) -> 
     return ["sh", "-c", " && ".join(lines)] if steps[1:] else steps[0]
 
 
-def _difference(sides: Sequence[Checkout], project: Path, files: dict[Path, Kind]) -> Difference | None:
+def _difference(sides: Sequence[Checkout], project: Path, files: dict[Path, Kind]) -> DependencyChange | None:
     def is_same(path: Path) -> bool:
         base, head = (side.place(path) for side in sides)
         return base.is_file() and head.is_file() and base.read_bytes() == head.read_bytes()
@@ -201,7 +201,7 @@ def _difference(sides: Sequence[Checkout], project: Path, files: dict[Path, Kind
                 packages[name][number].add(asked)
     packages = {name: asked for name, asked in packages.items() if asked[0] != asked[1]}
     shared = [path for path in files if all(side.place(path).is_file() for side in sides)]
-    return Difference(project, files, shared, packages) if packages else None
+    return DependencyChange(project, files, shared, packages) if packages else None
 
 
 def _words(text: str) -> list[str]:

@@ -14,7 +14,7 @@ from .bundle import fetch_bundle
 from .fetch import Fetcher, Reply
 from .machine import machine, speed
 from .request import Prepared
-from .sampler import SamplingConditions, Turn, take_samples
+from .sampler import Sampler, SamplingConditions, take_samples
 from .urls import shown_url, url_fingerprint, url_key
 
 _TIMES = {"ttfb_ms": h.TTFB_MS, "total_ms": h.TOTAL_MS}
@@ -125,7 +125,7 @@ class Probe:
 
 
 def measure(
-    *steps: Sequence[Probe], turns: Sequence[Turn] = (), conditions: SamplingConditions | None = None
+    *steps: Sequence[Probe], turns: Sequence[Sampler] = (), conditions: SamplingConditions | None = None
 ) -> None:
     """Sample the sides in turn, then weigh their bundles. Each step has a probe a side, the one to be judged last."""
     probes, speed_before = [probe for step in steps for probe in step], speed()

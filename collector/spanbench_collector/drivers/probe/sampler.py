@@ -27,12 +27,12 @@ _CLOCKED = ("ttfb_ms", "total_ms", "total_p95_ms", "error_pct")
 Readings = Mapping[str, Sequence[float]]  # One side's samples, by metric.
 
 
-class Turn(Protocol):
+class Sampler(Protocol):
     def sample(self, is_warmup: bool) -> bool:
         """Make one request, or one pass through a journey. False ends the sampling."""
 
 
-class SampleSource(Turn, Protocol):
+class SampleSource(Sampler, Protocol):
     samples: dict[str, list[float]]
 
 
@@ -62,7 +62,7 @@ def take_samples(
     sides: Sequence[SampleSource],
     conditions: SamplingConditions,
     clock: Callable[[], float] = time.monotonic,
-    turns: Sequence[Turn] = (),
+    turns: Sequence[Sampler] = (),
     steps: Sequence[tuple[Sequence[SampleSource], SamplingConditions]] = (),
 ) -> None:
     """A journey's `turns` each sample all its `steps` on one side, for as long as any step is in doubt."""
@@ -75,7 +75,7 @@ def take_samples(
     last = most if rules.max_samples or conditions.is_baseline or not is_route else _PURSUIT_SAMPLES
     looks = [look for look in sorted({_FIRST_LOOK, *later, most, last}) if look <= last]
 
-    def in_doubt(count: int) -> Sequence[Turn]:
+    def in_doubt(count: int) -> Sequence[Sampler]:
         is_early = conditions.is_baseline or (is_route and count < MIN_TAIL_SAMPLES)
         is_open = any(
             is_early or own.is_in_doubt(sources, *_CLOCKED[-1 if count >= most else 0 :])
