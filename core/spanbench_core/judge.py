@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, median, median_low
+from itertools import groupby
+from statistics import fmean, median, median_low, stdev
 from typing import Any, Literal, NamedTuple, get_args
 
 from spanbench_core.metrics import Metric, Test
 from spanbench_core.notes import Note
-from spanbench_core.statistics import by_chance, interval_rank, median_variance
+from spanbench_core.statistics import by_chance, interval_rank, median_variance, paired_rise
 
 Verdict = Literal["REGRESSION", "ERROR", "IMPROVEMENT", "PASS"]  # Each outranks those after it.
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -19,9 +20,11 @@ _MIN_FOR_P95 = 20  # With fewer, the nearest-rank p95 is just the slowest.
 _LEAST_SLOW_SHARE = 0.03  # Past the first look, fewer slow replies than this will hardly move a p95.
 _LEAST_FAILED_PCT = 0.25  # Rarer failures than this are not pursued.
 _FEW_RUNS = 3
-_NOISE_ERRORS = (
-    4  # At five runs a side, an unchanged figure passes so many standard errors once in a hundred times.
-)
+# At five runs a side, an unchanged figure passes so many standard errors once in a hundred times.
+_NOISE_ERRORS = 4
+MOST_STARTS = 3
+_BETWEEN_STARTS = 0.02  # Two processes of the same code differ in CPU time by about so much.
+_SUSPECT = 0.75  # Of the rise that would fail.
 
 
 class Limit(NamedTuple):
@@ -32,6 +35,7 @@ class Limit(NamedTuple):
     far_chance: float | None = None  # The same for a tail that is over twice its limit.
     suspicion: float | None = None  # The one under which failures that the base lacks cannot pass.
     precision_pct: float | None = None  # A median is in doubt until its interval is this narrow.
+    screened: int = 0  # Other replies, none of them slow or failed, which stand in for samples of the tail.
 
     @classmethod
     def of(cls, metric: Metric, rules: Mapping[str, Any]) -> "Limit | None":
@@ -42,7 +46,7 @@ class Limit(NamedTuple):
             1 + value / 100 if metric.threshold.endswith("_pct") else value,
             rules.get(metric.floor) or 0 if isinstance(metric.floor, str) else metric.floor,
             rules.get(metric.name) if metric.has_ceiling else None,
-            *map(rules.get, ("chance", "far_chance", "suspicion", "precision_pct")),
+            **{name: rules[name] for name in cls._fields[3:] if rules.get(name) is not None},
         )
 
     def over(self, value: float) -> float:
@@ -62,6 +66,9 @@ class Judgement:
     limit: float | None = None  # The figure past which it regresses.
     hits: int | None = None  # The replies that were slow, or failed.
     is_in_doubt: bool = False  # More samples could change the verdict.
+    needs_start: bool = False  # So could fresh processes.
+    interval_pct: tuple[float, float] | None = None  # Of the change, at 95%.
+    least_seen_pct: float | None = None  # The smallest rise that these samples could show, or rule out.
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -77,14 +84,27 @@ def figure_of(metric: Metric, samples: Samples) -> float | None:
         return None
     if metric.test == "share":
         return round(100 * fmean(known), 3)
+    if metric.test == "paired":
+        return round(fmean(known), 3)
     if metric.test == "count" or (metric.unit, metric.test) == ("bytes", "median"):
         return round(median_low(known))
     return round(median(known), 1 if metric.unit == "requests/s" else 6)
 
 
-def judge(metric: Metric, before: Samples, after: Samples, limit: Limit) -> Judgement:
-    """A side without samples is a PASS here, unless the other is over its ceiling or fails often."""
+def judge(metric: Metric, before: Samples, after: Samples, limit: Limit, starts: Samples = ()) -> Judgement:
+    """A side without samples is a PASS here, unless the other is over its ceiling or fails often.
+
+    `starts` tells which of a paired metric's samples are from the same two processes.
+    """
     found = Judgement("PASS", figure_of(metric, before), figure_of(metric, after))
+    if metric.test in ("paired", "starts"):
+        pairs = [(old or 0, new or 0) for old, new in zip(before, after, strict=False)]
+        if pairs and metric.test == "starts":
+            _by_starts(found, pairs, limit)
+        elif pairs:
+            numbers = iter(starts)
+            _by_pairs(found, [[*own] for _, own in groupby(pairs, lambda _: next(numbers, 0))], limit)
+        return found
     old, new = (sorted(value for value in side if value is not None) for side in (before, after))
     if metric.test == "runs" and len(new) * len(before) < len(old) * len(after):
         share = {"known": len(new), "runs": len(after)}
@@ -160,7 +180,7 @@ def _by_tail(
     is_rare = len(new) > MIN_TAIL_SAMPLES and slow < len(new) * _LEAST_SLOW_SHARE
     # The p95 may not be past its limit yet when the count is already beyond chance.
     is_open = is_more and not is_rare and (became <= bar or p > (limit.chance or 0) / 10)
-    found.is_in_doubt = is_open or len(new) < MIN_TAIL_SAMPLES
+    found.is_in_doubt = is_open or len(new) + limit.screened < MIN_TAIL_SAMPLES
 
 
 def _by_share(
@@ -219,6 +239,45 @@ def _by_runs(
     else:
         found.verdict = _moved(metric, was, became, limit)
         found.notes += [Note("few_runs")] * (min(len(old), len(new)) < _FEW_RUNS)
+
+
+def _by_pairs(found: Judgement, starts: list[list[tuple[float, float]]], limit: Limit) -> None:
+    """The mean must be past its limit, and fresh processes must show at least half of that rise again."""
+    was, became = max(found.before or 0, 0.001), found.after or 0
+    found.limit = limit.over(was)
+    bar, rise = found.limit / was - 1, became / was - 1
+    rises, radii = zip(*map(paired_rise, starts), strict=True)
+    found.is_in_doubt = rises[-1] - radii[-1] <= bar < rises[-1] + radii[-1]
+    sums = [sum(before for before, _ in pairs) or 1e-6 for pairs in starts]
+    shares = [own / sum(sums) for own in sums]
+    spread = max(_BETWEEN_STARTS, stdev(rises) if rises[1:] else 0) * math.hypot(*shares)
+    radius = spread + math.hypot(*(share * own for share, own in zip(shares, radii, strict=True)))
+    if not math.isfinite(radius):
+        return
+    low, high = max(rise - radius, -1), rise + radius
+    found.interval_pct = round(100 * low, 1) + 0.0, round(100 * high, 1) + 0.0
+    found.least_seen_pct = round(100 * max(bar, radius, high if rise <= bar else 0), 1)
+    found.needs_start = rise > _SUSPECT * bar and len(starts) < (MOST_STARTS if low <= bar else 2)
+    # A server that cannot be started again has only its first processes to go by.
+    is_confirmed = low > 0 and fmean(rises[1:]) > bar / 2 if rises[1:] else low > bar
+    if rise > bar and is_confirmed:
+        found.verdict = "REGRESSION"
+    elif rise > bar:
+        found.notes = [Note("cpu_unconfirmed", rise=100 * rise, low=100 * low, high=100 * high)]
+    elif limit.separates(was * (1 + high), was):
+        found.verdict = "IMPROVEMENT"
+
+
+def _by_starts(found: Judgement, pairs: list[tuple[float, float]], limit: Limit) -> None:
+    """One pair of samples for each start of the servers. Every one of them must be past the limit."""
+    found.limit = limit.over(found.before or 0)
+    is_over = all(limit.separates(*pair) for pair in pairs)
+    is_far = all(limit.separates(limit.over(before), after) for before, after in pairs)
+    found.needs_start = is_over and len(pairs) < (2 if is_far else MOST_STARTS)
+    if is_over and (pairs[1:] or is_far):
+        found.verdict = "REGRESSION"
+    elif all(limit.separates(limit.over(after), before) for before, after in pairs):
+        found.verdict = "IMPROVEMENT"
 
 
 _TESTS: dict[Test, Callable[[Judgement, Metric, list[float], list[float], float, Limit], None]] = {

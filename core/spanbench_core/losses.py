@@ -3,6 +3,7 @@
 from spanbench_core.settings.service import ASSETS
 
 OTHER_REPLY = "reply has changed"
+LEAK = "memory grows with each request"
 # What a client may rely on, by the kind of difference that the log names.
 IN_A_REPLY = {
     "gone": "field {} is gone",
@@ -31,6 +32,10 @@ def route(name: str) -> str:
 
 def tool(name: str) -> str:
     return f"tool {name} is gone"
+
+
+def scan(table: str) -> str:
+    return f"table {table} is scanned"
 
 
 def figure(metric: str) -> str:

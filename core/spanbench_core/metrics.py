@@ -4,7 +4,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 # How two sides' samples are told apart. The judge has a function for each.
-Test = Literal["median", "tail", "share", "count", "runs"]
+Test = Literal["median", "tail", "share", "count", "runs", "paired", "starts"]
 
 
 class Metric(NamedTuple):
@@ -23,6 +23,7 @@ class Metric(NamedTuple):
     alias: str | None = None  # Its key, where that is not its name less the unit.
     heading: str | None = None  # Of its column in a check's table, where that is not its title. "" for none.
     samples_of: str | None = None  # Another metric, whose samples it is worked out from.
+    needs_both: bool = False  # Only two sides that ran together compare, so it has no drift.
     is_milestone: bool = False  # A run that lacks it never got there, which is worse than any figure.
     has_saving: bool = False  # Whether modes are compared by it.
     has_outliers: bool = False
@@ -53,6 +54,7 @@ _run_time = partial(_time, test="runs", cause="tool_time", setting="time_increas
 _milestone = partial(_run_time, is_milestone=True, has_saving=True, has_outliers=True)
 _size = partial(Metric, unit="bytes", test="median", ratio=1.25)
 _count = partial(Metric, test="count", ratio=1.5, floor="count_floor", setting="count_ratio")
+_together = partial(Metric, needs_both=True)
 
 # fmt: off
 RUN_METRICS = _table(
@@ -76,11 +78,21 @@ HTTP_METRICS = _table(
     _count("db_queries", "queries", "queries", cause="db", alias="db_queries"),
     _count("outgoing_calls", "outgoing calls", "calls", cause="call", alias="outgoing_calls", heading="Calls"),
     _size("assets_bytes", "assets", cause="assets", has_ceiling=True, heading="Bytes"),
+    _together("cpu_ms", "CPU time", "ms", "paired", 1.1, floor=0.3, heading="CPU ms"),
+    _together("db_work", "rows read", "rows", "count", 3, floor=10, heading=""),
+    _together("leak_bytes", "growth of memory", "bytes", "median", 4, floor=1000, setting="", alias="memory",
+              heading=""),
+    _together("memory_mb", "memory", "MB", "starts", 1.25, floor=20, cause="memory", alias="memory",
+              heading="Memory MB"),
+    _together("startup_ms", "start", "ms", "starts", 1.5, floor=1000, heading="Start ms"),
 )
 # fmt: on
 
 # What a comparison of modes rests on: the first of these that both sides know.
 HEADLINES = ("input_tokens", "context_proxy", "token_proxy")
+
+# Beside a side's samples of a paired metric: the number of the start of the server that each is from.
+START_NUMBER = "start_number"
 
 METRICS = RUN_METRICS | HTTP_METRICS
 BY_KEY = {metric.key: metric for metric in METRICS.values()}

@@ -1,6 +1,11 @@
-"""What tells that two SQL statements are one statement, before and after an edit."""
+"""What tells that two SQL statements are one statement, before and after an edit, and how they read their tables."""
 
 import re
+from typing import Literal, get_args
+
+# How a plan reads a table: by a condition on an index, along an index until it has enough rows, or all of it.
+Access = Literal["search", "walk", "scan"]
+ACCESSES: tuple[Access, ...] = get_args(Access)
 
 ALL_OTHERS = "all others"  # The operation that stands for those past the cap. It is no statement.
 _TABLE = re.compile(r"""\b(?:from|into|update)\s+(?:[`"\[]?\w+[`"\]]?\.)?[`"\[]?(\w+)""", re.I)

@@ -3,9 +3,10 @@
 import functools
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 
 _MEDIAN_VARIANCE = math.pi / 2  # That of a median, relative to that of a mean, under normal noise.
+_PRIOR_PRECISION = 0.25  # Makes the interval narrow from 5 to 30 samples.
 _MOST_TERMS = 1000  # The terms of Fisher's sum fall off quickly.
 
 
@@ -44,3 +45,25 @@ def median_variance(sample: Sequence[float]) -> float:
     trim = (count - 1) // 4
     expected_range = 2 * NormalDist().inv_cdf((count - trim - 0.375) / (count + 0.25))
     return _MEDIAN_VARIANCE * ((ordered[-1 - trim] - ordered[trim]) / expected_range) ** 2 / count
+
+
+def mean_radius(sample: Sequence[float]) -> float:
+    """Half of an interval that holds the true mean 95% of the time, however often one looks as the sample grows.
+
+    It is the confidence sequence of a t-test with a normal prior on the effect (Wang and Ramdas, "Anytime-valid
+    t-tests and confidence sequences for Gaussian means with unknown variance"). Infinite below four samples.
+    """
+    if (count := len(sample)) < 4:
+        return math.inf
+    weight = count + _PRIOR_PRECISION
+    level = (0.05**2 * _PRIOR_PRECISION / weight) ** (1 / count)
+    mean = fmean(sample)
+    variance = fmean((value - mean) ** 2 for value in sample)
+    return math.sqrt(variance * (1 - level) * weight / (level * weight - _PRIOR_PRECISION))
+
+
+def paired_rise(pairs: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """How far the second figures lie over the first, as a share of those, and the radius of that."""
+    base = fmean(before for before, _ in pairs) or 1e-6
+    rises = [(after - before) / base for before, after in pairs]
+    return fmean(rises), mean_radius(rises)

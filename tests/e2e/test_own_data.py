@@ -15,6 +15,7 @@ import psycopg
 import pytest
 
 from spanbench_collector.drivers.gate.databases import throwaway
+from spanbench_collector.drivers.gate.databases.plans import plan_of
 from support.product import ROOT, SPANBENCH, log_text, spanbench
 from support.shop import commit, git
 from support.toy import failures, toy
@@ -326,3 +327,40 @@ def test_a_captured_value_is_masked_where_a_redirect_leads(toy, store):
     assert (
         toy.check()["verdict"] == "PASS" and "/join/" in log_text(store) and "QXZPLMAB" not in log_text(store)
     )
+
+
+def test_a_dropped_index_and_a_lost_limit_are_named_on_a_few_rows(quick_desk, project):
+    quick_desk.edit('routes = [{ path = "/orders" }]', 'routes = [{ path = "/recent" }]', merged=True)
+    quick_desk.spoil("drops_index", "no_limit")
+    result, comment = quick_desk.check("--markdown", "pr.md", code=1), (project / "pr.md").read_text()
+    assert failures(result) == {"GET /recent": ["db_work", "db_work"]}
+    assert "The table orders is now scanned, where an index served: SELECT count" in comment
+    assert "A statement reads 3 → 50 rows: SELECT name FROM owners ORDER BY n." in comment
+    before, after = result["routes"][0]["reasons"][0]["causes"][0]["plans"]
+    assert "using by_time" in before and "Seq Scan on orders" in after and "Seq Scan on orders" in comment
+
+
+@pytest.mark.parametrize(
+    ("statement", "access"),
+    [
+        ("SELECT * FROM t WHERE a = $1", "search"),
+        ("SELECT * FROM t WHERE a = $1 OR id = $2", "search"),
+        ("SELECT * FROM t WHERE b = $1", "scan"),  # It is the second column of its index.
+        ("SELECT id FROM t WHERE c LIKE $1 ORDER BY id", "scan"),
+        ("SELECT * FROM t ORDER BY id DESC LIMIT $1", "walk"),
+        ("SELECT * FROM t ORDER BY c LIMIT $1", "scan"),
+        ("/* a comment */ DELETE FROM t WHERE id > $1", "search"),
+        ("WITH gone AS (DELETE FROM t RETURNING *) SELECT count(*) FROM gone", "scan"),
+        ("SELECT * FROM t WHERE id = 1; DELETE FROM t", None),
+        ("SELECT * FROM t WHERE id = wipe()", None),
+        ("TRUNCATE t", None),
+    ],
+)
+def test_explaining_tells_how_a_table_is_read_and_never_writes(server_url, statement, access):
+    with psycopg.connect(server_url, autocommit=True) as link:
+        link.execute("""DROP TABLE IF EXISTS t; CREATE TABLE t (id int PRIMARY KEY, a int, b int, c text);
+            CREATE INDEX ON t (a, b); INSERT INTO t VALUES (1, 1, 1, ''); ANALYZE t;
+            CREATE OR REPLACE FUNCTION wiped() RETURNS int AS 'DELETE FROM t RETURNING 1' LANGUAGE sql;
+            CREATE OR REPLACE FUNCTION wipe() RETURNS int AS 'SELECT wiped()' LANGUAGE sql IMMUTABLE""")
+        plan = plan_of(link, statement)
+        assert (plan and plan.access["t"]) == access and link.execute("TABLE t").rowcount == 1

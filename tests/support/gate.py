@@ -267,7 +267,16 @@ class HttpLog:
     def _add(self, kind, measurement, attributes, span_id=None):
         span_id, at = span_id or derived_id(kind, len(self.spans)), T0 + len(self.spans) * 10**9
         attributes = {v.KIND: kind, h.MEASUREMENT: measurement, **attributes}
-        self.spans.append(Span(kind, derived_id(measurement, digits=32), span_id, at, at, attributes))
+        self.spans.append(
+            Span(
+                kind,
+                derived_id(attributes.get(h.SERVICE_REPORT, measurement), digits=32),
+                span_id,
+                at,
+                at,
+                attributes,
+            )
+        )
         return span_id
 
 

@@ -110,7 +110,11 @@ def page_history(history: History) -> PageHistory:
     """Drift is the newest measurement against the first baseline, by the newest one's ratios."""
     sides, (last, case) = [side for side, _ in history], history[-1]
     # curl prints a time to first byte of 0 when nothing answered.
-    answered = [side for side in sides if side.error_type is None and (side.ttfb_ms or side.assets_bytes)]
+    answered = [
+        side
+        for side in sides
+        if side.error_type is None and (side.ttfb_ms or side.assets_bytes or side.is_server)
+    ]
     models = [side for side in answered if side.purpose == "baseline"] or answered
     alike = [side for side in answered if _is_alike(side, models[-1])]
     caveats, trends = [], []
@@ -122,7 +126,7 @@ def page_history(history: History) -> PageHistory:
         caveats.append(Note("no_baseline"))
     logged = {name: value for side in alike for name, value in side.rules.items() if value is not None}
     for name, metric in HTTP_METRICS.items():
-        known = [side for side in alike if name in side.figures]
+        known = [side for side in alike if name in side.figures and not metric.needs_both]
         if metric.key == "throughput":  # It belongs to its number of users.
             known = [side for side in known if side.concurrency == alike[-1].concurrency]
         limit = Limit.of(metric, structs.asdict(Rules()) | logged)

@@ -11,6 +11,7 @@ from spanbench_core.settings.http import RuleChanges, Seconds
 MAX_ROUTES = 500
 MAX_STEPS = 50
 ASSETS = "assets"  # In the place of a route's name.
+SERVER = "the server"  # Likewise, for what belongs to no one route.
 UNNAMED = "service"  # The name of one that has none, and is at the root of its repository.
 
 

@@ -8,7 +8,8 @@ URL = "url.full"  # Masked.
 METHOD = "http.request.method"
 
 # Kind "http_request". Times run from the start of the connection and include redirects, as curl's do.
-ROLE = "spanbench.http.role"  # "sample", "warmup", "traced", "compared", "redirect"; for a bundle "page", "asset".
+# "sample", "warmup", "traced", "compared", "metered", "profiled" or "redirect"; for a bundle "page" or "asset".
+ROLE = "spanbench.http.role"
 STATUS = "http.response.status_code"
 SERVER_ADDRESS = "server.address"
 SERVER_PORT = "server.port"
@@ -23,6 +24,7 @@ ASSET = "spanbench.http.asset"  # An asset's path without its content hash, whic
 CONTENT_TYPE = "spanbench.http.content_type"  # Without its parameters; "none" when the reply names none.
 CONTENT_ENCODING = "spanbench.http.content_encoding"
 # Of a traced request, as JSON: a list of {kind, operation, count, self_ms, caller}. Absent when nothing told us.
+# A query may also have its rows, its blocks, its plan, and `access`: by table, "search", "walk" or "scan".
 SERVER_WORK = "spanbench.http.server_work"
 HAS_NO_SPANS = "spanbench.http.has_no_spans"  # Only PostgreSQL told us, so its outgoing calls are unknown.
 
@@ -75,6 +77,7 @@ SAW_NO_QUERY = (
 )
 REPLY_DIFFERENCES = "spanbench.http.reply_differences"  # From the base's, as JSON: a list of {kind, place}.
 REPLY_RULE = "spanbench.http.reply_rule"  # The setting `replies`.
+LEAK_PASSES = "spanbench.http.leak_passes"  # For how many the growth of memory was followed.
 CONCURRENCY = "spanbench.http.concurrency"
 BURSTS = "spanbench.http.bursts"  # As JSON: a list of {replies, failures, problem, seconds, cpu_s, p95_ms}.
 ASSET_SIZES = "spanbench.http.asset_sizes"  # As JSON: compressed bytes by path, with * for a content hash.

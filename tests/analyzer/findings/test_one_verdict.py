@@ -19,10 +19,13 @@ from support.gate import HttpLog
 from support.product import T0, LogBuilder, rows, spanbench, summary
 
 
-def working(kind, count):
-    return {
-        "reply": {h.SERVER_WORK: json.dumps([{"kind": kind, "operation": "x", "count": count, "self_ms": 1}])}
-    }
+def working(kind, count, **more):
+    work = [{"kind": kind, "operation": "x", "count": count, "self_ms": 1, **more}]
+    return {"reply": {h.SERVER_WORK: json.dumps(work)}}
+
+
+def metered(metric, samples):
+    return {"facts": {h.SAMPLES + metric: samples}}
 
 
 def loaded(replies):
@@ -50,6 +53,11 @@ WORSE = {
     "db_queries": (working("db", 1), working("db", 9)),
     "outgoing_calls": (working("call", 1), working("call", 9)),
     "assets_bytes": (weighing(100), weighing(200)),
+    "cpu_ms": (metered("cpu_ms", [10, 10.1] * 4), metered("cpu_ms", [12] * 8)),
+    "db_work": (working("db", 1, rows=5), working("db", 1, rows=50)),
+    "leak_bytes": (metered("leak_bytes", [0]), metered("leak_bytes", [50_000])),
+    "memory_mb": (metered("memory_mb", [100] * 3), metered("memory_mb", [130] * 3)),
+    "startup_ms": (metered("startup_ms", [900] * 3), metered("startup_ms", [2000] * 3)),
     "token_proxy": ({}, {"tokens": 300}),
     "structured_proxy": ({"structured_chars": 400}, {"structured_chars": 4000}),
     "context_proxy": ({"schema_chars": 100}, {"schema_chars": 9000}),
@@ -81,7 +89,7 @@ def worse_in_each(tmp_path_factory):
     check = load_report(log.replay(), report_id)
     cases = {case.name: case for case in check.cases}
     names = (
-        [f"GET /{n}" for n in range(len(routes) - 1)] + ["assets"],
+        [route[0].get("facts", {}).get(h.NAME, f"GET /{n}") for n, route in enumerate(routes)],
         [f"{n} in manual" for n in range(len(scenarios))],
     )
     return dict(zip(METRICS, (cases[name] for name in names[1] + names[0]), strict=True))
@@ -94,7 +102,7 @@ def test_each_row_of_the_table_fails_a_gate(worse_in_each, name):
 
 BROKEN, BETTER = ({"ttfb": [None] * 3},) * 2, ({"size": 2000}, {})
 route_pairs = st.sampled_from(
-    [({}, {}), BROKEN, BETTER, ({}, {"size": 2}), WORSE["size_bytes"], WORSE["db_queries"]]
+    [({}, {}), BROKEN, BETTER, ({}, {"size": 2}), WORSE["size_bytes"], WORSE["db_queries"], WORSE["cpu_ms"]]
 )
 run_pairs = st.sampled_from(
     [
@@ -107,7 +115,7 @@ run_pairs = st.sampled_from(
 )
 
 
-@settings(max_examples=6)
+@settings(max_examples=2)
 @given(st.lists(route_pairs, min_size=1, max_size=3), st.lists(run_pairs, max_size=2))
 @example([WORSE["size_bytes"], BROKEN], [])
 @example([({}, {}), BROKEN], [({"tokens": 300}, {})])

@@ -109,6 +109,10 @@ class Handler(BaseHTTPRequestHandler):
                 200,
                 {"n": DB.execute("INSERT INTO orders (id) VALUES (%s)", [uuid.uuid4()]).rowcount},
             ), {}
+        if self.path == "/recent":
+            count = DB.execute("SELECT count(*) FROM orders WHERE at > %s", [datetime(2020, 1, 1)]).fetchone()
+            first = DB.execute("SELECT name FROM owners ORDER BY n" + " LIMIT 3" * ("no_limit" not in FAULTS))
+            return (200, {"count": count, "owners": first.fetchall()[:3]}), {}
         if self.path != "/orders":
             verb = "DELETE FROM orders WHERE id = %s RETURNING title"
             query = verb if self.command == "DELETE" else "SELECT title FROM orders WHERE id = %s"

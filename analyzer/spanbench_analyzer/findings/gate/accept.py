@@ -30,6 +30,13 @@ def bound_for(change: Change) -> str | None:
     """What `up_to` would accept it with. Times, rates and tokens vary, so theirs is a ratio with some room."""
     if change.current is None or change.loss:
         return None
-    if change.times and (room := {"ms": 1.25, "requests/s": 1.25, "tokens": 1.1}.get(change.unit)):
+    rooms = {
+        "ms": 1.1 if change.interval_pct else 1.25,
+        "requests/s": 1.25,
+        "tokens": 1.1,
+        "MB": 1.2,
+        "blocks": 1.5,
+    }
+    if change.times and (room := rooms.get(change.unit)):
         return f'"{math.ceil(change.times * room * 10) / 10:g}x"'
     return str(math.ceil(change.current * {"queries": 1, "calls": 1, "%": 1.5}.get(change.unit, 1.02)))

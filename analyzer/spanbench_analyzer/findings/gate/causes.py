@@ -1,4 +1,4 @@
-"""Every cause is the difference of two breakdowns: statements, spans, asset files or tools."""
+"""Every cause is the difference of two breakdowns: statements, spans, functions, asset files or tools."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,7 @@ from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.replay import NO_RUNS, Replay
 from spanbench_analyzer.findings.runs.cells import tidy
 from spanbench_core.metrics import BY_KEY
+from .functions import flames, grown_functions
 from .result import Asset, Change, Part, RouteCase, Work
 
 Breakdowns = Mapping[str, Mapping[str, float | None]]  # By kind, then by key.
@@ -20,7 +21,7 @@ def explain(changes: Sequence[Change], before: Breakdowns, after: Breakdowns) ->
         kind = BY_KEY[change.metric].cause if change.metric in BY_KEY else None
         if (
             kind
-            and not change.causes
+            and not (change.causes or change.loss)
             and (change.verdict in ("REGRESSION", "IMPROVEMENT") or change.accepted)
         ):
             parts = _difference(before, after, kind)
@@ -49,8 +50,18 @@ def explain_routes(replay: Replay, cases: Sequence[RouteCase]) -> None:
         case.server_work = _work(before, after) if "time" in after else []
         if before:  # A baseline that is only a file has totals and no parts, so all would look new.
             explain(case.metrics, before, after)
+            if "functions" in before and "functions" in after:
+                _name_functions(case, before["functions"], after["functions"])
             grown = _difference(before, after, "assets") if "assets" in before else []
             case.grown_assets = [Asset(part.key, part.before, part.after) for part in grown if part.rise > 0]
+
+
+def _name_functions(case: RouteCase, before: Mapping[str, float], after: Mapping[str, float]) -> None:
+    """The profiles are of CPU time if that regressed, and else of all time."""
+    moved = {change.metric: change for change in case.reasons + case.accepted}
+    if change := moved.get("cpu") or moved.get("total"):
+        case.functions = grown_functions(before, after, (change.current or 0) - (change.baseline or 0))
+        case.flames, change.causes = flames(before, after), change.causes or case.functions * ("cpu" in moved)
 
 
 def _work(before: Mapping[str, Mapping[str, float]], after: Mapping[str, Mapping[str, float]]) -> list[Work]:

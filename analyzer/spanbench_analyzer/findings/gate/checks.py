@@ -10,7 +10,7 @@ from spanbench_analyzer.engine.evidence import evidence_of
 from spanbench_analyzer.engine.replay import NO_RUNS, Replay, Row
 from spanbench_analyzer.engine.selection import iso_seconds
 from spanbench_core.notes import Note
-from spanbench_core.settings.service import ASSETS
+from spanbench_core.settings.service import ASSETS, SERVER
 from spanbench_core.vocabulary import http as h
 from .causes import explain_routes
 from .measurements import Measurement, Sampled, load_measurements
@@ -58,7 +58,8 @@ def _check(row: Row, cases: list[Case]) -> Check:
     known = {name: row[name] for name in Check.__struct_fields__ if name in row}
     known["timestamp"] = iso_seconds(row["start_ns"])
     check = Check(**known)
-    routes = [case for case in cases if isinstance(case, RouteCase)]
+    routes = [case for case in cases if isinstance(case, RouteCase) and case.name != SERVER]
+    check.server = next((c for c in cases if isinstance(c, RouteCase) and c.name == SERVER), None)
     check.routes = [case for case in routes if case.name != ASSETS]
     check.assets = next((case for case in routes if case.name == ASSETS), None)
     check.scenarios = [case for case in cases if isinstance(case, ScenarioCase)]

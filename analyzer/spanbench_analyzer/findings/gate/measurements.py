@@ -10,6 +10,7 @@ from spanbench_analyzer.engine.selection import iso_seconds
 from spanbench_core.judge import figure_of
 from spanbench_core.metrics import HTTP_METRICS, Metric
 from spanbench_core.settings.http import THRESHOLDS
+from spanbench_core.settings.service import SERVER
 
 
 class Measurement(Struct):
@@ -69,12 +70,16 @@ class Measurement(Struct):
 
 
 class Statement(Struct):
-    """How often one request ran it."""
+    """How often one request ran it, and what that read."""
 
     operation: str
     usual: int
     most: int
     caller: str | None
+    rows: float | None = None
+    blocks: float | None = None
+    plan: str | None = None
+    access: dict[str, str | None] | None = None  # By table.
 
 
 class ReplyDifference(Struct):
@@ -99,7 +104,12 @@ class Sampled(Measurement, kw_only=True):
     statements: list[Statement]
     reply_differences: list[ReplyDifference] | None  # None where the replies were not compared.
     reply_rule: str | None
+    leak_passes: int | None
     own_path: str | None  # That of its URL, in the form of `final_path`.
+
+    @property
+    def is_server(self) -> bool:
+        return self.service is not None and self.name == SERVER
 
     def samples_of(self, metric: Metric) -> list[float]:
         return self.samples.get(metric.samples_of or metric.name, [])

@@ -19,10 +19,9 @@ class Sides:
         is_route, base_error = now.service is not None, base and base.error_type
         self.always_fails = is_route and now.error_type in ("status", "expect", "connection")
         self.stands_alone = is_route and (baseline_id is None or base_error in ("status", "expect", "unsent"))
+        self.ran_together = bool(base and base.trace_id == now.trace_id)
         # They are those from the base of its own check, which need not be this one.
-        self.differences = (
-            now.reply_differences if base and base.trace_id == now.trace_id and not now.error_type else None
-        )
+        self.differences = now.reply_differences if self.ran_together and not now.error_type else None
         is_stored = base is None or base.purpose != "against"
         self._other = Note("the_baseline" if is_stored else "the_base" if is_route else "the_other_url")
         self.other_reply = self._other_reply(base) if base and not (now.error_type or base_error) else None
@@ -59,7 +58,12 @@ class Sides:
             return Note("both_fail", problem=now.problem, other=other) if base else now.problem
         if now.error_type:
             return None if now.error_type == "timeout" or self.always_fails else now.problem or now.error_type
-        if base is None or self.stands_alone or None not in (now.assets_bytes, base.assets_bytes):
+        if (
+            base is None
+            or self.stands_alone
+            or now.is_server
+            or None not in (now.assets_bytes, base.assets_bytes)
+        ):
             return None
         if base.ttfb_ms == 0:  # As curl prints it when nothing answered.
             return Note("nothing_answered")
@@ -139,7 +143,10 @@ class Sides:
             yield Note("reply_noted", places=others)
         if compared and not case.reasons:
             yield from (
-                note for change in case.metrics for note in change.notes if note.code.endswith("by_chance")
+                note
+                for change in case.metrics
+                for note in change.notes
+                if note.code.endswith(("by_chance", "unconfirmed"))
             )
         if (
             is_judged

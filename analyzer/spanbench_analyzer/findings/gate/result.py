@@ -13,12 +13,13 @@ C = TypeVar("C", bound="Case")
 
 
 class Part(Struct):
-    """One key of a breakdown, on both sides: a statement, an asset or a tool. None where the base lacks it."""
+    """One key of a breakdown, such as a statement or a function, on both sides. None where the base lacks it."""
 
     key: str
     before: int | float | None
     after: int | float
-    caller: str | None = None  # A statement's file and line.
+    caller: str | None = None  # The file and line of a statement or a function.
+    plans: tuple[str | None, str | None] | None = None  # A statement's, on each side.
 
     @property
     def rise(self) -> float:
@@ -43,6 +44,8 @@ class Change(Struct):
     out_of: tuple[int, int] | None = None  # Each side's runs or calls, where it counts some of them.
     tool_name: str | None = None  # Whose calls.
     is_in_doubt: bool = False
+    interval_pct: tuple[float, float] | None = None  # Of `delta_pct`, at 95%.
+    least_seen_pct: float | None = None  # The smallest rise that the samples could show, or rule out.
 
     @property
     def times(self) -> float | None:
@@ -68,6 +71,17 @@ class Work(Struct):
     baseline_count: float | None
     current_count: float
     baseline_ms: float | None
+    current_ms: float
+
+
+class Flame(Struct):
+    """One function in one stack of the change's profile, in ms for a request."""
+
+    name: str
+    place: str
+    depth: int
+    start_ms: float
+    baseline_ms: float
     current_ms: float
 
 
@@ -114,6 +128,8 @@ class RouteCase(Case, kw_only=True):
     reply_differences: list[ReplyDifference] | None = None
     grown_assets: list[Asset] = []
     server_work: list[Work] = []  # What grew most comes first.
+    functions: list[Part] = []  # Those that grew most, in ms for a request.
+    flames: list[Flame] = []
 
 
 class ScenarioCase(Case, kw_only=True):
@@ -149,10 +165,11 @@ class Check(GateResult, kw_only=True):
     base_revision: str | None = None
     routes: list[RouteCase] = []
     assets: RouteCase | None = None
+    server: RouteCase | None = None  # Its start and its memory.
 
     @property
     def cases(self) -> list[Case]:
-        return worst_first([*self.routes, *filter(None, [self.assets]), *self.scenarios])
+        return worst_first([*self.routes, *filter(None, [self.assets, self.server]), *self.scenarios])
 
 
 class Baseline(Struct):

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from spanbench_core import losses
 from spanbench_core.judge import Limit, change_pct, judge
-from spanbench_core.metrics import HTTP_METRICS, Metric
+from spanbench_core.metrics import HTTP_METRICS, START_NUMBER, Metric
 from spanbench_core.notes import Note
 from spanbench_core.settings.service import ASSETS
 from .accept import accept
 from .measurements import Sampled
 from .obstacles import Sides
+from .reading import reading_more
 from .replies import reply_changes
 from .result import Change, RouteCase
 from .twins import repeated
@@ -43,7 +44,7 @@ def judge_route(report_id: str, now: Sampled, base: Sampled | None, baseline_id:
     case.losses = [sides.loss] if case.problem and sides.loss and not sides.always_fails else []
     case.verdict = "ERROR" if case.problem else "PASS"
     case.metrics = list(changes_between(sides, is_judged=not case.problem))
-    case.metrics += reply_changes(sides) if not case.problem else ()
+    case.metrics += [*reading_more(sides), *reply_changes(sides)] if not case.problem else ()
     accept(case, [bound for bound in now.acceptances if not base or bound not in base.acceptances])
     case.conclude()
     if case.verdict == "ERROR":
@@ -56,9 +57,11 @@ def judge_route(report_id: str, now: Sampled, base: Sampled | None, baseline_id:
 
 def changes_between(sides: Sides, is_judged: bool = True) -> Iterator[Change]:
     now, base = sides.now, sides.base
-    always = ("assets",) if now.service and now.name == ASSETS else ("ttfb", "total", "size")
-    total = None
+    always: tuple[str, ...] = ("assets",) if now.service and now.name == ASSETS else ("ttfb", "total", "size")
+    always, total = () if now.is_server else always, None
     for name, metric in HTTP_METRICS.items():
+        if metric.needs_both and (sides.stands_alone or not sides.ran_together):
+            continue
         change = Change(
             metric.key, metric.unit, base.figures.get(name) if base else None, now.figures.get(name)
         )
@@ -83,20 +86,17 @@ def _judge(change: Change, metric: Metric, sides: Sides, limit: Limit) -> None:
     is_comparable = base and not sides.stands_alone
     if base and metric.key == "throughput" and now.concurrency not in (None, base.concurrency):
         is_comparable = False
-    found = judge(
-        metric, base.samples_of(metric) if base and is_comparable else [], now.samples_of(metric), limit
-    )
-    change.verdict, change.notes, change.limit, change.hits = (
-        found.verdict,
-        found.notes,
-        found.limit,
-        found.hits,
-    )
+    before = base.samples_of(metric) if base and is_comparable else []
+    found = judge(metric, before, now.samples_of(metric), limit, now.samples.get(START_NUMBER, ()))
+    for name in ("verdict", "notes", "limit", "hits", "interval_pct", "least_seen_pct"):
+        setattr(change, name, getattr(found, name))
     change.delta_pct = change_pct(found.before, found.after, 1)
     has_vanished = found.after is None or (metric.test == "count" and found.after == 0)
     if limit.suspicion and found.before and has_vanished and not (now.error_type or metric.samples_of):
         change.verdict, change.notes = "ERROR", [Note("lost_figure", metric=metric.name)]
         change.loss = losses.figure(metric.key)
+    elif metric.name == "leak_bytes" and found.verdict == "REGRESSION":
+        change.loss, change.hits = losses.LEAK, now.leak_passes
     elif metric.key == "total" and now.error_type == "timeout":
         change.verdict = "REGRESSION"
     elif metric.test == "share" and found.verdict == "ERROR":

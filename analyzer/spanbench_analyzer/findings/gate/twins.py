@@ -19,7 +19,7 @@ def repeated(before: Sequence[Statement], after: Sequence[Statement]) -> list[Pa
     for text, statement in sorted(new.items(), key=lambda entry: (-entry[1].usual, entry[0])):
         runs = old[text].most if text in old else 0
         for other in (other for other in spare if spare[other] > 0 and runs < statement.usual):
-            if _are_twins(old[other], statement):
+            if are_twins(old[other], statement):
                 taken = min(spare[other], statement.usual - runs)
                 runs, spare[other] = runs + taken, spare[other] - taken
         if statement.usual > runs:
@@ -27,7 +27,7 @@ def repeated(before: Sequence[Statement], after: Sequence[Statement]) -> list[Pa
     return sorted(parts, key=lambda part: -part.rise)
 
 
-def _are_twins(old: Statement, new: Statement) -> bool:
+def are_twins(old: Statement, new: Statement) -> bool:
     subject = subject_of(old.operation)
     return bool(
         (subject and subject == subject_of(new.operation)) or (old.caller and old.caller == new.caller)

@@ -1,6 +1,6 @@
 """Why a page, route or scenario got its verdict, in words."""
 
-from spanbench_analyzer.findings.gate.result import Case, Change, RouteCase
+from spanbench_analyzer.findings.gate.result import Case, Change, Part, RouteCase
 from spanbench_analyzer.findings.runs.cells import QUALITIES
 from spanbench_analyzer.render.figures import UNKNOWN, moved, number, percent
 from spanbench_analyzer.render.wording import worded
@@ -86,6 +86,8 @@ def change_text(case: Case, change: Change) -> str:
     if change.has_note("over_ceiling"):
         return over_ceiling(change.metric, change.current, change.notes[0].values["ceiling"])
     notes = "; ".join(map(worded, change.notes))
+    if change.metric == "db_work" and change.causes:
+        return _statement_text(change, notes)
     if change.has_note("lost_figure") or (change.baseline is None and change.current is None):
         return notes[:1].upper() + notes[1:]
     if isinstance(case, RouteCase) and (text := _route_text(case, change)):
@@ -97,6 +99,27 @@ def change_text(case: Case, change: Change) -> str:
     parts = ", ".join(f"{part.key} ({step(part.before or 0, part.after)})" for part in change.causes)
     schemas = "the schemas of " * (change.metric in BY_KEY and BY_KEY[change.metric].cause == "schemas")
     return text + f", most of all in {schemas}{parts}" * bool(parts) + f"; {notes}" * bool(notes)
+
+
+def span_of(interval_pct: tuple[float, float]) -> str:
+    return " to ".join(f"{end:+z.0f}%" for end in interval_pct)
+
+
+def _statement_text(change: Change, notes: str) -> str:
+    part = change.causes[0]
+    said = (
+        f"The table {notes}"
+        if notes
+        else f"A statement reads {step(change.baseline, change.current)} {change.unit}"
+    )
+    return f"{said}: {part.key}" + f", called at {part.caller}" * bool(part.caller)
+
+
+def _function_text(part: Part, whole_ms: float) -> str:
+    name = f"{part.key} ({part.caller})" if part.caller else part.key
+    if part.before is not None:
+        return f"{name} grew from {step(None, part.before)} to {step(None, part.after)} ms"
+    return f"{name} is new, and takes {min(part.after / (whole_ms or 1), 1):.0%} of the request"
 
 
 def _route_text(case: RouteCase, change: Change) -> str | None:
@@ -112,7 +135,20 @@ def _route_text(case: RouteCase, change: Change) -> str | None:
             f"{times}{better if is_gain else worse} ({step(change.baseline, change.current)} {change.unit})"
         )
 
+    functions = "; ".join(_function_text(part, change.current or 0) for part in case.functions)
     match change.metric:
+        case "cpu" if change.interval_pct:
+            more = f"{abs(change.delta_pct or 0):,.0f}% {'less' if is_gain else 'more'}"
+            text = f"{more} CPU time ({step(change.baseline, change.current)} ms; {span_of(change.interval_pct)})"
+            return f"{text}: {functions}" if functions else text
+        case "memory" if change.unit == "bytes":
+            passes = f", and still did after {change.hits:,} more" if change.hits else ""
+            return f"Memory grows by {number(change.current)} bytes with each request{passes}. The base's does not"
+        case "memory":
+            where = f", mostly from {cause.key} ({step(cause.before or 0, cause.after)} MB)" if cause else ""
+            return f"After the same work, its memory is {how('smaller', 'larger')}{where}"
+        case "startup":
+            return f"Its start is {how('faster', 'slower')}"
         case "db_queries" | "outgoing_calls":
             text = f"{step(change.baseline, change.current)} {BY_KEY[change.metric].label} a request"
             if not (
@@ -132,6 +168,8 @@ def _route_text(case: RouteCase, change: Change) -> str | None:
             return f"Throughput with {now.concurrency} users is {how('higher', 'lower')}"
         case "ttfb" | "total":
             place = f", mostly in {cause.key} ({step(cause.before or 0, cause.after)} ms)" if cause else ""
+            if functions and not any(c.metric == "cpu" for c in case.reasons + case.accepted):
+                place = f": {functions}"
             return f"{_SUBJECTS[change.metric]} {how('faster', 'slower')}{place}"
         case "size" | "bundle" | "assets":
             text = f"{_SUBJECTS[change.metric]} {how('lighter', 'heavier')}"

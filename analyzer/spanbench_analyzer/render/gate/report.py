@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from textwrap import indent
+from typing import NamedTuple
 
 from spanbench_analyzer.findings.gate.accept import bound_for
 from spanbench_analyzer.findings.gate.result import Baseline, Case, Check, GateResult, RouteCase, ScenarioCase
@@ -10,12 +12,12 @@ from spanbench_analyzer.render.figures import counted, short_revision
 from spanbench_analyzer.render.formats.document import Block, Code, Heading, Paragraph, Table
 from spanbench_analyzer.render.formats.junit import JunitCase
 from spanbench_analyzer.render.lists import bullets
-from spanbench_analyzer.render.wording import worded
+from spanbench_analyzer.render.wording import few, worded
 from spanbench_core.metrics import BY_KEY, METRICS
 from spanbench_core.notes import Note
-from spanbench_core.settings.service import ASSETS, UNNAMED
+from spanbench_core.settings.service import ASSETS, SERVER, UNNAMED
 from .pages import assets_table, page_title
-from .reasons import doubts_of, label, reasons_of, step
+from .reasons import doubts_of, label, reasons_of, span_of, step
 
 Figures = Mapping[str, float | None]  # By a metric's name.
 
@@ -23,14 +25,22 @@ _QUERIES = "db_queries"
 _MAX_OPERATIONS = 6
 _MAX_DETAILED = 10
 _MAX_LISTED = 12
+_WHOLES = {ASSETS: "the assets", SERVER: SERVER}
 _TOLD = {"REGRESSION": "got worse", "ERROR": "could not be judged", "IMPROVEMENT": "got better"}
+
+
+class _Row(NamedTuple):
+    start: list[str]
+    base: Figures
+    now: Figures
+    intervals: Mapping[str, str]
 
 
 def baseline_blocks(baseline: Baseline) -> list[Block]:
     at = f" at {short_revision(baseline.revision)}" if baseline.revision else ""
     return [
         Heading(f"Baseline: {baseline.service}{at}", 1),
-        _table([([part.name or ""], {}, part.figures) for part in baseline.parts], ["Route"]),
+        _table([_Row([part.name or ""], {}, part.figures, {}) for part in baseline.parts], ["Route"]),
         *bullets(_notes({part.name or "": part.caveats for part in baseline.parts})),
     ]
 
@@ -46,7 +56,7 @@ def gate_blocks(result: GateResult, in_full: bool = True) -> list[Block]:
         for case in cases
         if isinstance(case, RouteCase)
         and case.reasons
-        and (tables := [*_work_table(case), *assets_table(case)])
+        and (tables := [*_plans(case), *_work_table(case), *assets_table(case)])
     ]
     for case, tables in details[:_MAX_DETAILED] if in_full else ():
         blocks += [Heading(f"Behind {name_of(case)}"), *tables]
@@ -62,7 +72,7 @@ def gate_blocks(result: GateResult, in_full: bool = True) -> list[Block]:
     notes += dict.fromkeys(
         f"Accepted, that {key}: {why}" for c in cases for key, why in c.allowed.items() if key not in shown
     )
-    if notes := notes + _footnotes(result):
+    if notes := notes + _footnotes(result) + _unread(result):
         blocks += [Heading("Notes"), *bullets(notes)]
     if entries := [entry for case in cases if case.check_id and (entry := _acceptance(case))]:
         blocks += [
@@ -76,9 +86,12 @@ def case_blocks(cases: Sequence[Case], most_listed: int | None = None) -> list[B
     """Why each moved, and then the figures."""
     blocks = bullets([f"{name_of(case)}: {reason}" for case in cases for reason in reasons_of(case)])
     shown = [case for case in cases if len(cases) <= (most_listed or len(cases)) or case.verdict != "PASS"]
-    for kind, heading in ((RouteCase, "Route"), (ScenarioCase, "Scenario")):
-        if rows := [([name_of(c), c.verdict], *_figures(c)) for c in shown if isinstance(c, kind)]:
-            blocks.append(_table(rows, [heading, "Verdict"]))
+    tables: dict[str, list[_Row]] = {"Route": [], "Server": [], "Scenario": []}
+    for case in shown:
+        heading = "Scenario" if isinstance(case, ScenarioCase) else "Server" if _is_server(case) else "Route"
+        intervals = {BY_KEY[c.metric].name: span_of(c.interval_pct) for c in case.metrics if c.interval_pct}
+        tables[heading].append(_Row([name_of(case), case.verdict], *_figures(case), intervals))
+    blocks += [_table(rows, [heading, "Verdict"]) for heading, rows in tables.items() if rows]
     return blocks
 
 
@@ -86,16 +99,20 @@ def name_of(case: Case) -> str:
     return page_title(case) if isinstance(case, RouteCase) and not case.service else case.name or ""
 
 
+def _is_server(case: Case) -> bool:
+    return isinstance(case, RouteCase) and bool(case.service) and case.name == SERVER
+
+
 def answer(result: GateResult) -> str:
-    kinds: dict[str, list[Case]] = {"route": [], "page": [], ASSETS: [], "scenario": []}
+    kinds: dict[str, list[Case]] = {"route": [], "page": [], ASSETS: [], SERVER: [], "scenario": []}
     for case in result.cases:
         is_page = isinstance(case, RouteCase) and not case.service
         kind = "scenario" if isinstance(case, ScenarioCase) else "page" if is_page else "route"
-        kinds[ASSETS if (kind, case.name) == ("route", ASSETS) else kind].append(case)
+        kinds[case.name if kind == "route" and case.name in _WHOLES else kind].append(case)
     sentences = []
     for verdict, words in _TOLD.items():
         subjects = [
-            "the assets" if kind == ASSETS else f"{count} of {counted(len(own), kind)}"
+            _WHOLES.get(kind) or f"{count} of {counted(len(own), kind)}"
             for kind, own in kinds.items()
             if (count := sum(case.verdict == verdict for case in own))
         ]
@@ -142,22 +159,42 @@ def _figures(case: Case) -> tuple[Figures, Figures]:
     return {c.metric: c.baseline for c in known}, {c.metric: c.current for c in known}
 
 
-def _table(rows: Sequence[tuple[list[str], Figures, Figures]], first: list[str]) -> Table:
+def _table(rows: Sequence[_Row], first: list[str]) -> Table:
     """Metrics of one heading share a column."""
     columns: dict[str, list[str]] = {}
     for name, metric in METRICS.items():
-        is_expected = name == _QUERIES and any(name in row[2] for row in rows)
-        if is_expected or (metric.heading != "" and any(side.get(name) for row in rows for side in row[1:])):
+        is_expected = name == _QUERIES and any(name in row.now for row in rows)
+        if is_expected or (metric.heading != "" and any(side.get(name) for row in rows for side in row[1:3])):
             columns.setdefault(
                 metric.heading or label(metric.key) + metric.title[len(metric.label) :], []
             ).append(name)
 
-    def cell(base: Figures, now: Figures, names: list[str]) -> str:
-        blank = "not measured" if _QUERIES in names and _QUERIES in now else ""
-        return next((step(base.get(name), now[name]) for name in names if now.get(name) is not None), blank)
+    def cell(row: _Row, names: list[str]) -> str:
+        if (name := next((name for name in names if row.now.get(name) is not None), None)) is None:
+            return "not measured" if _QUERIES in names and _QUERIES in row.now else ""
+        return step(row.base.get(name), row.now[name]) + (
+            f" ({row.intervals[name]})" if name in row.intervals else ""
+        )
 
-    cells = [[*start, *(cell(base, now, names) for names in columns.values())] for start, base, now in rows]
+    cells = [[*row.start, *(cell(row, names) for names in columns.values())] for row in rows]
     return Table([*first, *columns], cells, "l" * len(first) + "r" * len(columns))
+
+
+def _plans(case: RouteCase) -> list[Block]:
+    parts = [part for change in case.reasons for part in change.causes if part.plans and all(part.plans)]
+    texts = [
+        "\n".join(
+            [
+                part.key,
+                *(
+                    f"{side}:\n{indent(plan or '', '  ')}"
+                    for side, plan in zip(("Before", "After"), part.plans or (), strict=True)
+                ),
+            ]
+        )
+        for part in parts
+    ]
+    return [*map(Code, dict.fromkeys(texts))]
 
 
 def _work_table(case: RouteCase) -> list[Block]:
@@ -208,6 +245,29 @@ def _footnotes(result: GateResult) -> list[str]:
     ] * is_blind
 
 
+def _unread(result: GateResult) -> list[str]:
+    if not (isinstance(result, Check) and result.server):
+        return []
+    if "memory_mb" not in result.server.current.figures:
+        return ["CPU time and memory were not measured: no process that `start` began answers on the port."]
+    compared = [case for case in result.routes if case.is_compared and not case.problem]
+    names = [name_of(case) for case in compared if not any(change.interval_pct for change in case.metrics)]
+    return [f"CPU time was not judged for {few(names)}: it takes 20 good replies from each side."] * bool(
+        names
+    )
+
+
+def _least_seen(result: GateResult) -> str:
+    seen = sorted(
+        (c.least_seen_pct, name_of(case)) for case in result.cases for c in case.metrics if c.least_seen_pct
+    )
+    if not seen:
+        return ""
+    (least, _), (most, name) = seen[0], seen[-1]
+    others = f" on the clearest route, and {most:,.0f}% on {name}" if round(most) > round(least) else ""
+    return f" The smallest rise in CPU time that it could have seen is {least:,.0f}%{others}."
+
+
 def _acceptance(case: Case) -> str | None:
     if not (case.reasons or case.losses) or (
         isinstance(case, RouteCase) and case.current.error_type == "timeout"
@@ -239,6 +299,7 @@ def _provenance(result: GateResult) -> list[str]:
     if result.base_name:
         return [
             f"{own} against {result.base_name} ({short_revision(result.base_revision)}), sampled in turn."
+            + _least_seen(result)
         ]
     bases = [case.baseline for case in result.cases if isinstance(case, RouteCase) and case.baseline]
     at = f", at {short_revision(bases[0].revision)}" if bases and bases[0].revision else ""

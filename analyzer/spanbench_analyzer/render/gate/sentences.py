@@ -15,6 +15,9 @@ GATE_SENTENCES = {
     "tail_by_chance": "p95 rose from {before:whole} to {after:whole} ms, but by too few slow replies to rule out "
     "chance. More samples would tell.",
     "count_by_chance": "Its queries or outgoing calls rose, but vary too much between requests to rule out chance.",
+    "cpu_unconfirmed": "Its CPU time rose by {rise:whole}% ({low:whole}% to {high:whole}%), which is too uncertain, or "
+    "did not show again on fresh processes.",
+    "scanned": "{table} is now scanned, where an index served",
     # Why a page or route cannot be judged.
     "the_base": "the base",
     "the_baseline": "the baseline",

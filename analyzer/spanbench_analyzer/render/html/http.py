@@ -6,21 +6,23 @@ from markupsafe import Markup
 
 from spanbench_analyzer.findings.gate.measurements import Sampled
 from spanbench_analyzer.findings.gate.pages import History
-from spanbench_analyzer.findings.gate.result import Change, RouteCase
+from spanbench_analyzer.findings.gate.result import Change, Flame, RouteCase
 from spanbench_analyzer.findings.page import MAX_PAGES, MAX_POINTS, PageDetails
 from spanbench_analyzer.findings.trends import Trend
 from spanbench_analyzer.render.figures import moved, number, short_revision
 from spanbench_analyzer.render.formats.document import Table
 from spanbench_analyzer.render.gate.pages import page_title
-from spanbench_analyzer.render.gate.reasons import amount, label, reasons_of
+from spanbench_analyzer.render.gate.reasons import amount, label, reasons_of, step
 from spanbench_analyzer.render.trends import change_text
 from spanbench_analyzer.render.wording import worded
+from spanbench_core.errors import printable
 from spanbench_core.metrics import HTTP_METRICS, Metric
 from .charts import Chart, Scale, Symbol
 from .limits import PageLimits
 
 _COLUMNS = ("check", "verdict", "figure", "its baseline", "measured", "change", "limit", "cause")
 _CHANGES = 6
+_NOISE, _MOVED = 0.03, 0.1  # A box has a colour if it moved by so much of the whole, and of itself.
 _ABOVE = 1.14  # Of the scale's top: where a measurement with no figure is marked, clear of every line.
 
 
@@ -33,6 +35,15 @@ class Panel(NamedTuple):
     has_drifted: bool
 
 
+class FlameBox(NamedTuple):
+    name: str
+    tip: str
+    style: str  # Whether it grew or shrank.
+    depth: int
+    left_pct: float
+    width_pct: float
+
+
 class PageCard(NamedTuple):
     title: str
     verdict: str | None
@@ -41,6 +52,7 @@ class PageCard(NamedTuple):
     ends: tuple[str, str]
     checks: Table
     notes: list[str]
+    flames: list[FlameBox]
 
 
 def page_cards(pages: list[PageDetails], limits: PageLimits) -> list[PageCard]:
@@ -66,7 +78,19 @@ def _card(page: PageDetails, limits: PageLimits) -> PageCard:
     table = Table(_COLUMNS, lines, "lllrrrrl")
     (first, _), (last, newest) = shown[0], shown[-1]
     reasons = reasons_of(newest) if newest else []
-    return PageCard(title, history.verdict, reasons, panels, (_when(first), _when(last)), table, notes)
+    ends, boxes = (_when(first), _when(last)), _boxes(newest.flames if newest else [])
+    return PageCard(title, history.verdict, reasons, panels, ends, table, notes, boxes)
+
+
+def _boxes(flames: list[Flame]) -> list[FlameBox]:
+    whole, boxes = max((flame.start_ms + flame.current_ms for flame in flames), default=1), []
+    for f in flames:
+        is_clear = abs(rise := f.current_ms - f.baseline_ms) > max(_NOISE * whole, _MOVED * f.baseline_ms)
+        style = "" if not is_clear else "shrank" if rise < 0 else "grew" if f.baseline_ms else "new"
+        tip = f"{f.name} {f.place}: {step(f.baseline_ms, f.current_ms)} ms"
+        places = (round(100 * ms / whole, 2) for ms in (f.start_ms, f.current_ms))
+        boxes.append(FlameBox(printable(f.name), printable(tip), style, f.depth, *places))
+    return boxes
 
 
 def _lines(side: Sampled, check: RouteCase) -> list[list[str]]:

@@ -73,10 +73,12 @@ class SideCommands:
     def env_file_variables(self) -> dict[str, str]:
         return {name: text or "" for path in self._env_files() for name, text in _read(path).items()}
 
-    def run(self, step: str) -> None:
-        """`build`, `setup` or `teardown`, to its end."""
+    @contextlib.contextmanager
+    def doing(self, step: str) -> Iterator[None]:
+        """Begins `build`, `setup` or `teardown`, and on leaving waits for its end."""
         service = self.terms.service
         with self.running(step, self.command(getattr(service, step)), self.environment()) as (child, output):
+            yield
             if not processes.wait(child, service.build_timeout_s):
                 how = f"took over {service.build_timeout_s:g} s (the setting build_timeout_s)"
             elif child.returncode:

@@ -14,7 +14,7 @@ from spanbench_core import losses
 from spanbench_core.metrics import BY_KEY
 from spanbench_core.settings import read_settings, settings_file
 from spanbench_core.settings.http import ReplyRule, Rules
-from spanbench_core.settings.service import ASSETS, Route
+from spanbench_core.settings.service import ASSETS, SERVER, Route
 from spanbench_core.vocabulary import http as h
 from .terms import ANY_URL, Terms, name_of
 
@@ -141,6 +141,10 @@ def held_routes(ours: Terms, theirs: Terms | None = None, base_name: str = "") -
     assets = [_held(ASSETS, ours, theirs)] if ours.service.assets or theirs.service.assets else []
     assets = [c if ours.service.assets else _as_the_base_has_it(c, theirs, "", ASSETS) for c in assets]
     return assets + [case for steps in held for case in steps]
+
+
+def held_server(ours: Terms, theirs: Terms) -> HeldRoute:
+    return HeldRoute(SERVER, SERVER, ours, None, None, stricter(theirs.rules(), ours.rules()), frozenset())
 
 
 def _as_the_base_has_it(case: HeldRoute, theirs: Terms, suffix: str, journey: str) -> HeldRoute:

@@ -14,20 +14,19 @@ from spanbench_collector.drivers.probe.sampler import SERVICE_CHANCE, SUSPICION,
 from spanbench_collector.log.spans import Attributes, Span, random_id
 from spanbench_core import losses
 from spanbench_core import vocabulary as v
-from spanbench_core.settings.service import ASSETS, Route
+from spanbench_core.settings.service import ASSETS, SERVER, Route
 from spanbench_core.vocabulary import http as h
 from .databases.sharing import keep_data_apart
 from .failure import ServiceFailed
 from .journeys import StepProbe, Walk, WalkedJourney, unique
 from .meters import read_all
 from .meters.assets import weigh_assets
-from .rules import HeldRoute, acceptance_attributes
-from .server import ServiceSide, tell
+from .rules import HeldRoute, acceptance_attributes, held_server
+from .server import ServiceSide, start
 from .session import Session
 
-_NO_REDIRECT = frozenset(
-    [*range(300), 304]
-)  # After a redirect, as to a login page, the route's own work may never run.
+# After a redirect, as to a login page, the route's own work may never run.
+_NO_REDIRECT = frozenset([*range(300), 304])
 
 
 @dataclass
@@ -92,6 +91,12 @@ def measure_service(
         probes.setdefault(case.name, []).append(made)
         return made
 
+    def server(side: ServiceSide) -> Probe:
+        made = probe(held_server(head.terms, sides[0].terms), side, Request("localhost"))
+        made.facts |= folder_identity(SERVER)
+        probes.setdefault(SERVER, []).append(made)
+        return made
+
     with contextlib.ExitStack() as stack:
         _build(sides if len(gone) < len(cases) else (), [case.route for case in routes], stack)
         for case in cases:
@@ -101,11 +106,8 @@ def measure_service(
                 for side, (folder, facts) in (weights or {head: (case.name, {h.IS_GONE: True})}).items():
                     probes[case.name].append(made := probe(case, side, Request("localhost")))
                     made.facts |= folder_identity(folder) | facts
-        for side in sides if routes else ():
-            side.run("setup")
-            tell(f"Starting {side.checkout.name}")
-            stack.enter_context(side.serving())
         if routes:
+            _set_up_and_start(sides, stack)
             own, as_the_base = _logged_in(sides, routes, record.id)
             journeys = []
             for name, steps in (
@@ -114,7 +116,7 @@ def measure_service(
                 sessions = own if steps[0].own else as_the_base
                 walks = [Walk([step(case, each) for case in steps], record.id + name) for each in sessions]
                 journeys.append(WalkedJourney(name, walks, all(case.own and case.base for case in steps)))
-            read_all(journeys)
+            read_all(journeys, [server(side) for side in sides] if sides[1:] else [])
     return probes
 
 
@@ -126,6 +128,17 @@ def _build(sides: Sequence[ServiceSide], routes: Sequence[Route], stack: context
     for side in sides:
         stack.callback(side.tear_down)
         side.run("build")
+
+
+def _set_up_and_start(sides: Sequence[ServiceSide], stack: contextlib.ExitStack) -> None:
+    are_apart = all(side.commands.database for side in sides)
+    for group in [sides] if are_apart else [[side] for side in sides]:
+        with contextlib.ExitStack() as setups:
+            for side in reversed(group):  # So that the base's is awaited first.
+                setups.enter_context(side.doing("setup"))
+    for side in sides:
+        side.prepare_to_serve(stack)
+    start(sides)
 
 
 def _logged_in(

@@ -22,7 +22,7 @@ from spanbench_core.metrics import BY_KEY
 from spanbench_core.settings import Settings
 from spanbench_core.settings.check import Acceptance
 from spanbench_core.settings.http import Rules, changed_rules
-from spanbench_core.settings.service import ASSETS, Journey, Route, Service, Step
+from spanbench_core.settings.service import ASSETS, SERVER, Journey, Route, Service, Step
 from spanbench_core.settings.variables import with_variables
 
 ANY_URL = "http://localhost"
@@ -143,7 +143,10 @@ class Terms:
     ) -> None:
         """An entry that names nothing would accept nothing. `scenarios` is None where none are gated."""
         for entry in entries:
-            given = [(entry.route, "route", [*routes, ASSETS]), (entry.scenario, "scenario", scenarios)]
+            given = [
+                (entry.route, "route", [*routes, ASSETS, SERVER]),
+                (entry.scenario, "scenario", scenarios),
+            ]
             for word, kind, known in [
                 *given,
                 *((term.get("metric"), "metric", [*BY_KEY]) for term in entry.terms()),
@@ -171,7 +174,9 @@ class Terms:
                 and not ((self.own_folder or self.folder) / words[0]).exists()
             ):
                 yield f'service.{key} goes through no shell. Write it as a list of words: ["npm", "run", "{key}"].'
-        for name, count in Counter([*names, *(journey.name for journey in service.journeys), ASSETS]).items():
+        for name, count in Counter(
+            [*names, *(journey.name for journey in service.journeys), ASSETS, SERVER]
+        ).items():
             if count > 1:
                 yield f'the name "{name}" is taken twice. Give each route and journey a `name` of its own.'
         for name, route in self.routes.items():

@@ -134,6 +134,8 @@ class Fetcher:
         request = self._first_request(asset, cookies, for_reading=read is not _drain)
         if role == "compared" or (keep and self.prepared.compressed):
             request.headers["Accept-Encoding"] = "gzip, deflate"  # What httpx can decode.
+        if role == "profiled":
+            request.headers["Spanbench-Profile"] = "1"  # For the hook in a Node server.
         page = self.prepared.request
         expect = () if asset else page.expect
         search = Search(expect, MAX_KEPT_BYTES * keep) if (expect or keep) and read is _drain else None

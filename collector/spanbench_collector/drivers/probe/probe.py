@@ -18,6 +18,7 @@ from .sampler import Sampler, SamplingConditions, take_samples
 from .urls import shown_url, url_fingerprint, url_key
 
 _TIMES = {"ttfb_ms": h.TTFB_MS, "total_ms": h.TOTAL_MS}
+_UNTIMED = ("traced", "metered", "profiled")  # We slow these ourselves, so their timeouts end no measurement.
 
 
 class Probe:
@@ -72,7 +73,7 @@ class Probe:
 
     def fetch(self, role: str, keep: bool = False) -> Reply:
         reply = self.fetcher.fetch(role, keep=keep)
-        self.has_ended |= role != "traced" and reply.span.attributes.get(h.ERROR_TYPE) == "timeout"
+        self.has_ended |= role not in _UNTIMED and reply.span.attributes.get(h.ERROR_TYPE) == "timeout"
         return reply
 
     def last_facts(self) -> Attributes:
@@ -128,11 +129,13 @@ def measure(
     *steps: Sequence[Probe], turns: Sequence[Sampler] = (), conditions: SamplingConditions | None = None
 ) -> None:
     """Sample the sides in turn, then weigh their bundles. Each step has a probe a side, the one to be judged last."""
-    probes, speed_before = [probe for step in steps for probe in step], speed()
+    probes = [probe for step in steps for probe in step]
     conditions = conditions or probes[-1].conditions
+    is_lone = not (conditions.is_route and steps[0][1:])  # Two sides that run together have one machine.
+    speed_before = speed() if is_lone else None
     take_samples(steps[0], conditions, turns=turns, steps=[(step, step[-1].conditions) for step in steps])
     # The better reading, since a core that wakes from idle is slow at first.
-    facts = {h.MACHINE: machine(), h.MACHINE_SPEED: round(max(speed_before, speed()))}
+    facts = {h.MACHINE: machine(), h.MACHINE_SPEED: speed_before and round(max(speed_before, speed()))}
     has_ended = any(probe.has_ended for probe in probes)
     for probe in probes:
         probe.facts |= facts

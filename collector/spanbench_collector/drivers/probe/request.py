@@ -16,6 +16,7 @@ _TOKEN = r"[\w!#$%&'*+.^`|~-]+"
 _HEADER = re.compile(rf"({_TOKEN}):[ \t]*([^\x00-\x08\x0a-\x1f\x7f]*?)\s*", re.ASCII)
 _ENCODINGS = "deflate, gzip, br, zstd"  # curl's list. Bodies are counted, not decoded.
 _HARMLESS = ("accept", "accept-encoding", "accept-language", "user-agent")
+_NO_AUTHORITIES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Prepared:
         # Loading the certificate authorities takes longer than most requests, so plain http skips it.
         if self._tls is None and (url.scheme == "https" or self.request.follow or self.request.bundle):
             self._tls = _tls(self.request.cacert, self.request.insecure)
-        return self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return self._tls or _NO_AUTHORITIES
 
     def headers_for(self, url: httpx.URL, body_dropped: bool, cookies: httpx.Cookies | None) -> httpx.Headers:
         """The user's headers may be credentials, so another site gets only the harmless ones."""

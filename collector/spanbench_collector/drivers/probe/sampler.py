@@ -9,8 +9,8 @@ from typing import Protocol
 from msgspec import structs
 
 from spanbench_collector.drivers.rounds import in_turn
-from spanbench_core.judge import MIN_TAIL_SAMPLES, Limit, judge
-from spanbench_core.metrics import HTTP_METRICS
+from spanbench_core.judge import MIN_TAIL_SAMPLES, Judgement, Limit, judge
+from spanbench_core.metrics import HTTP_METRICS, START_NUMBER
 from spanbench_core.settings.http import Rules
 
 PAGE_CHANCE = 0.002
@@ -43,19 +43,21 @@ class SamplingConditions:
     is_baseline: bool = False  # It cannot be sampled again when a check has doubts, so it takes many at once.
     stored: Readings | None = None  # A baseline's samples.
     chance: float = PAGE_CHANCE
+    screened: int = 0  # Untimed replies that showed no tail and no failure, and so stand in for samples.
+
+    def judged(self, sides: Sequence[SampleSource], name: str) -> Judgement:
+        """As replay will judge a metric. The side to be judged comes last."""
+        base, own = sides[0].samples if sides[1:] else self.stored or {}, sides[-1].samples
+        rules = structs.asdict(self.rules) | {"chance": self.chance, "screened": self.screened}
+        rules |= {"precision_pct": None} if self.is_route else {}
+        metric = HTTP_METRICS[name]
+        before, after = (side.get(metric.samples_of or name, ()) for side in (base, own))
+        limit = Limit.of(metric, rules)
+        assert limit  # Settings have every threshold.
+        return judge(metric, before, after, limit, own.get(START_NUMBER, ()))
 
     def is_in_doubt(self, sides: Sequence[SampleSource], *metrics: str) -> bool:
-        """The side to be judged comes last."""
-        base = sides[0].samples if sides[1:] else self.stored or {}
-        rules = structs.asdict(self.rules) | {"chance": self.chance}
-        rules |= {"precision_pct": None} if self.is_route else {}
-        for metric in map(HTTP_METRICS.__getitem__, metrics):
-            before, after = (
-                side.get(metric.samples_of or metric.name, ()) for side in (base, sides[-1].samples)
-            )
-            if (limit := Limit.of(metric, rules)) and judge(metric, before, after, limit).is_in_doubt:
-                return True
-        return False
+        return any(self.judged(sides, name).is_in_doubt for name in metrics)
 
 
 def take_samples(
@@ -73,18 +75,19 @@ def take_samples(
     # Each look at a route is a chance of a false alarm, and a service has many routes.
     later = [MIN_TAIL_SAMPLES * 2**n for n in range(8)] if is_route else range(_FIRST_LOOK + 10, most, 10)
     last = most if rules.max_samples or conditions.is_baseline or not is_route else _PURSUIT_SAMPLES
-    looks = [look for look in sorted({_FIRST_LOOK, *later, most, last}) if look <= last]
+    first = max(_FIRST_LOOK, MIN_TAIL_SAMPLES - conditions.screened) if is_route else _FIRST_LOOK
+    looks = [look for look in sorted({first, *later, most, last}) if look <= last]
 
     def in_doubt(count: int) -> Sequence[Sampler]:
-        is_early = conditions.is_baseline or (is_route and count < MIN_TAIL_SAMPLES)
         is_open = any(
-            is_early or own.is_in_doubt(sources, *_CLOCKED[-1 if count >= most else 0 :])
+            conditions.is_baseline or own.is_in_doubt(sources, *_CLOCKED[-1 if count >= most else 0 :])
             for sources, own in steps
             if all(source.samples.get("total_ms") for source in sources)  # Else it always fails.
         )
         return turns if is_open else []
 
-    if all(turn.sample(True) for _ in range(0 if rules.samples == 1 else rules.warmup) for turn in turns):
+    warmups = 0 if rules.samples == 1 else rules.warmup - conditions.screened
+    if all(turn.sample(True) for _ in range(warmups) for turn in turns):
         seconds = rules.budget_s or (_ROUTE_SECONDS * len(steps) if is_route else _PAGE_SECONDS)
         counts, seconds = ([rules.samples], math.inf) if rules.samples else (looks, seconds)
         for turn in in_turn(turns, counts, in_doubt, seconds, clock):

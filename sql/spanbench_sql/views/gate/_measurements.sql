@@ -130,6 +130,7 @@ SELECT
     coalesce(figures.statements, []) AS statements,
     try(from_json(a['spanbench.http.reply_differences'], '[{"kind": "VARCHAR", "place": "VARCHAR"}]')) AS reply_differences,
     a['spanbench.http.reply_rule'] AS reply_rule,
+    whole_count(a['spanbench.http.leak_passes']) AS leak_passes,
     failure.type AS error_type,
     failure.text AS problem,
     map_concat(MAP {

@@ -6,7 +6,8 @@ SELECT
     attributes['spanbench.http.measurement'] AS measurement_id,
     try(from_json(
         attributes['spanbench.http.server_work'],
-        '[{"kind": "VARCHAR", "operation": "VARCHAR", "count": "UINTEGER", "self_ms": "DOUBLE", "caller": "VARCHAR"}]'
+        '[{"kind": "VARCHAR", "operation": "VARCHAR", "count": "UINTEGER", "self_ms": "DOUBLE", "caller": "VARCHAR",
+            "rows": "UBIGINT", "blocks": "UBIGINT", "plan": "VARCHAR", "access": "MAP(VARCHAR, VARCHAR)"}]'
     )) AS work,
     coalesce(list_sum([entry.count FOR entry IN work IF entry.kind = 'db']), 0)::BIGINT AS db_queries,
     CASE WHEN attributes['spanbench.http.has_no_spans'] IS NULL

@@ -2,7 +2,7 @@
 -- Reads: _traced_requests
 CREATE VIEW server_work AS
 WITH entries AS (
-    SELECT measurement_id, requests, unnest(work, recursive := true)
+    SELECT measurement_id, requests, unnest(work, max_depth := 2)
     FROM (SELECT *, count(*) OVER (PARTITION BY measurement_id) AS requests FROM _traced_requests)
 )
 SELECT

@@ -1,6 +1,7 @@
 """One side's own database on a PostgreSQL server, and the statements that the server says it ran there."""
 
 import contextlib
+import operator
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -15,12 +16,12 @@ from psycopg.conninfo import conninfo_to_dict
 from spanbench_collector.children.signals import undisturbed
 from spanbench_collector.drivers.gate.failure import ServiceFailed
 from spanbench_collector.privacy.given import mask_given
+from .plans import Connection, QueryPlan, plan_of
 from .throwaway import throwaway_server
-
-Connection = psycopg.Connection[tuple[Any, ...]]
 
 _CONNECT_SECONDS = 10
 _SETTLE_SECONDS = 0.5
+_MOST_PLANS = 1000
 # The check that made a database stays connected under its name, so one with no such connection was left behind.
 _ORPHANS = """SELECT datname FROM pg_database
 WHERE datname ~ '^spanbench_[0-9a-f]{16}$' AND pg_get_userbyid(datdba) = current_user
@@ -30,15 +31,21 @@ _MARK = "Made by spanbench for one side of a check."
 _BUSY = """SELECT count(*) FROM pg_stat_activity
 WHERE datname = current_database() AND pid <> pg_backend_pid()
     AND state = 'active' AND backend_type = 'client backend'"""
-_TOTALS = """SELECT query, sum(calls)::bigint, sum(total_exec_time) FROM {}.pg_stat_statements AS s
+_TOTALS = """SELECT query, sum(calls)::bigint, sum(total_exec_time), sum(rows)::bigint,
+    sum(shared_blks_hit + shared_blks_read)::bigint
+FROM {}.pg_stat_statements AS s
 WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database())
     AND coalesce((to_jsonb(s) ->> 'toplevel')::boolean, true) GROUP BY query"""
+_TABLES = "SELECT schemaname, tablename FROM pg_tables WHERE schemaname !~ '^(pg_|information_schema)'"
 
 
 class StatementRuns(NamedTuple):
     text: str
     runs: int
     ms: float
+    rows: int | None = None
+    blocks: int | None = None
+    plan: QueryPlan | None = None
 
 
 class SideDatabase:
@@ -57,6 +64,15 @@ class SideDatabase:
             **{f"PG{key.upper()}": str(value) for key, value in (own | tls).items()},
         }
 
+    def settle(self) -> None:
+        """Gives the planner the same knowledge on both sides, and keeps a server's autovacuum from changing it."""
+        with contextlib.suppress(psycopg.Error), _connected(self._server_url, dbname=self._name) as link:
+            link.execute("SET lock_timeout = '200ms'")  # The app may have left a transaction open.
+            for table in link.execute(_TABLES).fetchall():
+                for step in ("ALTER TABLE {} SET (autovacuum_enabled = false)", "ANALYZE {}"):
+                    with contextlib.suppress(psycopg.Error):
+                        link.execute(sql.SQL(step).format(sql.Identifier(*table)))
+
     @contextlib.contextmanager
     def statements(self) -> Iterator[Callable[[], list[StatementRuns]] | None]:
         """A function that gives those that ran since it was last called, or None where the server keeps no count."""
@@ -69,9 +85,11 @@ class SideDatabase:
                 found = "SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace"
                 ((schema,),) = link.execute(f"{found} WHERE extname = 'pg_stat_statements'")
                 query = sql.SQL(_TOTALS).format(sql.Identifier(schema))
-                totals = {text: (calls, ms) for text, calls, ms in link.execute(query)}
+                totals = {text: sums for text, *sums in link.execute(query)}
             except psycopg.Error:
                 link = None
+
+            plans: dict[str, QueryPlan | None] = {}
 
             def since_last() -> list[StatementRuns]:
                 assert link
@@ -79,13 +97,19 @@ class SideDatabase:
                 try:
                     while link.execute(_BUSY).fetchone() != (0,) and time.monotonic() < deadline:
                         time.sleep(0.002)
-                    totals.update((text, (calls, ms)) for text, calls, ms in link.execute(query))
+                    totals.update((text, sums) for text, *sums in link.execute(query))
+                    ran = [
+                        text for text, sums in totals.items() if text and sums[0] > before.get(text, [0])[0]
+                    ]
+                    for text in [text for text in ran if text not in plans][: _MOST_PLANS - len(plans)]:
+                        plans[text] = plan_of(link, text)
                 except psycopg.Error as error:
                     raise _failure("stopped answering", error, self._server_url) from None
                 return [
-                    StatementRuns(text, calls - earlier[0], ms - earlier[1])
-                    for text, (calls, ms) in totals.items()
-                    if text and calls > (earlier := before.get(text, (0, 0)))[0]
+                    StatementRuns._make(
+                        [text, *map(operator.sub, totals[text], before.get(text, [0] * 4)), plans.get(text)]
+                    )
+                    for text in ran
                 ]
 
             yield since_last if link else None
@@ -118,7 +142,9 @@ def own_database(url: str | None, scratch: Path) -> Iterator[SideDatabase]:
 
 
 def _connected(url: str, **options: Any) -> Connection:
-    return psycopg.connect(url, autocommit=True, connect_timeout=_CONNECT_SECONDS, **options)
+    return psycopg.connect(
+        url, autocommit=True, connect_timeout=_CONNECT_SECONDS, prepare_threshold=None, **options
+    )
 
 
 def _drop(control: Connection, name: str) -> None:

@@ -24,6 +24,7 @@ def attach(
         return environment, ["no tracing was attached, since OTEL_SDK_DISABLED is true"]
     settings = {
         "port": int(environment[PORT_VARIABLE]),
+        "pid": os.getpid(),
         "root": os.path.realpath(root),
         "packages": {runtime: str(folder_of(runtime)) for runtime in ("python", "node")},
     }

@@ -6,32 +6,47 @@ from dataclasses import replace
 
 from spanbench_collector.drivers.gate.journeys import WalkedJourney, each_journey
 from spanbench_collector.drivers.gate.rules import stricter
-from spanbench_collector.drivers.probe.probe import measure
-from .load import read_load
+from spanbench_collector.drivers.probe.probe import Probe, measure
+from .cpu import read_cpu
+from .load import read_load, try_load
+from .memory import noting_growth, read_leaks
+from .profiles import read_profiles
 from .replies import read_replies
+from .starts import Starts
 from .traces import mark_uncounted, read_traces
 
 RouteMeter = Callable[[Sequence[WalkedJourney]], None]
 
 
 def read_clock(journeys: Sequence[WalkedJourney]) -> None:
-    for journey in each_journey("Sampling", journeys):
+    for journey in noting_growth(each_journey("Sampling", journeys)):
+        for probe in (probe for probes in journey.steps for probe in probes):
+            probe.conditions = replace(probe.conditions, screened=journey.screened)
         own = [probes[-1].conditions for probes in journey.steps]
         rules = functools.reduce(stricter, (conditions.rules for conditions in own))
         measure(*journey.steps, turns=journey.walks, conditions=replace(own[0], rules=rules))
 
 
-ROUTE_METERS: list[RouteMeter] = [read_replies, read_clock, read_traces]
+ROUTE_METERS: list[RouteMeter] = [read_replies, read_cpu, try_load, read_clock, read_leaks, read_traces]
+_WITH_FIXED_PASSES = (read_replies, read_traces)
 
 
-def read_all(journeys: Sequence[WalkedJourney]) -> None:
-    """In an order that leaves both sides, and a stored baseline, the same data for as long as it can."""
+def read_all(journeys: Sequence[WalkedJourney], servers: Sequence[Probe]) -> None:
+    """In an order that leaves both sides, and a stored baseline, the same data for as long as it can.
+
+    With two sides, `servers` has a probe on each for what belongs to no route.
+    """
     reading, writing = ([j for j in journeys if j.writes == writes] for writes in (False, True))
+    starts = Starts(journeys, servers) if servers else None
+    for database in filter(None, (walk.side.commands.database for walk in journeys[0].walks)):
+        database.settle()
     for meter in [*ROUTE_METERS, read_load] if reading else ():
         meter(reading)
     for group in ([j for j in writing if j.is_on_both], [j for j in writing if not j.is_on_both]):
-        # How many passes the clock takes depends on its doubts, and how many a load makes on the side's speed.
-        for meter in sorted(ROUTE_METERS, key=lambda meter: meter is read_clock) if group else ():
+        # How many passes the others take depends on their doubts, and a load's on the side's speed.
+        for meter in sorted(ROUTE_METERS, key=lambda own: own not in _WITH_FIXED_PASSES) if group else ():
             meter(group)
     read_load(writing)
     mark_uncounted(journeys)
+    if starts and starts.conclude():
+        read_profiles(journeys)

@@ -1,6 +1,7 @@
 """Throughput: some users who each send a request as soon as the last is answered, in short bursts."""
 
 import asyncio
+import math
 import socket
 import time
 from collections.abc import Sequence
@@ -21,6 +22,9 @@ LOOKS = (3, 7)
 _SECONDS = 0.5
 _REQUESTS_EACH = 10  # Or the last replies, while some users are already done, would weigh too much.
 _LONGEST_S = 3
+_TRIAL_USERS = 4  # The standard library's servers let only five connections wait.
+_TRIAL_REQUESTS = 4
+_TRIAL_LOOKS = range(2, 10)
 
 
 class Burst(msgspec.Struct):
@@ -43,19 +47,58 @@ def read_load(journeys: Sequence[WalkedJourney]) -> None:
             _load(probes, probes[-1].template.request.concurrency or 1)
 
 
+def try_load(journeys: Sequence[WalkedJourney]) -> None:
+    """Some requests from a few users show a new lock or a blocked event loop. Only then are bursts measured."""
+    for journey in each_journey("Trying a load on", [j for j in journeys if _suits_a_trial(j)]):
+        (probes,) = journey.steps
+        times_ms: list[list[float]] = [[], []]
+        base, own = (
+            asyncio.run(_burst(probe, _TRIAL_USERS, 0, _TRIAL_REQUESTS, own_ms))
+            for probe, own_ms in zip(probes, times_ms, strict=True)
+        )
+        journey.screen(times_ms)
+        ratio = probes[-1].conditions.rules.throughput_ratio  # type: ignore[attr-defined]
+        # A base that cannot take a load, as behind a rate limit, has nothing to hold the change to.
+        if not base.failures and (own.failures or base.rate > ratio * own.rate):
+            _pursue(probes)
+
+
+def _suits_a_trial(journey: WalkedJourney) -> bool:
+    request = journey.steps[0][-1].template.request
+    is_plain = not (journey.writes or journey.steps[1:] or request.concurrency or request.follow)
+    return is_plain and journey.is_thorough and all(probe.has_answered for probe in journey.steps[0])
+
+
+def _pursue(probes: Sequence[Probe]) -> None:
+    """Nobody asked for this load, so it must fail at every look, or by rates that do not overlap."""
+    conditions, bursts = probes[-1].conditions, {probe: list[Burst]() for probe in probes}
+
+    def in_doubt(count: int) -> Sequence[Probe]:
+        base, own = (probe.samples["throughput_rps"] for probe in probes)
+        is_clear = count >= LOOKS[0] and min(base) > 2 * max(own)
+        return [] if is_clear or conditions.judged(probes, "throughput_rps").verdict == "PASS" else probes
+
+    for probe in in_turn(probes, _TRIAL_LOOKS, in_doubt):
+        _measure(probe, _TRIAL_USERS, _SECONDS / 2, _TRIAL_REQUESTS, bursts[probe])
+
+
+def _measure(probe: Probe, users: int, seconds: float, requests_each: int, bursts: list[Burst]) -> None:
+    bursts.append(asyncio.run(_burst(probe, users, seconds, requests_each, [])))
+    probe.samples["throughput_rps"].append(bursts[-1].rate)
+    probe.facts |= {h.CONCURRENCY: users, h.BURSTS: msgspec.json.encode(bursts).decode()}
+
+
 def _load(probes: Sequence[Probe], users: int) -> None:
     """The first burst of each side only warms up its pools and threads."""
     conditions, bursts = probes[-1].conditions, {probe: list[Burst]() for probe in probes}
     for probe in probes:
-        asyncio.run(_burst(probe, users, 0, 2))
+        asyncio.run(_burst(probe, users, 0, 2, []))
 
     def in_doubt(_: int) -> Sequence[Probe]:
         return probes if conditions.is_baseline or conditions.is_in_doubt(probes, "throughput_rps") else []
 
     for probe in in_turn(probes, LOOKS, in_doubt):
-        bursts[probe].append(burst := asyncio.run(_burst(probe, users, _SECONDS, _REQUESTS_EACH)))
-        probe.samples["throughput_rps"].append(burst.rate)
-        probe.facts |= {h.CONCURRENCY: users, h.BURSTS: msgspec.json.encode(bursts[probe]).decode()}
+        _measure(probe, users, _SECONDS, _REQUESTS_EACH, bursts[probe])
 
 
 class _Resolver(aiohttp.ThreadedResolver):
@@ -72,11 +115,13 @@ class _Resolver(aiohttp.ThreadedResolver):
         ]
 
 
-async def _burst(probe: Probe, users: int, seconds: float, requests_each: int) -> Burst:
-    """aiohttp and not httpx, which takes several times the CPU for a request and would be the bottleneck."""
+async def _burst(probe: Probe, users: int, seconds: float, requests_each: int, all_ms: list[float]) -> Burst:
+    """Adds each reply's time to `all_ms`, and a failure's as infinite.
+
+    aiohttp and not httpx, which takes several times the CPU for a request and would be the bottleneck.
+    """
     prepared, fetcher, timeout_s = probe.fetcher.prepared, probe.fetcher, probe.conditions.rules.timeout_s
     request, burst = prepared.request, Burst()
-    times: list[float] = []
     headers = [*prepared.headers_for(prepared.url, False, prepared.cookies).multi_items()]
     headers.append(("traceparent", f"00-{fetcher.trace_id}-{fetcher.measurement_id}-00"))
     url = URL(str(prepared.url), encoded=True)
@@ -93,7 +138,9 @@ async def _burst(probe: Probe, users: int, seconds: float, requests_each: int) -
             return f"timed out after {timeout_s:g} s"
         except aiohttp.ClientError as error:
             return f"no connection, or the reply broke off ({type(error).__name__})"
-        return status_problem(reply.status, probe.status) or (LACKS_EXPECT if search.lacking else None)
+        return status_problem(reply.status, probe.status or request.status, request.usual_statuses) or (
+            LACKS_EXPECT if search.lacking else None
+        )
 
     async def user() -> None:
         while (sent := time.perf_counter()) - began < (
@@ -103,11 +150,16 @@ async def _burst(probe: Probe, users: int, seconds: float, requests_each: int) -
             burst.replies += 1
             if problem:
                 burst.failures, burst.problem = burst.failures + 1, burst.problem or problem
-            else:
-                times.append((time.perf_counter() - sent) * 1000)
+            all_ms.append(math.inf if problem else (time.perf_counter() - sent) * 1000)
 
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, ssl=prepared.tls_for(prepared.url), resolver=_Resolver()),
+        # Unasked, no connection stays open, since a server may take just one at a time.
+        connector=aiohttp.TCPConnector(
+            limit=0,
+            ssl=prepared.tls_for(prepared.url),
+            resolver=_Resolver(),
+            force_close=not request.concurrency,
+        ),
         headers=headers,
         skip_auto_headers=["Accept", "Accept-Encoding", "Content-Type", "User-Agent"],
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -121,5 +173,6 @@ async def _burst(probe: Probe, users: int, seconds: float, requests_each: int) -
             round(time.perf_counter() - began, 6),
             round(time.thread_time() - cpu_before, 6),
         )
+    times = [ms for ms in all_ms if ms < math.inf]
     burst.p95_ms = round(sorted(times)[(len(times) * 95 - 1) // 100], 3) if times else None
     return burst

@@ -5,15 +5,15 @@ import json
 import math
 import operator
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
-from spanbench_collector.drivers.gate.journeys import WalkedJourney, each_journey
+from spanbench_collector.drivers.gate.journeys import Walk, WalkedJourney, each_journey
 from spanbench_collector.drivers.probe.probe import Probe
-from spanbench_collector.drivers.rounds import in_turn
 from spanbench_core.vocabulary import http as h
+from .memory import noting_growth
 from .shapes import BODY, ReplyShape, shape_of
 
 Differences = Iterator[tuple[str, str]]  # Each a kind and a place.
@@ -29,12 +29,19 @@ _LIFETIME = re.compile(r"\b(?:max-age|s-maxage)=\"?0*[1-9]")
 
 
 def read_replies(journeys: Sequence[WalkedJourney]) -> None:
-    for journey in each_journey("Comparing the replies of", [j for j in journeys if j.walks[1:]]):
-        shapes: dict[Probe, list[ReplyShape]] = {probe: [] for probes in journey.steps for probe in probes}
-        for walk in in_turn(journey.walks, [_PASSES], lambda _: []):
-            for probe in walk.new_pass():
-                if not (reply := probe.fetch("compared", keep=True)).failed:
-                    shapes[probe].append(shape_of(reply, walk.side, probe.values))
+    shapes: dict[Probe, list[ReplyShape]] = defaultdict(list)
+
+    def keep(walk: Walk) -> None:
+        for probe in walk.new_pass():
+            if not (reply := probe.fetch("compared", keep=True)).failed:
+                shapes[probe].append(shape_of(reply, walk.side, probe.values))
+
+    for journey in noting_growth(
+        each_journey("Comparing the replies of", [j for j in journeys if j.walks[1:]])
+    ):
+        shapes.clear()
+        for _ in range(_PASSES):
+            journey.on_each_side(keep)
         for base, head in journey.steps:
             if shapes[base][1:]:
                 found = sorted(

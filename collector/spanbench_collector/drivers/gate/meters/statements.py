@@ -26,11 +26,16 @@ def with_statements(
     left = {subject_of(text) for text in background} - {subject_of(s.text) for s in statements} - {None}
     traced = [entry for entry in traced if subject_of(entry["operation"]) not in left]
     counted: dict[str, dict[str, Any]] = {}
-    for text, runs, ms in sorted(statements, key=lambda statement: -statement.runs)[:_MAX_STATEMENTS]:
+    for text, runs, ms, rows, blocks, plan in sorted(statements, key=lambda statement: -statement.runs)[
+        :_MAX_STATEMENTS
+    ]:
         if not is_housekeeping(text):
             name = without_values(text, quotes_texts=False)
             entry = counted.setdefault(name, {"kind": "db", "operation": name, "count": 0, "self_ms": 0})
             entry["count"], entry["self_ms"] = entry["count"] + runs, round(entry["self_ms"] + ms, 3)
+            sums = {"rows": rows, "blocks": blocks}
+            entry |= {key: entry.get(key, 0) + own for key, own in sums.items() if own is not None}
+            entry |= {"plan": plan.steps, "access": plan.access} if plan else {}
     others = [entry for entry in work if entry not in traced]
     for likeness in (lambda e: e["operation"], lambda e: (subject_of(e["operation"]), e["count"])):
         for entry in (entry for entry in counted.values() if "caller" not in entry):

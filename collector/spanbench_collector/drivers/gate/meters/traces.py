@@ -20,7 +20,7 @@ from .work import work_of
 if TYPE_CHECKING:
     from spanbench_collector.drivers.gate.databases.postgres import StatementRuns
 
-LOOKS = (9, 41)
+LOOKS = (5, 41)
 _IDLE_S = 0.3  # What runs in this time, with no request, is a job in the background.
 _COUNTED = {"db_queries": "db", "outgoing_calls": "call"}
 
@@ -41,9 +41,17 @@ def read_traces(journeys: Sequence[WalkedJourney]) -> None:
     # Alike on both sides, or a statement would not know its twin.
     masked = functools.cache(lambda text: functools.reduce(lambda own, side: side.masked(own), sides, text))
 
-    def walks_of(chosen: Sequence[WalkedJourney]) -> list[Walk]:
-        own = (walk for journey in chosen for walk in journey.walks)
-        return [walk for walk in own if walk.side in waiting and not walk.has_ended]
+    def trace(walk: Walk) -> None:
+        if walk.side not in waiting or walk in stalled:
+            return
+        if since_last := counters.get(walk.side):
+            since_last()
+        for probe in walk.new_pass():
+            reply, statements = probe.fetch("traced"), since_last() if since_last else None
+            if not reply.failed:
+                waiting[walk.side].append(_Traced(probe, reply.span, statements))
+            elif reply.span.attributes[h.ERROR_TYPE] == "timeout":
+                stalled.add(walk)
 
     def collect() -> None:
         sent_at = time.monotonic()
@@ -51,11 +59,9 @@ def read_traces(journeys: Sequence[WalkedJourney]) -> None:
             _record(side, requests, sent_at, masked, background.get(side, ()))
             requests.clear()
 
-    def in_doubt(_: int) -> list[Walk]:
+    def in_doubt(_: int) -> list[WalkedJourney]:
         collect()
-        return walks_of(
-            [j for j in journeys if any(s[-1].conditions.is_in_doubt(s, *_COUNTED) for s in j.steps)]
-        )
+        return [j for j in journeys if any(s[-1].conditions.is_in_doubt(s, *_COUNTED) for s in j.steps)]
 
     most = max(probe.conditions.rules.samples or LOOKS[0] for j in journeys for probe in j.walks[-1].probes)
     with contextlib.ExitStack() as stack:
@@ -65,15 +71,8 @@ def read_traces(journeys: Sequence[WalkedJourney]) -> None:
             exports.listen()
         time.sleep(_IDLE_S * bool(counters))
         background |= {side: {statement.text for statement in read()} for side, read in counters.items()}
-        for walk in in_turn(walks_of(journeys), LOOKS if most >= LOOKS[0] else [most], in_doubt):
-            if since_last := counters.get(walk.side):
-                since_last()
-            for probe in walk.new_pass() if walk not in stalled else ():
-                reply, statements = probe.fetch("traced"), since_last() if since_last else None
-                if not reply.failed:
-                    waiting[walk.side].append(_Traced(probe, reply.span, statements))
-                elif reply.span.attributes[h.ERROR_TYPE] == "timeout":
-                    stalled.add(walk)
+        for journey in in_turn(journeys, LOOKS if most >= LOOKS[0] else [most], in_doubt):
+            journey.on_each_side(trace)
     collect()
 
 
@@ -101,6 +100,7 @@ def _record(
     found = (
         side.exports.under([each.request for each in requests], sent_at) if side.exports and requests else {}
     )
+    explained = set[tuple[Probe, str]]()
     for each in requests:
         spans = found.get(each.request.span_id)
         if spans is None and each.statements is None:
@@ -108,6 +108,9 @@ def _record(
         work = with_statements(work_of(spans or []), each.statements or [], background)
         for entry in work:
             entry["operation"] = masked(entry["operation"])
+            if (each.probe, entry["operation"]) in explained:
+                entry.pop("plan", None)
+            explained.add((each.probe, entry["operation"]))
         each.request.attributes |= {h.SERVER_WORK: json.dumps(work), h.HAS_NO_SPANS: spans is None or None}
         for metric, kind in _COUNTED.items():
             if spans or kind == "db":

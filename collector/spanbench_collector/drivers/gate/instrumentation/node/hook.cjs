@@ -44,6 +44,7 @@ for (const [scheme, module] of settings ? Object.entries({ http, https }) : []) 
   Server.prototype.emit = function (event, incoming) {
     const { emit } = Object.getPrototypeOf(Server.prototype);
     if (event === "listening") announce();
+    if (event === "request" && incoming.headers["spanbench-profile"]) require("./profile.cjs")(arguments[2], tell);
     const isSampled = event === "request" && /-0[13]$/.test(incoming.headers.traceparent);
     return isSampled && load() ? tracing.serve(scheme, emit, this, arguments) : emit.apply(this, arguments);
   };

@@ -132,6 +132,14 @@ def _launcher(module: Any) -> None:
     module.execl = execl
 
 
+def _let_the_gate_profile() -> None:
+    """Under Yama, as on Ubuntu, only an ancestor may read a process, or the descendants of one that it names."""
+    import ctypes
+
+    ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(settings()["pid"]), 0, 0, 0)
+
+
+_PR_SET_PTRACER = 0x59616D61
 _GIVEN = os.environ.get("SPANBENCH_ATTACH", "")  # Read now: the service may clear its environment.
 WATCHED: dict[str, Any] = {
     "django.core.handlers.wsgi": functools.partial(_serve, "WSGIHandler", False),
@@ -142,3 +150,7 @@ WATCHED: dict[str, Any] = {
     "psycopg2": _psycopg2,
     "opentelemetry.instrumentation.auto_instrumentation": _launcher,
 }
+if os.path.exists("/proc/sys/kernel/yama"):
+    with contextlib.suppress(Exception):
+        _let_the_gate_profile()
+        os.register_at_fork(after_in_child=_let_the_gate_profile)

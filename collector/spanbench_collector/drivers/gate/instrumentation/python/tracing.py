@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -16,12 +17,15 @@ from .private import load
 
 _context, _sdk, _dbapi = load("context"), load("sdk.trace"), load("instrumentation.dbapi")
 _wsgi, _asgi = load("instrumentation.wsgi"), load("instrumentation.asgi")
+_trace = load("trace")
+_HAS_PLAN = re.compile(r"[\s(]*(?:select|with|insert|update|delete)\b", re.I)
 _MAX_CHARS = 4000  # The gate reads no more of a statement.
 _NOT_THE_PROJECTS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
 
 _request: ContextVar[object] = ContextVar("request", default=None)
 _handed_over_at: ContextVar[dict[str, Any] | None] = ContextVar("handed_over_at", default=None)
 _open: dict[object, list[Any]] = {}  # The spans of each request. A thread or a task may outlive its request.
+_added: dict[int, dict[str, Any]] = {}  # By span, what became known after its end.
 _lock = threading.Lock()
 
 
@@ -69,7 +73,8 @@ def _as_otlp(span: Any) -> dict[str, Any]:
         "startTimeUnixNano": span.start_time,
         "endTimeUnixNano": span.end_time,
         "attributes": [
-            {"key": k, "value": {"stringValue": str(v)[:_MAX_CHARS]}} for k, v in span.attributes.items()
+            {"key": k, "value": {"stringValue": str(v)[:_MAX_CHARS]}}
+            for k, v in {**span.attributes, **_added.pop(span.context.span_id, {})}.items()
         ],
     }
 
@@ -108,7 +113,14 @@ def _queries(system: str, names: str, owner: Any) -> None:
     def traced(plain: Any) -> Any:
         def call(self: Any, *args: Any, **options: Any) -> Any:
             run = tracer.traced_execution_async if is_async else tracer.traced_execution
-            return run(self, lambda _: plain(self, *args, **options), _statement(self, args, options))
+            facts = _sqlite_facts(self, *args) if (system, plain.__name__) == ("sqlite", "execute") else None
+
+            def execute(_: str) -> Any:
+                if facts:
+                    _added[_trace.get_current_span().get_span_context().span_id] = facts
+                return plain(self, *args, **options)
+
+            return run(self, execute, _statement(self, args, options))
 
         async def call_async(self: Any, *args: Any, **options: Any) -> Any:
             return await call(self, *args, **options)
@@ -119,6 +131,29 @@ def _queries(system: str, names: str, owner: Any) -> None:
     for name in names.split():
         if plain := getattr(owner, name, None):
             setattr(owner, name, _Switch(plain, traced(plain)))
+
+
+def _sqlite_facts(cursor: Any, statement: Any = "", parameters: Any = (), *_: Any) -> dict[str, Any] | None:
+    """A statement's plan, and the rows that are then fetched. EXPLAIN runs nothing, but a PRAGMA acts even so."""
+    cursor.row_factory = factory = getattr(cursor.row_factory, "uncounted", cursor.row_factory)
+    if not (isinstance(statement, str) and _HAS_PLAN.match(statement)):
+        return None
+    steps, depths = [], {0: -1}
+    try:
+        with closing(sys.modules["_sqlite3"].Cursor(cursor.connection)) as own:
+            for number, parent, _, detail in own.execute(f"EXPLAIN QUERY PLAN {statement}", parameters):
+                depths[number] = depths.get(parent, -1) + 1
+                steps.append("  " * depths[number] + detail)
+    except Exception:  # The statement itself will now fail as it would have.
+        return None
+    facts: dict[str, Any] = {"spanbench.plan": "\n".join(steps), "spanbench.rows": 0}
+
+    def counting(own: Any, row: Any) -> Any:
+        facts["spanbench.rows"] += 1
+        return factory(own, row) if factory else row
+
+    cursor.row_factory, counting.uncounted = counting, factory  # type: ignore[attr-defined]
+    return facts
 
 
 def _statement(owner: Any, args: Any, options: Any) -> Any:
@@ -228,4 +263,4 @@ class _Ids(_sdk.RandomIdGenerator):  # type: ignore[misc,name-defined]
 
 _provider = _sdk.TracerProvider(resource=_sdk.Resource({}), shutdown_on_exit=False, id_generator=_Ids())
 _provider.add_span_processor(_Recorder())
-load("trace").set_tracer_provider(_provider)
+_trace.set_tracer_provider(_provider)
