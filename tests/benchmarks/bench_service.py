@@ -58,7 +58,7 @@ def gate(place, *words):
 
 
 def findings(result):
-    parts = filter(None, [*result["routes"], result["assets"]])
+    parts = filter(None, [*result["routes"], result["assets"], result["server"]])
     return {part["name"]: part["regressed"] or part["verdict"] for part in parts if part["verdict"] != "PASS"}
 
 

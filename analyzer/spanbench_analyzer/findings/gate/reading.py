@@ -27,8 +27,9 @@ def reading_more(sides: Sides) -> list[Change]:
     for statement in new:
         same = by_text.get(statement.operation)
         if twins := [same] if same else [other for other in gone if are_twins(other, statement)]:
-            found = _scans(twins, statement) or _more(twins, statement, limit, (old, new))
-            for change in found:
+            rows = _more("rows", twins, statement, limit, (old, new))
+            blocks = _more("blocks", twins, statement, limit._replace(floor=_LEAST_BLOCKS), (old, new))
+            for change in [*rows, *_scans(twins, statement, bool(rows))] or blocks:
                 plans = twins[0].plan, statement.plan
                 own = Part(statement.operation, change.baseline, change.current or 0, statement.caller, plans)
                 change.verdict, change.causes = "REGRESSION", [own]
@@ -36,8 +37,8 @@ def reading_more(sides: Sides) -> list[Change]:
     return changes[:_MOST_CHANGES]
 
 
-def _scans(twins: Sequence[Statement], statement: Statement) -> list[Change]:
-    """A join that only begins at another table scans no more than it did."""
+def _scans(twins: Sequence[Statement], statement: Statement, has_more_rows: bool) -> list[Change]:
+    """A join that only begins at another table is no worse. A walk that lost its end is told by its rows."""
     before = {table: max(_ranks(twins, table), default=None) for table in statement.access or ()}
     rises = {
         table: max(_ranks([statement], table), default=was) - was
@@ -47,7 +48,7 @@ def _scans(twins: Sequence[Statement], statement: Statement) -> list[Change]:
     return [
         Change(_METRIC.key, "", None, None, notes=[Note("scanned", table=table)], loss=losses.scan(table))
         for table, rise in rises.items()
-        if rise > 0 < sum(rises.values())
+        if rise > 0 < sum(rises.values()) and not (has_more_rows and before[table])
     ]
 
 
@@ -57,15 +58,18 @@ def _ranks(statements: Sequence[Statement], table: str) -> Iterator[int]:
 
 
 def _more(
-    twins: Sequence[Statement], statement: Statement, limit: Limit, sides: Sequence[Sequence[Statement]]
+    unit: str,
+    twins: Sequence[Statement],
+    statement: Statement,
+    limit: Limit,
+    sides: Sequence[Sequence[Statement]],
 ) -> list[Change]:
     """More runs are for `db_queries` to judge, and what other statements no longer read makes up for it."""
+    figures = [getattr(each, unit) for each in (statement, *twins)]
+    old_total, new_total = (sum(getattr(each, unit) or 0 for each in side) for side in sides)
+    if None in figures or new_total - old_total <= limit.floor:
+        return []
+    was, became = round(sum(figures[1:])), round(figures[0])
     more_runs = max(1, statement.usual / sum(twin.usual for twin in twins))
-    for unit, own in (("rows", limit), ("blocks", limit._replace(floor=_LEAST_BLOCKS))):
-        figures = [getattr(each, unit) for each in (statement, *twins)]
-        old_total, new_total = (sum(getattr(each, unit) or 0 for each in side) for side in sides)
-        if None not in figures and new_total - old_total > own.floor:
-            was, became = round(sum(figures[1:])), round(figures[0])
-            if own.separates(was * more_runs, became):
-                return [Change(_METRIC.key, unit, was, became, change_pct(was, became, 1), own.over(was))]
-    return []
+    change = Change(_METRIC.key, unit, was, became, change_pct(was, became, 1), limit.over(was))
+    return [change] if limit.separates(was * more_runs, became) else []

@@ -5,6 +5,7 @@ import math
 import socket
 import time
 from collections.abc import Sequence
+from statistics import median
 
 import aiohttp
 import msgspec
@@ -57,7 +58,7 @@ def try_load(journeys: Sequence[WalkedJourney]) -> None:
             for probe, own_ms in zip(probes, times_ms, strict=True)
         )
         journey.screen(times_ms)
-        ratio = probes[-1].conditions.rules.throughput_ratio  # type: ignore[attr-defined]
+        ratio = probes[-1].conditions.rules.throughput_ratio * _slowdown(probes)  # type: ignore[attr-defined]
         # A base that cannot take a load, as behind a rate limit, has nothing to hold the change to.
         if not base.failures and (own.failures or base.rate > ratio * own.rate):
             _pursue(probes)
@@ -67,6 +68,13 @@ def _suits_a_trial(journey: WalkedJourney) -> bool:
     request = journey.steps[0][-1].template.request
     is_plain = not (journey.writes or journey.steps[1:] or request.concurrency or request.follow)
     return is_plain and journey.is_thorough and all(probe.has_answered for probe in journey.steps[0])
+
+
+def _slowdown(probes: Sequence[Probe]) -> float:
+    """What one user alone already sees, which other metrics judge."""
+    cpu = probes[-1].conditions.judged(probes, "cpu_ms")
+    base_ms, own_ms = (median(s.attributes[h.TOTAL_MS] or 0 for s in probe.fetcher.spans) for probe in probes)
+    return float(max(1, own_ms / (base_ms or 1), (cpu.after or 0) / (cpu.before or 1)))
 
 
 def _pursue(probes: Sequence[Probe]) -> None:
