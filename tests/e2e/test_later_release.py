@@ -56,7 +56,7 @@ def add_the_manuals_metrics(later):
         later,
         meters,
         "ROUTE_METERS: list[RouteMeter] = [",
-        f"import psutil\n{meter}ROUTE_METERS = [read_cpu, ",
+        f"{meter}ROUTE_METERS = [read_headers, ",
     )
     edit(later, "metrics.py", "HTTP_METRICS = _table(\n", f"HTTP_METRICS = _table(\n{route_row}")
     edit(later, "views/runs/runs.sql", "    tool_errors,  ", f"{column}    tool_errors,  ")
@@ -74,7 +74,7 @@ def test_a_meter_and_a_row_fail_the_gate_and_show_in_every_format(later, toy, pr
         '[check]\nscenarios = ["s.toml"]\n[compare]\ntoken_increase_pct = 9999\nnoise_floor_ms = 9999'
     )
     toy.merge()
-    toy.tell(a={"spin_s": 0.03}, exports=False)
+    toy.tell(a={"to": "/" + "x" * 900}, exports=False)
     (project / "data.txt").write_text("a" * 1900)
     check, as_json, history, compare, summary, trends, in_sql = commands_of(
         later,
@@ -89,21 +89,22 @@ def test_a_meter_and_a_row_fail_the_gate_and_show_in_every_format(later, toy, pr
     assert check["returncode"] == compare["returncode"] == 1, check
     files = [project / "pr.md", project / "gate.xml", *store.brain.rglob("*-check.md")]
     for text in (check["stdout"], compare["stdout"], *(path.read_text() for path in files)):
-        assert re.search(r"CPU time: [\d.]+ ms → [\d.]+ ms", text) and re.search(
+        assert re.search(r"Header size: \d+ bytes → [\d,]+ bytes", text) and re.search(
             r"Result size: [\d,]+ chars →", text
         )
     result = json.loads(as_json["stdout"])
     assert [case["regressed"] for case in result["http"] + result["scenarios"]] == [
-        ["cpu"],
+        ["header"],
+        [],
         [],
         ["chars_per_call"],
     ]
-    assert "GET /a (cpu)" in history["stdout"] and "s in manual (chars_per_call)" in history["stdout"]
-    assert json.loads(summary["stdout"])["http"][0]["figures"]["cpu_ms"] >= 20
+    assert "GET /a (header)" in history["stdout"] and "s in manual (chars_per_call)" in history["stdout"]
+    assert json.loads(summary["stdout"])["http"][0]["figures"]["header_bytes"] > 900
     for text in (trends["stdout"], (store.reports / "summary.html").read_text()):
-        assert "CPU time" in text and "result size" in text
+        assert "header size" in text and "result size" in text
     failed = [row["metric"] for row in json.loads(in_sql["stdout"]) if row["verdict"] == "REGRESSION"]
-    assert sorted(failed) == ["chars_per_call", "cpu"]
+    assert sorted(failed) == ["chars_per_call", "header"]
 
 
 def test_older_reports_verify_after_new_metrics_and_other_words(later, log, store):

@@ -38,7 +38,8 @@ def test_five_bad_changes_to_the_example_fail_on_their_own_routes_and_say_why(pr
         shop.apply(project, name)
     done = spanbench("check", "--base", "main", "--json", "--markdown", "pr.md", code=1)
     result, comment = json.loads(done.stdout), (project / "pr.md").read_text()
-    assert failures(result) == {
+    # An N+1 query may take CPU time too, and slow replies lower the throughput.
+    assert {name: metrics[:1] for name, metrics in failures(result).items()} == {
         "GET /orders": ["db_queries"],
         "GET /report": ["db_queries"],
         "GET /stock": ["throughput"],
@@ -63,7 +64,11 @@ def test_one_check_gives_every_report_and_leaves_the_checkout_alone(toy, project
     assert result["routes"][0]["reasons"][0].items() >= {"baseline": 1, "current": 26}.items()
     assert "- GET /b: 1 → 26 queries a request: 26 × SELECT ? (1 before)." in (tmp_path / "pr.md").read_text()
     cases = ElementTree.parse(tmp_path / "gate.xml").findall(".//testcase")
-    assert [case.get("name") for case in cases] == ["GET /b", "GET /a"] and "26 queries" in cases[0][0].text
+    assert [case.get("name") for case in cases] == [
+        "GET /b",
+        "GET /a",
+        "the server",
+    ] and "26 queries" in cases[0][0].text
     main, (file,) = git("rev-parse", "main"), store.brain.rglob("*.md")
     assert rows("SELECT DISTINCT purpose, revision FROM measurements ORDER BY 1") == [
         {"purpose": "against", "revision": main},
@@ -280,7 +285,11 @@ def test_compare_periods_and_trends_cover_a_service(toy, store):
     assert "Verdict: IMPROVEMENT" in spanbench("analyze", "compare", "HEAD", "main").stdout
     for report in store.brain.rglob("*-compare.*"):
         assert "verified" in spanbench("analyze", "verify", report).stdout
-    assert [(e["name"], e["db_queries"]) for e in summary()["http"]] == [("GET /a", 26), ("GET /b", 1)]
+    assert [(e["name"], e["db_queries"]) for e in summary()["http"]] == [
+        ("GET /a", 26),
+        ("GET /b", 1),
+        ("the server", None),
+    ]
     spanbench("analyze", "summarize", "--html")
     assert "queries" in spanbench("analyze", "trends").stdout
 

@@ -41,9 +41,6 @@ class Handler(BaseHTTPRequestHandler):
             print("out of memory")
             os._exit(9)
         time.sleep(route.get("wait_s", 0))
-        busy_until = time.thread_time() + route.get("spin_s", 0)
-        while time.thread_time() < busy_until:
-            pass
         if TOLD.get("exports", True):
             user = self.headers["User"] or self.headers.get("Cookie", "").partition("=")[2]
             export(

@@ -197,6 +197,7 @@ class HttpLog:
     def __init__(self, store):
         self.store = store
         self.spans = []
+        self._trace = None  # That of the whole check that is being built.
 
     def measurement(
         self,
@@ -244,7 +245,7 @@ class HttpLog:
 
     def whole_check(self, routes, name_of="GET /{}".format, scenarios=()):
         """Of the revision "new" against "old". Each route is two sides' figures, and each scenario their run ids."""
-        own = derived_id("whole", len(self.spans))
+        own = self._trace = derived_id("whole", len(self.spans))
         shared = {h.SERVICE: "service", h.SERVICE_REPORT: own, h.SUSPICION: 0.05}
         for number, sides in enumerate(routes):
             ids = []
@@ -258,7 +259,9 @@ class HttpLog:
             self._add("run_check", own, shared | rules | names | {h.BASE_RUNS: before, h.HEAD_RUNS: after})
         revisions = {h.REVISION: "new", h.BASE_REVISION: "old", h.BASE_NAME: "main", h.TASK: "default"}
         facts = {h.PURPOSE: "check", h.CHECK_COUNT: len(routes) + len(scenarios)}
-        return self._add("http_service", own, shared | revisions | facts, own)
+        self._add("http_service", own, shared | revisions | facts, own)
+        self._trace = None
+        return own
 
     def replay(self):
         write_whole(self.store, "http", self.spans)
@@ -270,7 +273,7 @@ class HttpLog:
         self.spans.append(
             Span(
                 kind,
-                derived_id(attributes.get(h.SERVICE_REPORT, measurement), digits=32),
+                derived_id(self._trace or measurement, digits=32),
                 span_id,
                 at,
                 at,

@@ -13,7 +13,7 @@ _MEMBERS_LAST_S = 0.5  # Finding them reads every process of the machine.
 
 class ProcessTree:
     def __init__(self, pid: int) -> None:
-        self._pid, self._members, self._found_at = pid, list[psutil.Process](), -_MEMBERS_LAST_S
+        self.pid, self._members, self._found_at = pid, list[psutil.Process](), -_MEMBERS_LAST_S
 
     def cpu_ms(self) -> float:
         """So far. A child that has ended stays in it, through the parent that waited for it."""
@@ -68,7 +68,7 @@ class ProcessTree:
     def members(self) -> list[psutil.Process]:
         self._members, self._found_at = [], time.monotonic()
         with contextlib.suppress(psutil.Error):
-            root = psutil.Process(self._pid)
+            root = psutil.Process(self.pid)
             self._members = [root, *root.children(recursive=True)]
         return self._members
 

@@ -29,7 +29,7 @@ _INSTALLED = re.compile(r".*/(?:site-packages|dist-packages|node_modules|lib/pyt
 _OURS = str(Path(__file__).parent)
 
 
-class Profile:
+class StackSamples:
     def __init__(self, side: ServiceSide) -> None:
         self.stacks: Counter[str] = Counter()  # Samples, by `stack_key`.
         self.ticks = 0  # How often py-spy looked, where it also counted threads that wait.
@@ -63,9 +63,9 @@ def runtime_of(side: ServiceSide) -> Runtime | None:
 
 
 @contextlib.contextmanager
-def profiling(side: ServiceSide, runtime: Runtime, with_waits: bool) -> Iterator[Profile]:
+def profiling(side: ServiceSide, runtime: Runtime, with_waits: bool) -> Iterator[StackSamples]:
     """Of the requests whose role is "profiled". It is filled on leaving."""
-    profile = Profile(side)
+    profile = StackSamples(side)
     if runtime == "python":
         with _py_spy(side, profile, with_waits):
             yield profile
@@ -76,11 +76,11 @@ def profiling(side: ServiceSide, runtime: Runtime, with_waits: bool) -> Iterator
 
 
 @contextlib.contextmanager
-def _py_spy(side: ServiceSide, profile: Profile, with_waits: bool) -> Iterator[None]:
+def _py_spy(side: ServiceSide, profile: StackSamples, with_waits: bool) -> Iterator[None]:
     assert side.processes
     program = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or "py-spy"
     file = Path(side.commands.places["scratch"], ".spanbench-profile")
-    words = ["record", "--pid", str(side.processes.members()[0].pid), "--output", str(file), "--rate", _RATE]
+    words = ["record", "--pid", str(side.processes.pid), "--output", str(file), "--rate", _RATE]
     words += ["--format", "raw", "--subprocesses", "--threads", "--function", "--full-filenames"]
     words += ["--duration", "600", *["--idle"] * with_waits]  # So that it cannot outlive a kill by long.
     try:
@@ -107,7 +107,7 @@ def _py_spy(side: ServiceSide, profile: Profile, with_waits: bool) -> Iterator[N
         profile.problem = f"py-spy says: {side.masked(lines[0]).rstrip('.')}" if lines else None
 
 
-def _read_raw(text: str, profile: Profile) -> None:
+def _read_raw(text: str, profile: StackSamples) -> None:
     """A line is `process …;thread …;name (file:line);… COUNT`. The command of a process may hold anything."""
     by_thread: Counter[str] = Counter()
     for match in re.finditer(r";(thread \([^;\n]*);(.*) (\d+)$", text, re.M):

@@ -79,7 +79,7 @@ class SideDatabase:
         with contextlib.ExitStack() as stack:
             try:
                 link = stack.enter_context(_connected(self._server_url, dbname=self._name))
-                link.execute("SET pg_stat_statements.track = 'none'")
+                link.execute("SET pg_stat_statements.track = 'none'; SET lock_timeout = '1s'")
                 link.execute("CREATE SCHEMA IF NOT EXISTS spanbench")
                 link.execute("CREATE EXTENSION IF NOT EXISTS pg_stat_statements SCHEMA spanbench")
                 found = "SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace"

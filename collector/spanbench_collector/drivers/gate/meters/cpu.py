@@ -5,7 +5,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from statistics import fmean, median
+from statistics import fmean
 
 from spanbench_collector.children.usage import ProcessTree
 from spanbench_collector.drivers.gate.journeys import StepProbe, Walk, WalkedJourney, each_journey
@@ -23,18 +23,22 @@ _SETTLED_BLOCKS, _MOST_WARMING_BLOCKS = 3, 25
 _WARMER = 0.85  # A block under so much of the cheapest so far shows that a JIT is still at work.
 _DOUBT_S = 20  # For all routes together, within the next two limits for each.
 _LEAST_STEP_S, _MOST_STEP_S = 1.5, 4
-_IDLE_S = 0.1
+_IDLE_SPELLS_S = (0.15, 0.3, 0.5, 0.5, 0.5)
+_QUIET = 0.005
 
 
 def read_cpu(journeys: Sequence[WalkedJourney]) -> None:
     """It may be called again after fresh processes were started, and then adds to the samples."""
     chosen = [journey for journey in journeys if journey.is_metered]
-    idle = _idle_shares([walk.side for walk in chosen[0].walks]) if chosen else {}
-    step_s = min(max(_DOUBT_S / (sum(len(j.steps) for j in chosen) or 1), _LEAST_STEP_S), _MOST_STEP_S)
-    for journey in noting_growth(each_journey("Reading the CPU time of", chosen)):
-        with contextlib.ExitStack() as stack:
-            for walk in journey.walks:
-                stack.enter_context(_processes(walk.side).on_one_core())
+    if not chosen:
+        return
+    sides = [walk.side for walk in chosen[0].walks]
+    step_s = min(max(_DOUBT_S / sum(len(j.steps) for j in chosen), _LEAST_STEP_S), _MOST_STEP_S)
+    with contextlib.ExitStack() as stack:
+        for side in sides:
+            stack.enter_context(_processes(side).on_one_core())
+        idle = _idle_shares(sides)
+        for journey in noting_growth(each_journey("Reading the CPU time of", chosen)):
             _Reading(journey, idle).take(step_s * len(journey.steps))
 
 
@@ -44,14 +48,19 @@ def _processes(side: ServiceSide) -> ProcessTree:
 
 
 def _idle_shares(sides: Sequence[ServiceSide]) -> dict[ServiceSide, float]:
-    """Of a core. The middle of three spells, since the last request may still be at work in the first."""
-    shares = defaultdict(list)
-    for _ in range(3):
-        began, before = time.monotonic(), [_processes(side).cpu_ms() for side in sides]
-        time.sleep(_IDLE_S)
-        for side, was in zip(sides, before, strict=True):
-            shares[side].append((_processes(side).cpu_ms() - was) / 1000 / (time.monotonic() - began))
-    return {side: max(median(own), 0) for side, own in shares.items()}
+    """Of a core, once they are next to nothing or steady. A JIT may go on working after the last request."""
+    shares = [math.inf] * len(sides)
+    for seconds in _IDLE_SPELLS_S:
+        earlier, began, before = shares, time.monotonic(), [_processes(side).cpu_ms() for side in sides]
+        time.sleep(seconds)
+        spent = [_processes(side).cpu_ms() - was for side, was in zip(sides, before, strict=True)]
+        shares = [max(ms, 0) / 1000 / (time.monotonic() - began) for ms in spent]
+        if all(
+            math.isclose(now, was, rel_tol=0.2) or now < _QUIET
+            for was, now in zip(earlier, shares, strict=True)
+        ):
+            break
+    return dict(zip(sides, shares, strict=True))
 
 
 class _Account:

@@ -25,6 +25,7 @@ _REQUESTS_EACH = 10  # Or the last replies, while some users are already done, w
 _LONGEST_S = 3
 _TRIAL_USERS = 4  # The standard library's servers let only five connections wait.
 _TRIAL_REQUESTS = 4
+_SLOWEST_TRIED_MS = 1000
 _TRIAL_LOOKS = range(2, 10)
 
 
@@ -67,14 +68,19 @@ def try_load(journeys: Sequence[WalkedJourney]) -> None:
 def _suits_a_trial(journey: WalkedJourney) -> bool:
     request = journey.steps[0][-1].template.request
     is_plain = not (journey.writes or journey.steps[1:] or request.concurrency or request.follow)
-    return is_plain and journey.is_thorough and all(probe.has_answered for probe in journey.steps[0])
+    has_answered = journey.is_thorough and all(probe.has_answered for probe in journey.steps[0])
+    return is_plain and has_answered and _usual_ms(journey.steps[0][0]) < _SLOWEST_TRIED_MS
 
 
 def _slowdown(probes: Sequence[Probe]) -> float:
     """What one user alone already sees, which other metrics judge."""
     cpu = probes[-1].conditions.judged(probes, "cpu_ms")
-    base_ms, own_ms = (median(s.attributes[h.TOTAL_MS] or 0 for s in probe.fetcher.spans) for probe in probes)
-    return float(max(1, own_ms / (base_ms or 1), (cpu.after or 0) / (cpu.before or 1)))
+    base_ms, own_ms = map(_usual_ms, probes)
+    return max(1, own_ms / (base_ms or 1), (cpu.after or 0) / (cpu.before or 1))
+
+
+def _usual_ms(probe: Probe) -> float:
+    return float(median(span.attributes[h.TOTAL_MS] or 0 for span in probe.fetcher.spans))
 
 
 def _pursue(probes: Sequence[Probe]) -> None:

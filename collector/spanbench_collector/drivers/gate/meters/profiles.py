@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from spanbench_collector.drivers.gate.journeys import StepProbe, Walk, WalkedJourney
-from spanbench_collector.drivers.gate.profilers import Profile, Runtime, profiling, runtime_of
+from spanbench_collector.drivers.gate.profilers import Runtime, StackSamples, profiling, runtime_of
 from spanbench_collector.drivers.gate.server import tell
 from spanbench_core.judge import Judgement
 from spanbench_core.statements import ALL_OTHERS
@@ -79,7 +79,7 @@ def _profile(journey: WalkedJourney, number: int, runtime: Runtime, with_waits: 
             )
 
 
-def _record(probe: StepProbe, profile: Profile, sample_ms: float) -> None:
+def _record(probe: StepProbe, profile: StackSamples, sample_ms: float) -> None:
     """In ms for one request. Both sides were profiled for as long, so a thread that only waits is alike on both."""
     kept = dict(profile.stacks.most_common(_MOST_STACKS))
     kept[ALL_OTHERS] = profile.stacks.total() - sum(kept.values())
