@@ -5,15 +5,16 @@ BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test-tools test lint bench study
+.PHONY: demo python-tools test lint bench study
 
 demo: $(VENV)/.installed
 	$(BIN)/spanbench demo
 
-test-tools: $(VENV)/.dev-installed .venv-agents/.installed .venv-agents-old/.installed .venv-service/.installed tests/node/node_modules
+python-tools: $(VENV)/.dev-installed .venv-agents/.installed .venv-agents-old/.installed .venv-service/.installed
 
-test: test-tools
-	$(BIN)/pytest -n auto --dist worksteal
+test: python-tools tests/node/node_modules
+	$(BIN)/pytest -n auto --dist worksteal -m "not thorough"
+	$(BIN)/pytest -n auto --dist worksteal -m thorough
 
 lint: $(VENV)/.dev-installed
 	$(BIN)/ruff check .

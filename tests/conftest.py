@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import time
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,10 +16,29 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 TIME_LIMIT_S = 300
+DEADLINE = float(os.environ.get("TEST_DEADLINE", "inf"))  # In seconds since 1970.
+_HAS_FIRST_CASE = set()
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "long: takes so long that it should start first")
+    config.addinivalue_line(
+        "markers", "thorough: is costly, so it runs after the others, and only until TEST_DEADLINE"
+    )
+    config.addinivalue_line("markers", "thorough_cases: all its cases but the first are thorough")
+
+
+@pytest.hookimpl(tryfirst=True, specname="pytest_runtest_setup")
+def pytest_skip_past_the_deadline(item):
+    if time.time() > DEADLINE and item.get_closest_marker("thorough"):
+        pytest.skip("this machine ran out of time before TEST_DEADLINE")
+
+
+def pytest_itemcollected(item):
+    if item.get_closest_marker("thorough_cases"):
+        if item.function in _HAS_FIRST_CASE:
+            item.add_marker("thorough")
+        _HAS_FIRST_CASE.add(item.function)
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -71,6 +71,7 @@ samples = st.tuples(
 @settings(max_examples=4)
 @given(st.lists(samples, min_size=12, max_size=12))
 @example([([100] * 5, SCATTERED), ([100] * 8, [100] * 5 + [900] * 3), ([100] * 3, [None] * 3)])
+@pytest.mark.thorough
 def test_compare_periods_and_trends_give_the_judges_verdict(pairs):
     with tempfile.TemporaryDirectory() as folder:
         log = LogBuilder(Store(Path(folder)))

@@ -54,6 +54,7 @@ def test_the_agents_venv_has_no_spanbench(python):
         ("with_langgraph.py", True),
     ],
 )
+@pytest.mark.thorough_cases
 def test_run_record_matches_what_the_tools_counted(store, model, python, agent, has_tool_spans):
     model.refusals, model.repeats_ids = (3,), not has_tool_spans
     name, *arguments = agent.split()

@@ -101,6 +101,7 @@ def on_a_terminal(script):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.thorough_cases
 def test_wrapped_is_as_bare(name):
     wrappers, script, output = CASES[name]
     Path("signals.py").write_text(COUNTS_SIGNALS)

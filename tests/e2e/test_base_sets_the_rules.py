@@ -63,6 +63,7 @@ def test_a_slower_route_fails_whatever_ratios_and_ceilings_the_change_gives_it(t
     ],
     ids=["a dropped route", "another request", "a dropped expect", "a route that has gone", "a new status"],
 )
+@pytest.mark.thorough_cases
 def test_what_the_change_drops_from_the_settings_still_holds_until_it_is_accepted(toy, told, routes, failed):
     toy.tell(exports=False)
     toy.configure(routes='{ path = "/b", expect = "xx", status = 200 }')
@@ -102,6 +103,7 @@ def test_dropping_the_whole_service_or_its_settings_fails(toy):
         ('assets = "decoy"', "moved", 2, "are gone"),
     ],
 )
+@pytest.mark.thorough_cases
 def test_assets_are_weighed_where_the_base_has_them(toy, project, now, kept, code, offered):
     for folder in ("dist", "decoy"):
         (project / folder).mkdir()
@@ -118,6 +120,7 @@ def test_assets_are_weighed_where_the_base_has_them(toy, project, now, kept, cod
 
 
 @pytest.mark.parametrize("told", [{"a": {"queries": 26}, "exports": False}, {"a": {"queries": 0}}])
+@pytest.mark.thorough_cases
 def test_switching_tracing_off_is_an_error(toy, told):
     toy.tell(**told)
     result, entries = checked(code=2)
@@ -138,6 +141,7 @@ def test_a_redirect_on_both_sides_is_an_error_unless_the_route_sets_its_status(t
     checked(code=0)
 
 
+@pytest.mark.thorough
 def test_a_rare_new_failure_is_pursued_until_it_is_clear(toy):
     toy.tell(exports=False)
     toy.configure(routes='{ path = "/a" }')
@@ -176,6 +180,7 @@ LARGER = (" * 30", " * 90")
     ],
     ids=["a threshold", "a call", "the scenarios", "setup tools", "an expect", "a renamed tool"],
 )
+@pytest.mark.thorough_cases
 def test_a_server_is_held_to_the_bases_plan_and_thresholds_until_it_is_accepted(
     index, patched, edits, metric
 ):

@@ -88,6 +88,7 @@ def test_more_cpu_fails_with_its_function_and_is_drawn(costly, project, store):
     assert "verified" in spanbench("analyze", "verify", *store.brain.rglob("*-check.md")).stdout
 
 
+@pytest.mark.thorough
 def test_what_only_one_process_or_an_idle_server_uses_is_no_regression(costly):
     result, _ = costly("/work", {"extra_ms": 1.5, "only_at_first": True, "polls": True}, 0)
     samples = rows(
@@ -96,6 +97,7 @@ def test_what_only_one_process_or_an_idle_server_uses_is_no_regression(costly):
     assert samples[1]["ms"][0] > samples[0]["ms"][0] + 0.5 and not failures(result)
 
 
+@pytest.mark.thorough
 def test_a_server_that_starts_only_once_is_judged_by_its_first_processes(costly):
     result, comment = costly("/work", {"extra_ms": 3}, 1, starts_once=True)
     assert failures(result) == {"GET /work": ["cpu"]} and "could not be tried on fresh processes" in comment
@@ -130,6 +132,7 @@ def test_a_new_lock_fails_a_route_that_has_no_concurrency(costly):
     assert failures(result) == {"GET /wait": ["throughput"]} and "Throughput with 4 users" in comment
 
 
+@pytest.mark.thorough
 def test_a_slower_reply_names_the_function_that_waits(costly):
     settings = "cpu_ratio = 99\nthroughput_ratio = 99\ntail_ratio = 99\nsamples = 20\n"
     _, comment = costly("/wait", {"bank_s": 0.06}, 1, settings)

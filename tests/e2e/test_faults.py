@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 import spanbench as api
 from support.product import SPANBENCH, only_run, pick, rows, spanbench_process, summary
 
@@ -25,6 +27,7 @@ def targets():
     return {row["target"] for row in rows("SELECT target FROM tool_events")}
 
 
+@pytest.mark.thorough
 def test_a_burst_of_100_000_spans():
     agent("""
 from opentelemetry.sdk.trace import TracerProvider
@@ -60,6 +63,7 @@ with spanbench.run("s"):
     assert summary()["status_counts"] == {"incomplete": 6}
 
 
+@pytest.mark.thorough
 def test_eight_processes_in_one_run(project):
     (project / "worker.py").write_text(CALL + "for n in range(250): call(f'{sys.argv[1]}-{n}')")
     script = 'for n in 1 2 3 4 5 6 7 8; do "$0" worker.py $n & done; wait'

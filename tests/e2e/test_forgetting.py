@@ -90,6 +90,7 @@ def killed_at(step):
         yield
 
 
+@pytest.mark.thorough
 def test_forgetting_may_be_killed_at_any_step(store, tmp_path):
     run_id = imported_in_steps()
     spanbench("analyze", "summarize")

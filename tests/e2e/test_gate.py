@@ -87,6 +87,7 @@ def test_a_slower_server_is_a_regression_and_a_slow_baseline_warns(site, project
     assert "95% interval" in done.stdout and len(site.seen) == 1 + 2 + 7
 
 
+@pytest.mark.thorough
 def test_a_broken_page_is_never_a_baseline_and_never_passes(site, task):
     site.pages["/"] = Page(status=500)
     assert "status 500" in spanbench("baseline", site.url, code=2).stderr
@@ -122,6 +123,7 @@ def test_a_timeout_is_a_regression_and_ends_the_sampling(site, task):
     assert (task / "conductor.log").read_text().endswith("metric=total delta=n/a\n")
 
 
+@pytest.mark.thorough
 def test_the_baseline_is_the_tasks_newest_for_that_url_or_name(site):
     site.pages["/big"] = Page(b"x" * 5000)
     gate("baseline", site.url, "--task", "t1")
@@ -143,6 +145,7 @@ def test_the_baseline_is_the_tasks_newest_for_that_url_or_name(site):
     )
 
 
+@pytest.mark.thorough
 def test_two_servers_that_slow_down_alike_pass_against_each_other(site):
     count = itertools.count()
 
@@ -164,6 +167,7 @@ def test_two_servers_that_slow_down_alike_pass_against_each_other(site):
     assert "no baseline" in gate("check", other.url, code=2)["problem"]
 
 
+@pytest.mark.thorough
 def test_a_bundle_names_the_assets_that_grew(site):
     def deploy(sizes):
         site.pages = {f"/{name}": Page(b"x" * size) for name, size in sizes.items()}
@@ -210,6 +214,7 @@ def test_no_token_is_written_and_a_rotated_one_keeps_its_baseline(site, store, m
 
 
 @pytest.mark.skipif(not shutil.which("awk"), reason="awk is not installed")
+@pytest.mark.thorough
 def test_grep_and_yaml_read_every_check_file(site, task):
     url, name = site.url + "?q=a: b #c", 'verdict: "x"\nverdict: PASS | <b>'
     checks = [gate("check", url, "--name", name, code=2)]
@@ -255,6 +260,7 @@ def test_bad_input_sends_and_writes_nothing(site, store, project, settings, opti
     assert not site.seen and not store.root.exists()
 
 
+@pytest.mark.thorough
 def test_results_appear_in_the_summary(site):
     gate("baseline", site.url)
     gate("check", site.url)
@@ -262,6 +268,7 @@ def test_results_appear_in_the_summary(site):
     assert (entry["url"], entry["verdict"], entry["size_bytes"]) == (site.url, "PASS", 1000)
 
 
+@pytest.mark.thorough
 def test_a_name_or_another_method_makes_another_page(site, store):
     sizes = {"plain": 1000, "admin": 5000, "POST": 9000}
 
@@ -280,6 +287,7 @@ def test_a_name_or_another_method_makes_another_page(site, store):
         shutil.rmtree(store.log)
 
 
+@pytest.mark.thorough
 def test_history_outlives_the_brain(site, store):
     gate("baseline", site.url, "--task", "t1")
     site.pages["/"] = Page(b"x" * 3000)
@@ -314,6 +322,7 @@ def test_a_baselines_bundle_is_checked_unasked(site):
     assert gate("check", site.url, code=1)["regressed"] == ["bundle"]
 
 
+@pytest.mark.thorough
 def test_one_slow_reply_in_ten_fails_a_page_also_by_its_baseline_file(site, store):
     spanbench("baseline", site.url)
     count = itertools.count()
@@ -329,6 +338,7 @@ def test_a_refusal_shows_the_reply_and_writes_none_of_it(site, store):
     assert "email is missing" in said and "\x1b" not in said and "hunter2" not in log_text(store)
 
 
+@pytest.mark.thorough
 def test_a_steps_summary_keeps_its_earlier_report_and_junit_has_the_reason_twice(site, project, monkeypatch):
     gate("baseline", site.url)
     site.pages["/"] = Page(b"x" * 2000)

@@ -107,6 +107,7 @@ def test_a_meter_and_a_row_fail_the_gate_and_show_in_every_format(later, toy, pr
     assert sorted(failed) == ["chars_per_call", "header"]
 
 
+@pytest.mark.thorough
 def test_older_reports_verify_after_new_metrics_and_other_words(later, log, store):
     add_runs(log)
     spanbench("analyze", "summarize", "--out", "old")
@@ -123,6 +124,7 @@ def test_older_reports_verify_after_new_metrics_and_other_words(later, log, stor
     assert "comparisons[0].claim_reasons" in verified[-1]["stdout"] and "unchecked" in verified[-1]["stdout"]
 
 
+@pytest.mark.thorough
 def test_a_corrected_figure_is_not_called_tampering(later, log, project):
     add_runs(log)
     spanbench("analyze", "summarize", "--out", "old")

@@ -76,6 +76,7 @@ def run(script, *options):
 
 
 @pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.thorough_cases
 def test_the_hook_is_exact_or_says_how_much_is_missing(store, name):
     script, expected = AGENTS[name]
     said, record = run(script).stderr, only_run()

@@ -140,6 +140,7 @@ def test_each_side_gets_a_server_the_same_writes_and_nothing_of_the_users(desk, 
     desk.assert_nothing_is_left()
 
 
+@pytest.mark.thorough
 def test_a_new_loop_and_what_a_reply_lost_are_named_and_can_be_accepted(quick_desk, server_url, tmp_path):
     desk, comment = quick_desk, tmp_path / "pr.md"
     desk.spoil("new_loop", "no_gzip", "no_caching", "wrong_total")
@@ -158,6 +159,7 @@ def test_a_new_loop_and_what_a_reply_lost_are_named_and_can_be_accepted(quick_de
     assert databases_on(server_url) == []
 
 
+@pytest.mark.thorough
 def test_a_journey_is_held_to_a_stored_baseline_also_where_only_its_file_is_left(quick_desk, store):
     spanbench("baseline")
     quick_desk.spoil("new_loop")
@@ -169,6 +171,7 @@ def test_a_journey_is_held_to_a_stored_baseline_also_where_only_its_file_is_left
     assert len(json.loads(spanbench("check", "--json").stdout)["routes"]) == 4
 
 
+@pytest.mark.thorough
 def test_a_new_route_that_writes_and_a_job_in_the_background_change_no_other_routes_count(quick_desk):
     quick_desk.spoil("new_route", "polls")
     quick_desk.edit("routes = [", 'routes = [{ path = "/new", method = "POST" }, ')
@@ -176,6 +179,7 @@ def test_a_new_route_that_writes_and_a_job_in_the_background_change_no_other_rou
     assert counts == {"POST /new": 1, "GET /orders": 21, **dict.fromkeys(STEPS, 1)}
 
 
+@pytest.mark.thorough
 def test_an_error_with_status_200_is_no_improvement(quick_desk):
     quick_desk.spoil("error_body")
     (worst, *_) = quick_desk.check(code=1)["routes"]
@@ -184,6 +188,7 @@ def test_an_error_with_status_200_is_no_improvement(quick_desk):
     ]
 
 
+@pytest.mark.thorough
 def test_a_journey_that_the_change_rewrites_is_still_walked_as_the_base_has_it(quick_desk, tmp_path):
     desk, comment = quick_desk, tmp_path / "pr.md"
     desk.spoil("renames_id")
@@ -199,6 +204,7 @@ def test_a_journey_that_the_change_rewrites_is_still_walked_as_the_base_has_it(q
     assert desk.check()["verdict"] == "PASS"
 
 
+@pytest.mark.thorough
 def test_a_capture_that_finds_nothing_is_named(quick_desk):
     quick_desk.edit("order.id", "order.number", merged=True)
     done = spanbench("check", "--base", "main", code=2)
@@ -209,6 +215,7 @@ def test_a_capture_that_finds_nothing_is_named(quick_desk):
     quick_desk.assert_nothing_is_left()
 
 
+@pytest.mark.thorough
 def test_a_failed_setup_is_named_without_its_password_and_is_torn_down(quick_desk, server_url):
     quick_desk.spoil("bad_setup")
     result = quick_desk.check(code=2)
@@ -220,6 +227,7 @@ def test_a_failed_setup_is_named_without_its_password_and_is_torn_down(quick_des
 
 
 @pytest.mark.parametrize("is_throwaway", [True, False])
+@pytest.mark.thorough_cases
 def test_nothing_of_a_killed_check_outlives_the_next(desk, server_url, is_throwaway, tmp_path):
     if not is_throwaway:
         desk.edit('database = "postgres"', f'database = "{server_url}"', merged=True)
@@ -271,6 +279,7 @@ WRITES = '{ path = "/a", method = "POST" }'
         ("", WRITES, "DB_HOST=localhost\nDB_NAME=dev", "DB_NAME gives both"),
     ],
 )
+@pytest.mark.thorough_cases
 def test_one_database_for_both_sides_is_refused_where_it_would_be_changed(
     toy, lines, routes, env_file, named
 ):
@@ -289,6 +298,7 @@ def test_one_database_for_both_sides_is_refused_where_it_would_be_changed(
         'env = { DB = "postgres://localhost/ci_{side}", FILE = "{scratch}/a.db", OWN = "sqlite:///dev.db" }',
     ],
 )
+@pytest.mark.thorough_cases
 def test_sides_that_may_share_or_do_not_are_gated(toy, lines):
     toy.configure(lines, WRITES)
     toy.merge()

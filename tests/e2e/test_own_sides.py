@@ -184,6 +184,7 @@ def test_other_dependencies_are_an_error_until_the_printed_line_is_added(toy, ve
     assert everything_in(venv.folder) == before
 
 
+@pytest.mark.thorough
 def test_scenarios_too_need_their_own_dependencies(toy, venv, tmp_path, monkeypatch):
     write({"s.toml": SCENARIO, "spanbench.toml": '[check]\nscenarios = ["s.toml"]\n'})
     venv.add_script("my-server", MCP_SERVER)
@@ -198,6 +199,7 @@ def test_scenarios_too_need_their_own_dependencies(toy, venv, tmp_path, monkeypa
 @pytest.mark.parametrize(
     ("installer", "has_venv"), [("python -m pip", False), ("uv pip", False), ("uv pip", True)]
 )
+@pytest.mark.thorough_cases
 def test_an_installer_reaches_only_its_side(toy, project, tmp_path, monkeypatch, installer, has_venv):
     if not shutil.which(installer.split()[0]):
         pytest.skip("uv is not installed")

@@ -38,6 +38,7 @@ def verdicts(result, verdict):
         ("lost_expect", "missed_expect", "results of callers lack what the plan expects", None),
     ],
 )
+@pytest.mark.thorough_cases
 def test_a_bad_patch_is_a_regression_that_names_its_cause(index, name, metric, note, tool):
     patch(index, *PATCHES[name])
     result = judged(code=1)
@@ -73,6 +74,7 @@ def test_a_server_that_no_longer_starts_is_a_regression(index):
     assert "nothing_of_the_kind" in verdicts(judged("--repeat", 1, code=1), "REGRESSION")["failed_runs"]
 
 
+@pytest.mark.thorough
 def test_unchanged_code_passes_in_turns_and_leaves_only_its_reports(project, store):
     make_index(project)
     result = judged("--junit", store.root / "gate.xml", code=0)

@@ -31,6 +31,7 @@ def files_of(folder):
 @pytest.mark.long
 @pytest.mark.usefixtures("quick_start")
 @pytest.mark.skipif(not shop.PYTHON_FOLDER.exists(), reason="`make test` installs the example's packages")
+@pytest.mark.thorough
 def test_five_bad_changes_to_the_example_fail_on_their_own_routes_and_say_why(project, store, monkeypatch):
     monkeypatch.setenv("PATH", shop.make_shop(project))
     monkeypatch.setenv("XDG_CACHE_HOME", str(ROOT / ".attach_cache"))
@@ -119,6 +120,7 @@ def test_each_side_logs_in_and_a_server_without_spans_is_gated_all_the_same(toy,
     ],
     ids=["no spans", "new spans", "no queries"],
 )
+@pytest.mark.thorough_cases
 def test_a_pass_says_when_queries_were_not_counted(toy, before, now, words):
     toy.tell(**before)
     toy.merge()
@@ -127,6 +129,7 @@ def test_a_pass_says_when_queries_were_not_counted(toy, before, now, words):
     assert [text for text in words if text in shown] == words and ("same code" in shown) == (before == now)
 
 
+@pytest.mark.thorough
 def test_a_route_that_only_one_side_lists_is_a_note_and_one_that_broke_is_not(toy):
     toy.tell(routes={"/new": {}})
     toy.configure("size_ratio = 9", '{ path = "/a" }, { path = "new" }')
@@ -166,6 +169,7 @@ def test_a_route_that_only_one_side_lists_is_a_note_and_one_that_broke_is_not(to
         ({}, 'assets = "dist"', '"dist" of the working tree holds no files', None),
     ],
 )
+@pytest.mark.thorough_cases
 def test_what_cannot_start_is_an_error_that_shows_its_output(toy, store, told, settings, words, output):
     toy.tell(**told)
     toy.configure(settings)
@@ -216,6 +220,7 @@ def test_no_value_of_dotenv_or_env_leaves_a_server_that_dies(toy, project, store
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.thorough_cases
 def test_nothing_is_left_after_an_interrupt(toy, number):
     toy.tell(a={"wait_s": 20})
     gate = subprocess.Popen([*SPANBENCH, "check", "--base", "main"], stderr=subprocess.PIPE)
@@ -243,6 +248,7 @@ def test_an_accepted_regression_shows_its_reason_and_mutes_no_later_one(toy, pro
     assert failures(toy.check(code=1)) == {"GET /a": ["db_queries"]}
 
 
+@pytest.mark.thorough
 def test_stored_baselines_work_from_the_log_and_from_their_file_alone(toy, project, store):
     (project / "dist").mkdir()
     (project / "dist" / "app.js").write_text("let a")
@@ -275,6 +281,7 @@ def test_a_server_that_is_already_up_is_loaded_by_its_users(site, project):
     ] > 100
 
 
+@pytest.mark.thorough
 def test_compare_periods_and_trends_cover_a_service(toy, store):
     toy.tell(a={"queries": 26})
     commit(toy.folder)
@@ -314,6 +321,7 @@ def test_each_side_runs_its_own_code_with_what_git_ignores(toy, project, monkeyp
     assert (project / "seed.db").exists() and (project / "node_modules" / "left-pad").exists()
 
 
+@pytest.mark.thorough
 def test_the_manuals_bisect_recipe_finds_the_commit_past_one_that_cannot_start(toy, project, monkeypatch):
     git("tag", "v1.4")
     commits = []

@@ -32,6 +32,7 @@ def plain_files(store):
     return [name for name in store.log_files() if not name.endswith(".gz")]
 
 
+@pytest.mark.thorough
 def test_compacting_changes_no_figure_and_old_reports_still_verify(old_store):
     before, size = summary(), sum(path.stat().st_size for path in old_store.log.rglob("*.jsonl"))
     assert "Compressed" in spanbench("analyze", "compact").stdout
@@ -42,6 +43,7 @@ def test_compacting_changes_no_figure_and_old_reports_still_verify(old_store):
 
 
 @pytest.mark.parametrize("step", ["os.fsync", "os.replace", "pathlib.Path.unlink"])
+@pytest.mark.thorough_cases
 def test_compacting_may_be_killed_at_any_step(log, store, step):
     for _ in range(3):
         log.add_run()
@@ -88,6 +90,7 @@ def test_an_import_after_compacting_reads_nothing_again():
     assert pick(only_run(), "status", "tool_calls") == ("ok", 5)
 
 
+@pytest.mark.thorough
 def test_forgetting_says_what_it_would_delete_and_then_leaves_no_trace(log, store):
     old, shared = (log.add_run("old", target="private.py") for _ in range(2))
     new = log.add_run("new", at=time.time_ns() - DAY_NS)
@@ -114,6 +117,7 @@ def test_forgetting_needs_to_be_told_what(log, words):
     assert len(runs()) == 1
 
 
+@pytest.mark.thorough
 def test_cron_jobs_on_an_unchanged_log_add_nothing_to_the_brain(log, store):
     log.add_run(at=time.time_ns() - DAY_NS)
 

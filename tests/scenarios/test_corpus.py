@@ -45,6 +45,7 @@ def test_the_corpus_agent_answers_in_every_mode():
     ] * 3
 
 
+@pytest.mark.thorough
 def test_no_key_of_the_corpus_rests_on_an_echo():
     """In these, the agent searches for the very words of the claim that it is to check."""
     names = ("httpcore_boundary", "idna_boundary", "redirect_steps")

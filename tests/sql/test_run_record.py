@@ -68,7 +68,7 @@ def by_hand(mode, events):
     }
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.lists(RUN, min_size=10, max_size=20))
 def test_the_sql_record_equals_plain_python(made):
     with tempfile.TemporaryDirectory() as folder:

@@ -421,6 +421,7 @@ def test_a_worked_case(case_verdicts, name):
     assert words in said and (words or "machine" not in said)
 
 
+@pytest.mark.thorough
 def test_on_a_noisy_server_the_gates_seldom_cry_wolf_and_catch_slowdowns():
     false_alarms, doubled, _ = shares("page", 200)
     assert false_alarms <= 0.01 and doubled >= 0.98

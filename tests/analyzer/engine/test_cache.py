@@ -129,6 +129,7 @@ class History(RuleBasedStateMachine):
 
 TestHistory = History.TestCase
 TestHistory.settings = settings(max_examples=4, stateful_step_count=8)
+TestHistory.pytestmark = [pytest.mark.thorough]
 
 
 def cache_files(store):
@@ -165,6 +166,7 @@ def warm(tmp_path_factory):
 
 @pytest.mark.parametrize("damage", ["flip", "empty", "remove"])
 @pytest.mark.parametrize("pattern", ["manifest", "*-runs.parquet", "?" * 16 + ".parquet"])
+@pytest.mark.thorough_cases
 def test_a_damaged_cache_is_rebuilt(warm, store, pattern, damage):
     original, before = warm
     shutil.copytree(original.root, store.root)
@@ -201,6 +203,7 @@ def test_a_read_only_store_still_answers(log, store):
     assert "was not written" in done.stderr and not store.reports.exists()
 
 
+@pytest.mark.thorough
 def test_readers_and_a_writer_run_together(store):
     writer = """
 import os, time, spanbench
@@ -240,6 +243,7 @@ def history(log, store):
     return without_cache(store)
 
 
+@pytest.mark.thorough
 def test_dask_gives_the_same_bytes_when_a_worker_is_killed(history, store):
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
@@ -265,6 +269,7 @@ def test_dask_gives_the_same_bytes_when_a_worker_is_killed(history, store):
     assert len(manifest.Manifest.load(store.cache / "all").parts) > 3
 
 
+@pytest.mark.thorough
 def test_replay_on_a_local_cluster_warms_the_cache(history, store):
     pytest.importorskip("distributed")
     assert "24 runs, 1 skipped" in spanbench_process("analyze", "replay", "--scheduler", "local").stdout
@@ -300,6 +305,7 @@ def test_the_quick_reader_gives_the_careful_ones_rows_or_refuses(old_store, log)
             read("read_whole_lines", whole + data + b"\n" + whole)
 
 
+@pytest.mark.thorough
 def test_usage_derives_no_run_record_and_a_changed_run_leaves_the_others_alone(log, store):
     ids = [log.add_run(input_tokens=5) for _ in range(5)]
     spanbench("analyze", "usage")

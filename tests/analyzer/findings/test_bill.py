@@ -119,6 +119,7 @@ def random_session(rng, agent=None):
 
 @settings(max_examples=6)
 @given(st.integers(0, 10**6))
+@pytest.mark.thorough
 def test_carried_tokens_and_their_cost_add_up_in_any_session_and_period(seed):
     rng, folder = random.Random(seed), Path(tempfile.mkdtemp(dir=".")).absolute()
     for number in range(25):

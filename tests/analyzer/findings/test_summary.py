@@ -226,6 +226,7 @@ def test_until_a_date_takes_in_that_day(log):
         assert "7d" in spanbench("analyze", "summarize", "--since", unclear, code=2).stderr
 
 
+@pytest.mark.thorough
 def test_several_at_once_do_no_harm(log, store):
     claimable(log, "ab", runs=2)
     started = [
@@ -295,6 +296,7 @@ def test_a_kept_report_is_never_written_again(log, store):
     assert kept.read_bytes() == before and len(list(store.brain.rglob("*.json"))) == 2
 
 
+@pytest.mark.thorough
 def test_a_period_says_which_pages_moved(store):
     pages = HttpLog(store)
     for size in (1000, 3000):

@@ -75,6 +75,7 @@ def test_a_close_call_goes_to_the_start_of_a_revision():
 
 
 @pytest.mark.parametrize("noise", [0, 0.02])
+@pytest.mark.thorough_cases
 def test_ten_slowdowns_that_each_pass_the_gate_are_drift(store, noise):
     http, rng = HttpLog(store), random.Random(7)
     baseline = http.measurement("baseline", ttfb=100)
@@ -93,6 +94,7 @@ def test_ten_slowdowns_that_each_pass_the_gate_are_drift(store, noise):
     assert "http://site/: TTFB 2.6× slower since" in spanbench("analyze", "trends").stdout
 
 
+@pytest.mark.thorough
 def test_a_real_page_that_grows_past_the_real_gate(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     with serve() as site:

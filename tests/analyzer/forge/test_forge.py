@@ -20,6 +20,7 @@ FAILED = "2026-01-31T09:00:00Z [P4.4-EVAL-FAIL] task_id=t1\n"
 OURS = "2026-01-31T09:01:00Z [BENCHMARK-REGRESSION] task_id=t1 metric=ttfb delta=83.2%\n"
 
 
+@pytest.mark.thorough
 def test_the_scripts_baseline_works_and_enters_the_log_once(site, store, task):
     url = site.url + "?token=hunter2"
     script_baseline(task / "benchmarks", url, "20260130-090000", size=10)
@@ -148,6 +149,7 @@ def test_the_eval_gate_can_be_overridden_and_lines_join_the_log_in_its_encoding(
     ]
 
 
+@pytest.mark.thorough
 def test_a_forge_brain_under_git_gets_just_the_files_written(site, tmp_path, monkeypatch):
     def git(*arguments):
         return subprocess.run(

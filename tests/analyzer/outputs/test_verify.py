@@ -42,6 +42,7 @@ def reports(reported, log, store):
     }
 
 
+@pytest.mark.thorough
 def test_reports_hold_after_more_history_other_settings_and_gzip(reports, log, store, project):
     log.add_run(tokens=1, label="head")
     log.add_run("older", at=T0 - 10**12, label="base")
@@ -56,6 +57,7 @@ def test_reports_hold_after_more_history_other_settings_and_gzip(reports, log, s
 
 
 @pytest.mark.parametrize("name", REPORTS)
+@pytest.mark.thorough_cases
 def test_an_edited_figure_is_named(reports, name):
     path = reports[name]
     path.write_text(path.read_text().replace("2000,", "1900,", 1).replace(" 2,000 |", " 1,900 |", 1))
@@ -72,6 +74,7 @@ def test_a_field_that_was_taken_out_is_named(reports):
 
 
 @pytest.mark.parametrize("edit", [(b'"8000"', b'"7000"'), (b'"a.py"', b'"b.py"'), (b'{"res', b'"res')])
+@pytest.mark.thorough_cases
 def test_edited_spans_fail_whether_or_not_a_figure_moves(reports, store, edit):
     path = next(path for path in store.log.rglob("*.jsonl") if b'"8000"' in path.read_bytes())
     path.write_bytes(path.read_bytes().replace(*edit, 1))

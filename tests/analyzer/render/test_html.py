@@ -73,6 +73,7 @@ def test_the_page_opens_with_no_errors_no_requests_and_every_part(browser, log, 
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.thorough_cases
 def test_all_text_has_the_contrast_that_wcag_aa_asks_for(browser, log, store, scheme):
     add_study(log)
     visit(browser, write_page(store), scheme=scheme)
@@ -197,6 +198,7 @@ def test_http_thresholds_are_those_that_gave_the_verdicts(store):
     assert "#regression" not in size and "threshold 1,250" in size
 
 
+@pytest.mark.thorough
 def test_the_same_log_gives_the_same_bytes(log, store):
     add_study(log)
     first = write_page(store).read_bytes()
@@ -212,6 +214,7 @@ def test_a_period_without_runs_and_a_cut_line_are_said(log, store):
     assert "Nothing to report" in shown and "1 log line could not be read" in shown and "cut.jsonl:1" in shown
 
 
+@pytest.mark.thorough
 def test_ten_thousand_runs_stay_under_5_mb_and_the_page_says_what_it_left_out(store):
     spans = []
     for number in range(10_000):

@@ -59,6 +59,7 @@ def test_the_bill_leads_and_the_costliest_of_30_sessions_comes_first(browser, st
 
 
 @pytest.mark.parametrize("width", [360, 1200])
+@pytest.mark.thorough_cases
 def test_every_call_can_be_read_by_keyboard_and_idle_hours_are_folded(browser, store, width):
     session("long", 30, idle_after=14)
     spanbench("import", "s")
@@ -147,6 +148,7 @@ def test_on_a_phone_internal_only_comes_with_the_figure(browser, log, store):
     assert boxes(browser, ".badge")[0]["bottom"] < boxes(browser, ".answer")[0]["bottom"] < 640
 
 
+@pytest.mark.thorough
 def test_the_chart_of_days_says_when_it_leaves_some_out(browser, store):
     for day in (0, 1, 400):
         session(f"s{day}", 1, second=day * 86_400)

@@ -56,6 +56,7 @@ def test_child_processes_and_shell_scripts_join_the_run(project, store):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.thorough_cases
 def test_signals_reach_the_agent_and_another_terminal_can_mark(number):
     agent = f"import signal, sys, time\nsignal.signal({int(number)}, lambda *_: sys.exit(9))\n"
     agent += "print(flush=True)\ntime.sleep(60)"

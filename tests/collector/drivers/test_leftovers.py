@@ -73,6 +73,7 @@ def test_a_running_check_is_spared_and_then_clears_up_after_itself():
 
 
 @pytest.mark.parametrize("runs", [None, "server", "command"])
+@pytest.mark.thorough_cases
 def test_nothing_of_a_killed_check_outlives_the_next(toy, runs):
     (toy.folder / ".gitignore").write_text(".env\n")
     (toy.folder / ".env").write_text("KEY=hunter2hunter2\n")

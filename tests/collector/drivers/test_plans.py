@@ -44,6 +44,7 @@ def test_a_cold_mode_pays_for_the_servers_start():
     assert only_run()["time_to_full_proof_ms"] > only_run()["setup_ms"] > 0
 
 
+@pytest.mark.thorough
 def test_streamable_http_gives_the_same_counts():
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
@@ -63,6 +64,7 @@ def test_streamable_http_gives_the_same_counts():
     assert wrong["status"] == "failed" and "the server failed as it started" in done.stderr
 
 
+@pytest.mark.thorough
 def test_each_fault_has_its_message_and_the_experiment_goes_on():
     modes = {
         "unknown": {"server": STDIO, "calls": [{"tool": "caller"}]},
@@ -92,6 +94,7 @@ def test_each_fault_has_its_message_and_the_experiment_goes_on():
 
 
 @pytest.mark.parametrize(("reuse", "servers"), [(True, 1), (False, 2)])
+@pytest.mark.thorough_cases
 def test_only_reuse_keeps_a_server_between_runs(reuse, servers):
     scenario = write_scenario(warm={"server": STDIO, "reuse": reuse, "calls": [{"tool": "pid"}]})
     spanbench("run", scenario, "--repeat", 2, "--keep-content")
@@ -101,6 +104,7 @@ def test_only_reuse_keeps_a_server_between_runs(reuse, servers):
     assert len(said) == servers and not any(psutil.pid_exists(int(row["text"].split()[0])) for row in said)
 
 
+@pytest.mark.thorough
 def test_the_settings_give_a_mode_its_defaults_and_a_trimmed_list_costs_less(project):
     server = json.dumps(STDIO)
     (project / "spanbench.toml").write_text(

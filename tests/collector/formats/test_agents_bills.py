@@ -64,6 +64,7 @@ def copilot(*sittings):
         pytest.param([([30, 40], (500, 200, 7))], 500, True, id="either"),
     ],
 )
+@pytest.mark.thorough_cases
 def test_copilots_replies_show_whether_its_totals_started_again(later, tokens, is_unsure):
     run = imported(copilot(([20], (100, 20, 1)), *later))
     assert pick(run, "known_input_tokens", "has_unread") == (tokens, is_unsure)
@@ -163,6 +164,7 @@ def opencode_2_with(**message):
         opencode_2_with(type="novel", tokens={"input": 5}),
     ],
 )
+@pytest.mark.thorough_cases
 def test_tokens_that_a_file_leaves_out_make_its_totals_lower_bounds(records):
     assert imported(records)["has_unread"]
 

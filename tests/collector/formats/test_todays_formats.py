@@ -295,6 +295,7 @@ SPENT = {"usage": {"input_tokens": 9}}
         (trace_of(output_tokens=5), "a dialect that is not read"),
     ],
 )
+@pytest.mark.thorough_cases
 def test_an_unknown_kind_that_holds_work_is_named_and_backs_no_claim(records, named):
     run = imported(records)
     assert named in " ".join(run["caveats"]) and "not read" in " ".join(run["claim_reasons"])
@@ -385,6 +386,7 @@ def test_with_no_path_it_looks_where_each_agent_keeps_its_sessions(monkeypatch, 
     }
 
 
+@pytest.mark.thorough
 def test_the_recorded_faults_and_formats(shared_data):
     cases = json.loads((shared_data / "faults/files/expected.json").read_text())
     cases = {f"faults/files/{name}": figures for name, figures in cases.items()}
@@ -401,6 +403,7 @@ def test_the_recorded_faults_and_formats(shared_data):
         assert found == figures, name
 
 
+@pytest.mark.thorough
 def test_the_recorded_faults_of_the_wire(shared_data, quick_start):
     cases = {
         "advisor": {"input_tokens": 42000, "output_tokens": 5100},

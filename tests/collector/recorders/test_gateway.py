@@ -64,6 +64,7 @@ def gateway(store, **variables):
         "with_plain_http.py curl",
     ],
 )
+@pytest.mark.thorough_cases
 def test_real_clients_give_exact_calls_sizes_and_tokens(store, model, capfd, agent, stream):
     name, *words = agent.split()
     program = node(name) if name.endswith("mjs") else [python_of(".venv-agents"), AGENTS / name]

@@ -41,6 +41,7 @@ def upstream():
         server.kill()
 
 
+@pytest.mark.thorough
 def test_the_figures_are_those_that_stdio_gives(upstream):
     with standing("proxy", "--url", upstream) as proxy:
         chars = int(subprocess.check_output([*node("mcp_client.mjs"), proxy.url]))
@@ -51,6 +52,7 @@ def test_the_figures_are_those_that_stdio_gives(upstream):
 
 
 @pytest.mark.parametrize("with_proxy", [False, True])
+@pytest.mark.thorough_cases
 def test_the_hook_sizes_a_python_clients_calls_and_with_the_proxy_they_count_once(
     upstream, capfd, with_proxy
 ):

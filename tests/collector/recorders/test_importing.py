@@ -89,6 +89,7 @@ def cuts(whole):
 @pytest.mark.parametrize("name", SAMPLES)
 @settings(max_examples=12)
 @given(data=st.data())
+@pytest.mark.thorough_cases
 def test_part_of_a_file_before_or_after_the_whole_changes_nothing(name, data):
     whole = save("whole", SAMPLES[name]).read_bytes()
     part, expected = whole[: data.draw(cuts(whole))], spans_after(whole)
@@ -170,6 +171,7 @@ def parent_and_fork(style):
 
 @pytest.mark.parametrize("style", ["codex", "early codex", "rewritten", "kept", "noted"])
 @pytest.mark.parametrize("order", [["."], ["fork.jsonl", "parent.jsonl"]])
+@pytest.mark.thorough_cases
 def test_parent_at_100_and_fork_at_150_give_150(store, style, order):
     parent, fork = parent_and_fork(style)
     save("parent.jsonl", parent.lines)

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -52,6 +53,7 @@ def merged(target, *stores):
 
 @settings(max_examples=12)
 @given(st.data())
+@pytest.mark.thorough
 def test_any_split_over_two_stores_gives_the_totals_of_one_import(data):
     folder = Path(tempfile.mkdtemp(dir="."))
     one, both, *two = (Store((folder / name).absolute()) for name in "1mab")
@@ -67,6 +69,7 @@ def test_any_split_over_two_stores_gives_the_totals_of_one_import(data):
     assert replay(imported(both, folder / "whole")).sql(TOTALS) == expected
 
 
+@pytest.mark.thorough
 def test_a_fork_from_another_store_gives_its_copies_to_the_parent_and_its_report_verifies(store, project):
     parent = Claude().prompt().reply("a", fresh=1000)
     fork = parent.fork("s2").prompt().reply("b", fresh=50)

@@ -26,6 +26,7 @@ client.post("/embeddings", json={"model": "text-embedding-3-small", "input": "x"
 
 
 @pytest.mark.parametrize("options", [[], ["--gateway", "--keep-content"]], ids=["hook", "gateway"])
+@pytest.mark.thorough_cases
 def test_embeddings_make_totals_lower_bounds_and_a_typed_urls_key_is_not_logged(store, options):
     with serve() as site:
         base = f"http://127.0.0.1:{site.server_port}/SECRETKEY/v1"

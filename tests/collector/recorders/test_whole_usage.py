@@ -115,6 +115,7 @@ def test_a_frameworks_call_that_timed_out_is_of_unknown_usage(store, error, tota
 
 
 @pytest.mark.parametrize("words", [["--", "new-ids"], ["--"], ["--gateway", "--"]], ids=" ".join)
+@pytest.mark.thorough_cases
 def test_a_call_through_a_python_router_counts_once(model, words):
     cut = words.index("--") + 1
     spanbench("run", *words[:cut], python_of(".venv-agents"), AGENTS / "with_router.py", *words[cut:])
@@ -129,6 +130,7 @@ def test_a_call_through_a_python_router_counts_once(model, words):
 @pytest.mark.parametrize(
     ("route", "how"), [([], "whole"), (["--gateway"], "stream")], ids=["hook", "gateway"]
 )
+@pytest.mark.thorough_cases
 def test_interactions_and_plain_completions_are_read(model, monkeypatch, capfd, route, how):
     def interaction(name, _):
         said = [{"type": "model_output", "content": [{"type": "text", "text": "So."}]}]
