@@ -231,7 +231,10 @@ def _by_runs(
     if not limit.separates(low, high):
         found.notes += [Note("within_floor")] * Limit(limit.ratio).separates(low, high)
         return
-    found.is_in_doubt = metric.unit == "ms"  # A busy machine can fake a change in time in one of five checks.
+    found.is_in_doubt = metric.unit in (
+        "ms",
+        "MB",
+    )  # A busy machine fakes a change in time in one of five checks.
     noise = _NOISE_ERRORS * math.sqrt(median_variance(old) + median_variance(new))
     # However widely the runs scatter, it is no noise when even the nearest two are past the limit.
     if high - low <= noise and not limit.separates(lower[-1], higher[0]):

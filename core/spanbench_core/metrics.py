@@ -65,6 +65,8 @@ RUN_METRICS = _table(
     _milestone("time_to_first_good_answer_ms", "first good answer"),
     _milestone("time_to_full_proof_ms", "full proof"),
     _run_time("wall_ms", "wall time"),
+    Metric("server_memory_mb", "memory", "MB", "runs", 1.25, floor=20, alias="memory", heading="Memory MB"),
+    Metric("server_start_ms", "start", "ms", "runs", 1.5, floor=1000, alias="startup", heading="Start ms"),
 )
 HTTP_METRICS = _table(
     _time("ttfb_ms", "TTFB", test="median", cause="time", has_ceiling=True, heading=""),
@@ -96,5 +98,6 @@ START_NUMBER = "start_number"
 
 METRICS = RUN_METRICS | HTTP_METRICS
 BY_KEY = {metric.key: metric for metric in METRICS.values()}
+RUN_NAMES = {metric.key: name for name, metric in RUN_METRICS.items()}  # By key.
 SAVING_METRICS = [name for name, metric in RUN_METRICS.items() if metric.has_saving]
 OUTLIER_METRICS = [name for name, metric in RUN_METRICS.items() if metric.has_outliers]

@@ -236,7 +236,7 @@ class Checker:
             case.name or "" for case in cases if not is_failed and any(c.is_in_doubt for c in case.metrics)
         }
         if names:
-            remark("Times moved, which a busy machine can fake, so those scenarios run again.")
+            remark("Times or memory moved, which chance can fake, so those scenarios run again.")
         return names
 
     def _log(self, scenarios: Sequence[HeldScenario]) -> None:

@@ -1,6 +1,7 @@
 """`run --base`, on patches to an MCP server that try to get past it."""
 
 import json
+import re
 
 import pytest
 
@@ -67,6 +68,15 @@ def test_a_patch_that_drops_a_call_with_its_expect_gains_nothing(index):
         "callers in index_warm, as main plans it",
     }
     assert not verdicts(result, "IMPROVEMENT") and not verdicts(result, "REGRESSION")
+
+
+@pytest.mark.thorough
+def test_a_slower_start_and_more_memory_fail_a_warm_server_on_fresh_processes(index):
+    patch(index, "import os\n", "import os, time\nTABLE = b't' * 60_000_000\ntime.sleep(1.6)\n")
+    result = judged("--repeat", 2, "--markdown", "pr.md", code=1)
+    assert result["scenarios"][0]["regressed"][-2:] == ["memory", "startup"]
+    assert re.search(r"Memory: [\d.]+ MB → [\d.]+ MB.*Memory MB", (index / "pr.md").read_text(), re.S)
+    assert len({run["server_start_ms"] for run in rows("FROM runs")}) == 6
 
 
 def test_a_server_that_no_longer_starts_is_a_regression(index):

@@ -132,6 +132,7 @@ class LogBuilder:
         caveat=None,
         schema_chars=None,
         structured_chars=None,
+        facts=(),
         **run_fields,
     ):
         self.count += 1
@@ -153,6 +154,10 @@ class LogBuilder:
         stated = {v.STATED + "input_tokens": input_tokens, v.CAVEATS: caveat and [caveat]}
         if schema_chars is not None:
             stated |= {v.STATED + "tool_schema_chars": schema_chars, v.STATED + "instruction_chars": 0}
-        spans.append(run.end_span(start, end, status, {v.ANSWER_QUALITY: quality, v.NOTES: notes, **stated}))
+        spans.append(
+            run.end_span(
+                start, end, status, {v.ANSWER_QUALITY: quality, v.NOTES: notes, **stated, **dict(facts)}
+            )
+        )
         write_whole(self.store, run.run_id, spans)
         return run.run_id

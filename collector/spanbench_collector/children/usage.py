@@ -49,10 +49,11 @@ class ProcessTree:
             yield
             return
         ours, own = os.sched_getaffinity(0), dict[int, set[int]]()
+        core = sorted(ours)[os.getpid() % len(ours)]  # So that checks side by side do not all take one.
         for thread in self._threads():
             with contextlib.suppress(OSError):
                 own[thread] = os.sched_getaffinity(thread)
-                os.sched_setaffinity(thread, {max(ours)})
+                os.sched_setaffinity(thread, {core})
         try:
             yield
         finally:

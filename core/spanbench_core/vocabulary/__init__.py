@@ -57,6 +57,10 @@ DRIVER = "spanbench.run.driver"  # "plan" or "model", where spanbench made the c
 PLAN_DIGEST = "spanbench.run.plan_digest"  # Changes with the planned calls, or the answer key.
 IS_BASE = "spanbench.run.is_base"  # Made at the ref of --base, only to be compared with.
 PROBLEM = "spanbench.run.problem"  # Why it failed.
+SERVER_START_MS = (
+    "spanbench.run.server_start_ms"  # Until it had listed its tools, also if an earlier run started it.
+)
+SERVER_MEMORY_BYTES = "spanbench.run.server_memory_bytes"  # Of its processes, after the run's calls.
 SERVER = "spanbench.run.server"  # An MCP server's command or URL, masked. Also on the span that a proxy starts with.
 COMMAND = "process.command_args"
 EXIT_CODE = "process.exit.code"

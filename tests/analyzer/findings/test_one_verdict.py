@@ -11,6 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from spanbench_analyzer.findings.gate.checks import load_report
+from spanbench_core import vocabulary as v
 from spanbench_core.judge import worst
 from spanbench_core.metrics import METRICS, RUN_METRICS
 from spanbench_core.store import Store
@@ -64,6 +65,11 @@ WORSE = {
     "input_tokens": ({"input_tokens": 100}, {"input_tokens": 200}),
     "time_to_first_good_answer_ms": ({"proof_ms": 500}, {"answer_ms": 400, "proof_ms": 500}),
     "time_to_full_proof_ms": ({"answer_ms": 500}, {"answer_ms": 500, "proof_ms": 400}),
+    "server_memory_mb": (
+        {"facts": {v.SERVER_MEMORY_BYTES: 10**8}},
+        {"facts": {v.SERVER_MEMORY_BYTES: 13 * 10**7}},
+    ),
+    "server_start_ms": ({"facts": {v.SERVER_START_MS: 500}}, {"facts": {v.SERVER_START_MS: 1600}}),
     "wall_ms": ({}, {"setup_ms": 900, "answer_ms": None, "proof_ms": None}),
 }
 

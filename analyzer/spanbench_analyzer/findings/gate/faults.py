@@ -8,7 +8,7 @@ from statistics import fmean
 from spanbench_analyzer.findings.runs.cells import QUALITIES, Cell, tidy
 from spanbench_core.judge import Verdict
 from spanbench_core.losses import DOING_LESS
-from spanbench_core.metrics import RUN_METRICS
+from spanbench_core.metrics import RUN_NAMES
 from spanbench_core.notes import Note
 from spanbench_core.statistics import by_chance
 from .result import Change
@@ -102,7 +102,7 @@ def _judged(before: list[int], after: list[int], calls: tuple[int, int], is_plan
 def withhold_credit(changes: list[Change], base: ScenarioSide, head: ScenarioSide) -> None:
     """Turn each of a cell's improvements that may be none into a PASS that says why."""
     improved = (c for c in changes if c.verdict == "IMPROVEMENT")
-    if not (gains := [c for c in improved if c.metric in RUN_METRICS and c.baseline is not None]):
+    if not (gains := [c for c in improved if c.metric in RUN_NAMES and c.baseline is not None]):
         return
     if any(c.verdict == "REGRESSION" and c.metric in (*FAULTS, "evidence_pct") for c in changes):
         doubt = Note("does_less")

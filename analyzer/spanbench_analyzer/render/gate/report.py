@@ -13,7 +13,7 @@ from spanbench_analyzer.render.formats.document import Block, Code, Heading, Par
 from spanbench_analyzer.render.formats.junit import JunitCase
 from spanbench_analyzer.render.lists import bullets
 from spanbench_analyzer.render.wording import few, worded
-from spanbench_core.metrics import BY_KEY, METRICS
+from spanbench_core.metrics import BY_KEY, METRICS, RUN_NAMES
 from spanbench_core.notes import Note
 from spanbench_core.settings.service import ASSETS, SERVER, UNNAMED
 from .pages import assets_table, page_title
@@ -155,8 +155,8 @@ def _figures(case: Case) -> tuple[Figures, Figures]:
         # An empty cell would look like no queries at all.
         expected = {_QUERIES: None} if case.service and case.current.total_ms is not None else {}
         return case.baseline.figures if case.baseline else {}, {**expected, **case.current.figures}
-    known = [change for change in case.metrics if change.metric in BY_KEY]
-    return {c.metric: c.baseline for c in known}, {c.metric: c.current for c in known}
+    known = {RUN_NAMES[change.metric]: change for change in case.metrics if change.metric in RUN_NAMES}
+    return {name: c.baseline for name, c in known.items()}, {name: c.current for name, c in known.items()}
 
 
 def _table(rows: Sequence[_Row], first: list[str]) -> Table:

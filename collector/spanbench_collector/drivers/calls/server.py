@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple, Self, TypeVar, cast
 
 import anyio
 import httpx2
+import psutil
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.stdio import stdio_client
@@ -19,6 +20,7 @@ from mcp_types import Implementation, ToolListChangedNotification
 
 from spanbench_collector.children.processes import last_line
 from spanbench_collector.children.signals import undisturbed
+from spanbench_collector.children.usage import ProcessTree
 from spanbench_collector.drivers.probe.loopback import is_loopback
 from spanbench_collector.measure.results import mcp_text
 
@@ -56,6 +58,8 @@ class Server:
         self.about: dict[str, Any] = {}
         self.instructions: str | None = None
         self.is_broken = False
+        self.start_ms: float | None = None  # Of one that we started, like the next.
+        self.processes: ProcessTree | None = None
         self._address, self._start_timeout_s = address, start_timeout_s
         self._stack = contextlib.ExitStack()
 
@@ -66,7 +70,12 @@ class Server:
             self._stderr = self._stack.enter_context(tempfile.TemporaryFile("a+", errors="replace"))
             self._portal = self._stack.enter_context(start_blocking_portal())
             self._stop = self._portal.call(anyio.Event)
+            others, began = psutil.Process().children(), time.perf_counter()
             self._session, self._client = self._portal.start_task(self._serve)
+            if self._address.headers is None:  # The SDK keeps the process to itself.
+                self.start_ms = round((time.perf_counter() - began) * 1000, 3)
+                new = (child for child in psutil.Process().children() if child not in others)
+                self.processes = next((ProcessTree(child.pid) for child in new), None)
         except BaseException as error:
             problem = self._explain(error, "as it started", self._start_timeout_s, "start_timeout_s")
             self.__exit__(type(error), error, None)

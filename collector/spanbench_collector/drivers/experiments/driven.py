@@ -83,6 +83,9 @@ class Driver(contextlib.ExitStack):
                         *toolbox.offered
                     }
                     toolbox.flush()
+                if (server := ready.server) and server.processes:
+                    facts[v.SERVER_START_MS] = server.start_ms
+                    facts[v.SERVER_MEMORY_BYTES] = server.processes.memory_bytes() or None
         except RunFailed as error:
             outcome.problem, outcome.exit_code = _masked(str(error), job), outcome.exit_code or 1
         except BaseException:
@@ -112,6 +115,8 @@ class Driver(contextlib.ExitStack):
                 mode.headers,
             ]
         )
+        if job.starts_afresh and key in self._kept:
+            self._kept.pop(key).stack.close()
         is_reused = key in self._kept and bool(mode.reuse)
         ready = self._kept.pop(key) if is_reused else _prepare(job, outcome)
         if mode.reuse and not is_reused:

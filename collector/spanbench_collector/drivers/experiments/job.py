@@ -39,6 +39,7 @@ class Job:
     notes: str | None = None
     hidden: Sequence[Path] = ()  # The files that hold answer keys.
     may_fail: bool = False  # It follows the other side's plan, and the report says what came of that.
+    starts_afresh: bool = False  # It reuses no server.
     home: Path = field(default_factory=Path.cwd)  # Where it runs, in the user's checkout.
 
     @property

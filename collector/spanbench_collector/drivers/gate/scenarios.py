@@ -164,7 +164,9 @@ def run_scenarios(
     def jobs() -> Iterator[Job]:
         looks = [experiment.repeat * look for look in range(1, _LOOKS + 1)]
         for series in in_turn(first, looks, lambda _: turns(in_doubt())):
-            job = with_new_id(series.job)
+            # So that a doubt about a server's start or memory does not rest on one process.
+            is_new_look = bool(series.outcomes) and len(series.outcomes) % experiment.repeat == 0
+            job = replace(with_new_id(series.job), starts_afresh=is_new_look)
             made[job.run.run_id] = series
             yield job
 

@@ -65,5 +65,7 @@ SELECT
     if(is_all_priced AND lost IS NULL AND has_unread IS NOT TRUE, known_cost, NULL) AS cost_usd,  -- What its model calls cost at list prices.
     known_cost AS known_cost_usd,                                    -- The sum of the parts that are known and priced.
     missed_evidence,                                                 -- The expected files and facts that it did not surface.
-    structured_proxy                                                 -- The token proxy for a client that hands the model structuredContent in place of the text.
+    structured_proxy,                                                -- The token proxy for a client that hands the model structuredContent in place of the text.
+    round(whole_count(attributes['spanbench.run.server_memory_bytes']) / 1e6, 1) AS server_memory_mb,  -- What the MCP server that spanbench started held after the calls.
+    amount(attributes['spanbench.run.server_start_ms']) AS server_start_ms  -- How long that server took to start and list its tools, in any mode.
 FROM _run_facts JOIN (SELECT run_id, project, agent FROM _run_labels) USING (run_id);
