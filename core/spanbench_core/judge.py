@@ -276,10 +276,11 @@ def _by_starts(found: Judgement, pairs: list[tuple[float, float]], limit: Limit)
     found.limit = limit.over(found.before or 0)
     is_over = all(limit.separates(*pair) for pair in pairs)
     is_far = all(limit.separates(limit.over(before), after) for before, after in pairs)
-    found.needs_start = is_over and len(pairs) < (2 if is_far else MOST_STARTS)
+    is_under = all(limit.separates(after, before) for before, after in pairs)
+    found.needs_start = (is_over or is_under) and len(pairs) < (2 if is_far else MOST_STARTS)
     if is_over and (pairs[1:] or is_far):
         found.verdict = "REGRESSION"
-    elif all(limit.separates(limit.over(after), before) for before, after in pairs):
+    elif is_under and pairs[1:]:
         found.verdict = "IMPROVEMENT"
 
 

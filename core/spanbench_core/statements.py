@@ -1,6 +1,7 @@
 """What tells that two SQL statements are one statement, before and after an edit, and how they read their tables."""
 
 import re
+from collections.abc import Iterable
 from typing import Literal, get_args
 
 # How a plan reads a table: by a condition on an index, along an index until it has enough rows, or all of it.
@@ -18,3 +19,8 @@ def subject_of(statement: str) -> tuple[str, str] | None:
     """Its verb, and the first table that it names."""
     table = _TABLE.search(_NO_TABLE.sub(" ", statement))
     return (statement.lstrip("( ").partition(" ")[0].lower(), table[1].lower()) if table else None
+
+
+def worst_accesses(found: Iterable[tuple[str, Access]]) -> dict[str, Access]:
+    """By table, for a plan that reads one several times."""
+    return dict(sorted(found, key=lambda entry: ACCESSES.index(entry[1])))

@@ -60,6 +60,8 @@ def test_the_interval_holds_however_often_it_is_asked():
         (judged("memory_mb", [100], [130]), "PASS", True),
         (judged("memory_mb", [100] * 3, [130] * 3), "REGRESSION", False),
         (judged("memory_mb", [100] * 3, [130, 130, 110]), "PASS", False),
+        (judged("memory_mb", [135], [80]), "PASS", True),
+        (judged("memory_mb", [135] * 3, [80] * 3), "IMPROVEMENT", False),
         (judged("startup_ms", [300], [1200]), "PASS", False),
         (judged("startup_ms", [900] * 2, [16000] * 2), "REGRESSION", False),
         (judged("startup_ms", [900] * 2, [16000, 950]), "PASS", False),

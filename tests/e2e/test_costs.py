@@ -40,7 +40,7 @@ def accept_as_printed(project, comment):
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
     monkeypatch.setattr(profiles, "_SECONDS", 1)
-    monkeypatch.setattr(memory, "_ENOUGH", 100 * memory.MB)
+    monkeypatch.setattr(memory, "_ENOUGH", 40 * memory.MB)
 
 
 @pytest.fixture
@@ -95,6 +95,20 @@ def test_what_only_one_process_or_an_idle_server_uses_is_no_regression(costly):
         "SELECT side, list(value ORDER BY seq) AS ms FROM samples WHERE metric = 'cpu_ms' GROUP BY 1 ORDER BY 1"
     )
     assert samples[1]["ms"][0] > samples[0]["ms"][0] + 0.5 and not failures(result)
+
+
+@pytest.mark.thorough
+def test_what_a_new_route_writes_on_one_side_confirms_nothing(costly, project):
+    costly("/work", {}, 0, PATIENT + "samples = 1\n")
+    file = project / "spanbench.toml"
+    file.write_text(
+        file.read_text().replace("samples = 1\n", "").replace("}]", '}, { path = "/note", method = "POST" }]')
+    )
+    for starts in project.parent.glob("starts*"):
+        starts.unlink()
+    (project / "costly.json").write_text('{"extra_ms": 1.5, "only_at_first": true, "notes": true}')
+    result, _ = check(project, 0)
+    assert [cpu_of(case)["verdict"] for case in result["routes"] if case["is_compared"]] == ["PASS"]
 
 
 @pytest.mark.thorough
@@ -156,7 +170,7 @@ NODE_MODULES = ROOT / "tests" / "node" / "node_modules"
 
 @pytest.mark.long
 @pytest.mark.skipif(not NODE_MODULES.is_dir(), reason="`make test` installs Express, given npm")
-def test_more_cpu_in_node_names_its_function(project, monkeypatch):
+def test_node_names_its_function_and_shows_a_leak_among_its_garbage(project, monkeypatch):
     monkeypatch.setenv("NODE_PATH", str(NODE_MODULES))
     monkeypatch.setenv("XDG_CACHE_HOME", str(ROOT / ".attach_cache"))
     source = (ROOT / "tests" / "service" / "catalog" / "app.cjs").read_text().replace("2500", "500")
@@ -164,8 +178,14 @@ def test_more_cpu_in_node_names_its_function(project, monkeypatch):
     branch(
         project, f'start = ["node", "app.cjs"]\n{PATIENT}memory_ratio = 99\nroutes = [{{ path = "/items" }}]'
     )
-    (project / "app.cjs").write_text(source.replace("EXTRA = 0", "EXTRA = 3000"))
+    (project / "app.cjs").write_text(
+        source.replace("EXTRA = 0", "EXTRA = 3000, kept = []").replace(
+            "price(found);", "kept.push(Array(25000).fill(1)) && price(found);"
+        )
+    )
     result, _ = check(project, 1)
+    assert failures(result) == {"GET /items": ["cpu", "memory"]}
+    assert 180_000 < result["routes"][0]["reasons"][1]["current"] < 220_000
     assert (
         cpu_of(result["routes"][0])["causes"][0].items() >= {"key": "audit", "caller": "app.cjs:20"}.items()
     )

@@ -354,6 +354,8 @@ def test_a_dropped_index_and_a_lost_limit_are_named_on_a_few_rows(quick_desk, pr
     ("statement", "access"),
     [
         ("SELECT * FROM t WHERE a = $1", "search"),
+        ("SELECT * FROM t WHERE a = $1 ORDER BY id DESC LIMIT $2", "search"),
+        ("SELECT * FROM t WHERE c = $1 ORDER BY id DESC LIMIT $2", "walk"),
         ("SELECT * FROM t WHERE a = $1 OR id = $2", "search"),
         ("SELECT * FROM t WHERE b = $1", "scan"),  # It is the second column of its index.
         ("SELECT id FROM t WHERE c LIKE $1 ORDER BY id", "scan"),

@@ -1,4 +1,4 @@
-"""A server whose routes cost what costly.json, beside it, says. Its token lasts as long as its process."""
+"""A server whose routes cost what costly.json, beside it, says. It knows a user for as long as its process lasts."""
 
 import json
 import os
@@ -45,10 +45,16 @@ def poll():
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        if self.path == "/work":
+        is_known = self.path == "/login" or self.headers["Cookie"] == f"token={os.getpid()}"
+        if self.path == "/work" and is_known:
             usual()
+            if Path("notes").exists():
+                extra(len(Path("notes").read_text()) / 10)
             if "extra_ms" in TOLD and (IS_FIRST or "only_at_first" not in TOLD):
                 extra(TOLD["extra_ms"])
+        elif self.path == "/note" and "notes" in TOLD:
+            with open("notes", "a") as notes:
+                notes.write("+")
         elif self.path == "/leak":
             KEPT.append(b"k" * TOLD.get("leak_bytes", 0))
         elif self.path == "/cache":
@@ -58,8 +64,7 @@ class Handler(BaseHTTPRequestHandler):
                 ask_the_bank()
         elif self.path == "/child":
             subprocess.run(["sh", "-c", f"i=0; while [ $i -lt {TOLD.get('laps', 0)} ]; do i=$((i+1)); done"])
-        is_known = self.path == "/login" or self.headers["Cookie"] == f"token={os.getpid()}"
-        self.send_response(200 if is_known else 401)
+        self.send_response(404 if self.path == "/note" and "notes" not in TOLD else 200)
         self.send_header("Set-Cookie", f"token={os.getpid() if is_known else 0}")
         self.send_header("Content-Length", 0)
         self.end_headers()

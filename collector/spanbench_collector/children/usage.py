@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import psutil
 
@@ -26,12 +26,12 @@ class ProcessTree:
                 total += _cpu_s(member)
         return 1000 * total
 
-    def memory_bytes(self) -> int:
+    def memory_bytes(self, but: Container[int] = ()) -> int:
         """On Linux, a page that several processes share is divided among them. Elsewhere each counts it."""
         total = 0
         for member in self.members():
             with contextlib.suppress(psutil.Error):
-                total += _memory_bytes(member)
+                total += 0 if member.pid in but else _memory_bytes(member)
         return total
 
     def listens_on(self, port: int) -> bool:

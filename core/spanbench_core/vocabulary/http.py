@@ -8,7 +8,7 @@ URL = "url.full"  # Masked.
 METHOD = "http.request.method"
 
 # Kind "http_request". Times run from the start of the connection and include redirects, as curl's do.
-# "sample", "warmup", "traced", "compared", "metered", "profiled" or "redirect"; for a bundle "page" or "asset".
+# "sample", "warmup", "traced", "compared", "metered" or "redirect"; for a bundle "page" or "asset".
 ROLE = "spanbench.http.role"
 STATUS = "http.response.status_code"
 SERVER_ADDRESS = "server.address"

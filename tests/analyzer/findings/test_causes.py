@@ -22,6 +22,7 @@ BEFORE = {f"{VIEW};load (a.py:3)": 6, f"{VIEW};render [web/page.py]": 4}
         ({f"{LATER};render [web/page.py]": 6}, [("view", 10, "a.py:9")]),
         ({"compress [gzip.py]": 2}, [("compress", None, "gzip.py")]),
         ({"one (c.py:1)": 1.6, "two (c.py:5)": 0.5}, [("one", None, "c.py:1"), ("two", None, "c.py:5")]),
+        ({"one (c.py:1)": 1.6, f"{LATER};load (a.py:11)": 6.5}, [("one", None, "c.py:1")]),
         ({f"{LATER};noise (a.py:7)": 0.2}, []),
     ],
 )

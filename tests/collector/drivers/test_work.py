@@ -1,9 +1,13 @@
 """Which of a server's spans are queries, and what is known of each."""
 
+import contextlib
+import sqlite3
+
 import pytest
 
 from spanbench_collector.drivers.gate.databases.postgres import StatementRuns
 from spanbench_collector.drivers.gate.instrumentation import ATTACHED
+from spanbench_collector.drivers.gate.meters.sqlite_plans import sqlite_facts
 from spanbench_collector.drivers.gate.meters.statements import with_statements
 from spanbench_collector.drivers.gate.meters.work import is_housekeeping, work_of
 from spanbench_collector.log.spans import Span, random_id
@@ -120,3 +124,23 @@ def test_a_statement_that_postgresql_and_a_span_both_saw_counts_once_and_keeps_i
         ("SELECT a FROM t WHERE b = ?::int", 3, "app.py:7"),
         ("DELETE FROM u", 1, None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("statement", "access"),
+    [
+        ("SELECT * FROM notes AS o WHERE o.owner = 1", "search"),
+        ("SELECT id, owner FROM notes", "scan"),
+        ("SELECT * FROM notes o ORDER BY owner LIMIT 5", "walk"),
+        ("SELECT * FROM notes ORDER BY id DESC LIMIT 5", "walk"),
+        ("SELECT * FROM notes ORDER BY text LIMIT 5", "scan"),
+    ],
+)
+def test_how_sqlite_reads_a_table(statement, access):
+    with contextlib.closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(
+            "CREATE TABLE notes (id INTEGER PRIMARY KEY, owner, text); CREATE INDEX i ON notes (owner)"
+        )
+        plan = "\n".join(row[3] for row in db.execute(f"EXPLAIN QUERY PLAN {statement}"))
+    facts = sqlite_facts(statement, [Span("q", "t", "s", 0, 0, {"spanbench.plan": plan})])
+    assert (facts["access"], facts["rows"]) == ({"notes": access}, None)

@@ -13,6 +13,7 @@ _Parsed = list[tuple[list[Function], float]]
 
 _EXPLAINS = 0.4  # Of the whole rise.
 _INHERITS = 0.6  # A function's growth is its callee's, where that has so much of it.
+_BEYOND_NOISE = 0.3  # Of its own time, for a function after the first.
 _MOST_NAMED = 3
 _NARROWEST = 0.005  # Of the whole width.
 
@@ -26,6 +27,8 @@ def grown_functions(before: Stacks, after: Stacks, rise_ms: float) -> list[Part]
         if not (found := _grown(old, new, least, is_own=True) or _grown(old, new, least, is_own=False)):
             break
         function, part = found
+        if parts and part.rise < _BEYOND_NOISE * (part.before or 0):
+            break
         parts.append(part)
         old, new = (
             [e for e in side if all(f.identity != function.identity for f in e[0])] for side in (old, new)

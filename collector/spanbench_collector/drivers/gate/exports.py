@@ -15,8 +15,6 @@ from spanbench_collector.recorders.otlp.receiver import Receiver
 from spanbench_collector.recorders.serving.server import past_any_proxy
 from .instrumentation import ATTACHED, PORT_VARIABLE, packages
 
-Stack = tuple[list[tuple[str, str, int]], int]  # Each frame's name, file and line, and a count of samples.
-
 _DELAY_MS = 100
 _QUIET_S = 3 * _DELAY_MS / 1000
 _FIRST_WAIT_S = 1  # For a server that has exported nothing so far.
@@ -29,7 +27,7 @@ class _Message(msgspec.Struct):
     needs: Literal["python", "node"] | None = None
     problem: str | None = None
     has_driver: bool = False
-    stacks: list[Stack] | None = None
+    control: tuple[int, int] | None = None  # A Node process's id, and the port on which it takes orders.
 
 
 class Exports:
@@ -42,7 +40,7 @@ class Exports:
         self._needs: set[str] = set()
         self._problems: set[str] = set()
         self._has_driver = False
-        self._stacks: list[Stack] = []
+        self.control_ports: dict[int, int] = {}  # By process id.
 
     @property
     def notes(self) -> list[str]:
@@ -110,15 +108,6 @@ class Exports:
             found[request_id] = spans
         return found
 
-    def stacks(self) -> list[Stack]:
-        """Of Node's processes, each of which sends its profile soon after its last request."""
-        deadline = time.monotonic() + _LONGEST_WAIT_S
-        while not self._stacks and time.monotonic() < deadline:
-            time.sleep(0.02)
-        time.sleep(_QUIET_S)
-        found, self._stacks = self._stacks, []
-        return found
-
     def _take(self, body: bytes, is_attached: bool = False) -> None:
         self._arrivals[is_attached] = time.monotonic()
         if (bodies := self._bodies) is not None:
@@ -128,8 +117,8 @@ class Exports:
         message = msgspec.json.decode(body, type=_Message)
         if message.needs:
             self._needs.add(message.needs)
-        elif message.stacks is not None:
-            self._stacks += message.stacks
+        elif message.control:
+            self.control_ports[message.control[0]] = message.control[1]
         elif message.problem:
             self._problems.add(message.problem)
         else:

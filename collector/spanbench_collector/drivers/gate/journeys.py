@@ -32,7 +32,7 @@ class StepProbe(Probe):
     request_for: Callable[[Values], Request]
     values: dict[str, Any]  # Of the pass that is under way.
     has_answered = False  # As it should, at least once.
-    _why_unsent: str | None = None
+    why_unsent: str | None = None
 
     def prepare(self, values: dict[str, Any]) -> bool:
         """Says whether the step can be sent."""
@@ -46,7 +46,7 @@ class StepProbe(Probe):
             if request != self.fetcher.prepared.request:
                 self.fetcher.prepared = Prepared(request, self.session.cookies)
         except InputError as error:
-            self._why_unsent = f"it was never sent, as {self.session.side.masked(str(error)).rstrip('.')}"
+            self.why_unsent = f"it was never sent, as {self.session.side.masked(str(error)).rstrip('.')}"
             values |= dict.fromkeys(self.route.capture)
             return False
         return True
@@ -64,7 +64,7 @@ class StepProbe(Probe):
 
     def last_facts(self) -> Attributes:
         is_unsent = not (self.samples["error_pct"] or self.has_ended)
-        return {h.PROBLEM: self._why_unsent if is_unsent else None}
+        return {h.PROBLEM: self.why_unsent if is_unsent else None}
 
 
 class Walk:
@@ -109,6 +109,11 @@ class WalkedJourney:
     @property
     def is_metered(self) -> bool:
         return self.is_thorough and all(walk.side.processes for walk in self.walks)
+
+    def give_up(self, why: str) -> None:
+        """For the steps that have not been sampled."""
+        for probe in (probe for walk in self.walks for probe in walk.probes):
+            probe.why_unsent = f"it was never sent, as {why}"
 
     def on_each_side(self, work: Callable[[Walk], R]) -> list[R]:
         """Begun in random order, and at the same moment where the sides may overlap. So it is not for timing."""

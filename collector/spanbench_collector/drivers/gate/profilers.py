@@ -17,6 +17,7 @@ import psutil
 from spanbench_collector.children import processes
 from spanbench_core.reading import decode
 from spanbench_core.stacks import Function, stack_key
+from .node_control import profiled_stacks
 from .server import ServiceSide
 
 Runtime = Literal["python", "node"]
@@ -25,6 +26,9 @@ _RATE = "250"
 _ENDING_S = 10
 _PYTHON_FRAME = re.compile(r"(.*?) \((.*?)(?::(\d+))?\)")
 _PART_OF_ITS_CALLER = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+# A thread that has woken and waits for a core counts as running.
+_WAITING = re.compile(r"(?:select|wait|accept) \([^;]*/(?:selectors|threading|socket)\.py[:\d]*\)$")
+_OLD_PYTHON = re.compile(r"python3\.(?:\d|10)")
 _INSTALLED = re.compile(r".*/(?:site-packages|dist-packages|node_modules|lib/python[\d.]+)/")
 _OURS = str(Path(__file__).parent)
 
@@ -54,24 +58,29 @@ class StackSamples:
 
 def runtime_of(side: ServiceSide) -> Runtime | None:
     """By the last process that has one, since npm may start Python, and Python Node."""
-    for member in side.processes.members()[::-1] if side.processes else ():
+    names = (name for name in _programs(side)[::-1] if name.startswith(("python", "uwsgi", "node")))
+    return next(("node" if name.startswith("node") else "python" for name in names), None)
+
+
+def _programs(side: ServiceSide) -> list[str]:
+    names = []
+    for member in side.processes.members() if side.processes else ():
         with contextlib.suppress(psutil.Error):
-            program = Path(member.exe()).name.lower()
-            if program.startswith(("python", "uwsgi", "node")):
-                return "node" if program.startswith("node") else "python"
-    return None
+            names.append(Path(member.exe()).name.lower())
+    return names
 
 
 @contextlib.contextmanager
 def profiling(side: ServiceSide, runtime: Runtime, with_waits: bool) -> Iterator[StackSamples]:
-    """Of the requests whose role is "profiled". It is filled on leaving."""
+    """It is filled on leaving."""
     profile = StackSamples(side)
     if runtime == "python":
         with _py_spy(side, profile, with_waits):
             yield profile
     else:
-        yield profile
-        for frames, count in side.exports.stacks() if side.exports else ():
+        with profiled_stacks(side) as stacks:
+            yield profile
+        for frames, count in stacks:
             profile.add(frames, count)
 
 
@@ -83,6 +92,8 @@ def _py_spy(side: ServiceSide, profile: StackSamples, with_waits: bool) -> Itera
     words = ["record", "--pid", str(side.processes.pid), "--output", str(file), "--rate", _RATE]
     words += ["--format", "raw", "--subprocesses", "--threads", "--function", "--full-filenames"]
     words += ["--duration", "600", *["--idle"] * with_waits]  # So that it cannot outlive a kill by long.
+    # Pausing a thread wakes it, so that it counts as running. Before Python 3.11 it must be paused to be known.
+    words += ["--nonblocking"] * (not any(map(_OLD_PYTHON.fullmatch, _programs(side))))
     try:
         spy = processes.start([program, *words], os.environ, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     except processes.CannotStart:
@@ -98,7 +109,7 @@ def _py_spy(side: ServiceSide, profile: StackSamples, with_waits: bool) -> Itera
     finally:
         spy.kill()
         spy.wait()
-    _read_raw(decode(file.read_bytes()) if file.exists() else "", profile)
+    _read_raw(decode(file.read_bytes()) if file.exists() else "", profile, with_waits)
     file.unlink(missing_ok=True)
     if not profile.stacks:
         lines = [
@@ -107,11 +118,13 @@ def _py_spy(side: ServiceSide, profile: StackSamples, with_waits: bool) -> Itera
         profile.problem = f"py-spy says: {side.masked(lines[0]).rstrip('.')}" if lines else None
 
 
-def _read_raw(text: str, profile: StackSamples) -> None:
+def _read_raw(text: str, profile: StackSamples, with_waits: bool) -> None:
     """A line is `process …;thread …;name (file:line);… COUNT`. The command of a process may hold anything."""
     by_thread: Counter[str] = Counter()
     for match in re.finditer(r";(thread \([^;\n]*);(.*) (\d+)$", text, re.M):
         by_thread[match[1]] += int(match[3])
+        if _WAITING.search(match[2]) and not with_waits:
+            continue
         frames = filter(None, map(_PYTHON_FRAME.fullmatch, match[2].split(";")))
         profile.add([(frame[1], frame[2], int(frame[3] or 0)) for frame in frames], int(match[3]))
     profile.ticks = max(by_thread.values(), default=0)

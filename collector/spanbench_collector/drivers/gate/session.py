@@ -46,6 +46,19 @@ class Session:
             advice = "If it replies with a token, name that field in `bearer` or `capture`"
             raise ServiceFailed(f"{failure}: it set no cookie. {advice}")
 
+    def renew(self) -> None:
+        """It may have ended with its server. A login that signs up works only once, and then the old one stays."""
+        values, cookies = self.values, [*self.cookies.jar]
+        self.values = dict.fromkeys(values) | {"unique": values["unique"]}
+        self.cookies.clear()
+        try:
+            self.log_in()
+        except ServiceFailed:
+            self.values = values
+            self.cookies.clear()
+            for cookie in cookies:
+                self.cookies.jar.set_cookie(cookie)
+
     def capture(self, expressions: dict[str, str], reply: Reply, values: dict[str, Any]) -> None:
         """A capture that finds nothing fails the reply."""
         values |= dict.fromkeys(expressions)

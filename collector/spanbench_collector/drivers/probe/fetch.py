@@ -88,7 +88,11 @@ class Search:
 def status_problem(status: int, wanted: int | None, usual: Container[int] = range(400)) -> str | None:
     if status == wanted or (wanted is None and status in usual):
         return None
-    return f"status {status}" + (f", not {wanted}" if wanted else "")
+    return (
+        f"status {status}"
+        + (f", not {wanted}" if wanted else "")
+        + " (switch off the rate limit for the gate)" * (status == 429)
+    )
 
 
 def _excerpt(response: httpx.Response) -> str:
@@ -134,8 +138,6 @@ class Fetcher:
         request = self._first_request(asset, cookies, for_reading=read is not _drain)
         if role == "compared" or (keep and self.prepared.compressed):
             request.headers["Accept-Encoding"] = "gzip, deflate"  # What httpx can decode.
-        if role == "profiled":
-            request.headers["Spanbench-Profile"] = "1"  # For the hook in a Node server.
         page = self.prepared.request
         expect = () if asset else page.expect
         search = Search(expect, MAX_KEPT_BYTES * keep) if (expect or keep) and read is _drain else None

@@ -18,7 +18,7 @@ from .sampler import Sampler, SamplingConditions, take_samples
 from .urls import shown_url, url_fingerprint, url_key
 
 _TIMES = {"ttfb_ms": h.TTFB_MS, "total_ms": h.TOTAL_MS}
-_UNTIMED = ("traced", "metered", "profiled")  # We slow these ourselves, so their timeouts end no measurement.
+_UNTIMED = ("traced", "metered")  # We slow these ourselves, so their timeouts end no measurement.
 
 
 class Probe:

@@ -11,7 +11,7 @@ SELECT
     arg_min({'type': error_type, 'text': problem}, start_ns) FILTER (error_type IS NOT NULL AND role = 'sample') AS failed_sample,
     -- A route's failures are counted, but these end its measurement as any failure ends a page's.
     arg_min({'type': error_type, 'text': problem}, start_ns)
-        FILTER (error_type IS NOT NULL AND role NOT IN ('traced', 'metered', 'profiled') AND (error_type = 'timeout' OR role IN ('page', 'asset'))) AS fatal_failure,
+        FILTER (error_type IS NOT NULL AND role NOT IN ('traced', 'metered') AND (error_type = 'timeout' OR role IN ('page', 'asset'))) AS fatal_failure,
     arg_max(status, start_ns) FILTER (role IN ('sample', 'warmup')) AS last_status,
     arg_max(status, start_ns) FILTER (is_good) AS good_status,
     count(*) FILTER (is_good) AS good_count,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import psycopg
 
-from spanbench_core.statements import ACCESSES, Access
+from spanbench_core.statements import ACCESSES, Access, worst_accesses
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 _Node = dict[str, Any]
@@ -16,9 +16,11 @@ _Node = dict[str, Any]
 _SETTINGS = {
     "plan_cache_mode": "force_generic_plan",
     "statement_timeout": "2s",
-    **dict.fromkeys(["enable_seqscan", "enable_hashjoin", "enable_mergejoin", "enable_sort", "jit"], "off"),
+    **dict.fromkeys(["enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"], "off"),
     "max_parallel_workers_per_gather": "0",
 }
+# Without sorts it follows any index that gives the order. Left with bitmaps, it takes any that serves a condition.
+_WITHOUT = (["enable_sort"], ["enable_indexscan", "enable_indexonlyscan"])
 _HAS_PLAN = re.compile(r"(?:[\s(]|/\*.*?\*/|--[^\n]*\n)*+(?:select|with|insert|update|delete)\b", re.I | re.S)
 _FIRST_COLUMNS = """SELECT relname, attname FROM pg_index
 JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
@@ -36,7 +38,7 @@ _KEEP_ORDER = (
 
 class QueryPlan(NamedTuple):
     steps: str  # A line each, without conditions, which may hold values.
-    access: dict[str, Access]  # By table, the worst.
+    access: dict[str, Access]  # By table.
 
 
 def plan_of(link: Connection, statement: str) -> QueryPlan | None:
@@ -45,18 +47,19 @@ def plan_of(link: Connection, statement: str) -> QueryPlan | None:
     if not _HAS_PLAN.match(statement) or link.pgconn.prepare(b"explained", statement.encode()).error_message:
         return None
     nulls = ", ".join(["NULL"] * link.pgconn.describe_prepared(b"explained").nparams)
-    found = None
-    with contextlib.suppress(psycopg.Error), link.transaction():
-        link.execute("SET TRANSACTION READ ONLY")
-        for name, value in _SETTINGS.items():
-            link.execute(f"SET LOCAL {name} = '{value}'")
-        (((explained,),),) = link.execute(f"EXPLAIN (FORMAT JSON) EXECUTE explained{nulls and f'({nulls})'}")
-        first_columns, access = dict[str, str](link.execute(_FIRST_COLUMNS).fetchall()), dict[str, Access]()
-        for table, own in _accesses(explained["Plan"], first_columns, False):
-            access[table] = max(own, access.get(table, own), key=ACCESSES.index)
-        found = QueryPlan("\n".join(_steps(explained["Plan"], 0)), access)
+    plans = []
+    for switches in _WITHOUT:
+        with contextlib.suppress(psycopg.Error), link.transaction():
+            link.execute("SET TRANSACTION READ ONLY; DISCARD PLANS")
+            for name, value in (_SETTINGS | dict.fromkeys(switches, "off")).items():
+                link.execute(f"SET LOCAL {name} = '{value}'")
+            (((explained,),),) = link.execute(
+                f"EXPLAIN (FORMAT JSON) EXECUTE explained{nulls and f'({nulls})'}"
+            )
+            found = _accesses(explained["Plan"], dict(link.execute(_FIRST_COLUMNS).fetchall()), False)
+            plans.append(QueryPlan("\n".join(_steps(explained["Plan"], 0)), worst_accesses(found)))
     link.execute("DEALLOCATE explained")
-    return found
+    return min(plans, key=lambda plan: sum(map(ACCESSES.index, plan.access.values())), default=None)
 
 
 def _steps(node: _Node, depth: int) -> Iterator[str]:

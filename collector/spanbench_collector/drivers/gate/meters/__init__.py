@@ -42,11 +42,16 @@ def read_all(journeys: Sequence[WalkedJourney], servers: Sequence[Probe]) -> Non
         database.settle()
     for meter in [*ROUTE_METERS, read_load] if reading else ():
         meter(reading)
-    for group in ([j for j in writing if j.is_on_both], [j for j in writing if not j.is_on_both]):
-        # How many passes the others take depends on their doubts, and a load's on the side's speed.
-        for meter in sorted(ROUTE_METERS, key=lambda own: own not in _WITH_FIXED_PASSES) if group else ():
-            meter(group)
-    read_load(writing)
-    mark_uncounted(journeys)
-    if starts and starts.conclude():
+    _read_writing([journey for journey in writing if journey.is_on_both])
+    # The last moment at which the sides' data are alike.
+    if not starts or starts.conclude():
         read_profiles(journeys)
+        _read_writing([journey for journey in writing if not journey.is_on_both])
+        read_load(writing)
+    mark_uncounted(journeys)
+
+
+def _read_writing(journeys: Sequence[WalkedJourney]) -> None:
+    """How many passes the later meters take depends on their doubts."""
+    for meter in sorted(ROUTE_METERS, key=lambda own: own not in _WITH_FIXED_PASSES) if journeys else ():
+        meter(journeys)

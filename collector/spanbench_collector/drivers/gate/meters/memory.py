@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from spanbench_collector.drivers.gate.journeys import StepProbe, Walk, WalkedJourney, each_journey
+from spanbench_collector.drivers.gate.node_control import live_bytes
 from spanbench_collector.drivers.gate.server import ServiceSide
 from spanbench_core.vocabulary import http as h
 
@@ -22,6 +23,12 @@ _BLAMING_PASSES = 8
 
 
 def memory_of(side: ServiceSide) -> int:
+    """For telling growth. Of a Node process it is only the live heap."""
+    live = live_bytes(side)
+    return side.processes.memory_bytes(but=live) + sum(live.values()) if side.processes else 0
+
+
+def whole_memory_of(side: ServiceSide) -> int:
     return side.processes.memory_bytes() if side.processes else 0
 
 

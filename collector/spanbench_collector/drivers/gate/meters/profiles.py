@@ -9,7 +9,6 @@ from spanbench_collector.drivers.gate.profilers import Runtime, StackSamples, pr
 from spanbench_collector.drivers.gate.server import tell
 from spanbench_core.judge import Judgement
 from spanbench_core.statements import ALL_OTHERS
-from .starts import resume
 
 _MOST_ROUTES = 3  # Where more have regressed, one cause is likely behind all.
 _SECONDS = 3.5
@@ -43,7 +42,6 @@ def _profile(journey: WalkedJourney, number: int, runtime: Runtime, with_waits: 
     step = journey.steps[number]
     steps = journey.steps if step[-1].route.writes else [step]
     tell(f"Profiling {step[-1].template.request.name}")
-    resume(journey)
     passes = {walk: walk.new_pass() for walk in journey.walks}
     for walk, probes in passes.items() if not step[-1].route.writes else ():
         for probe in probes:
@@ -53,9 +51,7 @@ def _profile(journey: WalkedJourney, number: int, runtime: Runtime, with_waits: 
 
     def send(walk: Walk) -> bool:
         return (
-            walk.send("profiled")
-            if step[-1].route.writes
-            else not walk.probes[number].fetch("profiled").failed
+            walk.send("metered") if step[-1].route.writes else not walk.probes[number].fetch("metered").failed
         )
 
     with contextlib.ExitStack() as stack:

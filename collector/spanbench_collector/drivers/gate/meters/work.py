@@ -14,7 +14,8 @@ from spanbench_collector.drivers.gate.instrumentation import ATTACHED
 from spanbench_collector.drivers.probe.loopback import is_loopback
 from spanbench_collector.log.spans import Span
 from spanbench_collector.privacy.content import MAX_TEXT_CHARS, clean_name
-from spanbench_core.statements import ACCESSES, ALL_OTHERS, Access
+from spanbench_core.statements import ALL_OTHERS
+from .sqlite_plans import sqlite_facts
 
 _MAX_OPERATIONS = 40
 _MAX_STATEMENT_CHARS = 4000
@@ -27,8 +28,6 @@ _METHOD = ("http.request.method", "http.method")
 _URL = ("url.full", "http.url")
 _FILE = ("code.file.path", "code.filepath")
 _LINE = ("code.line.number", "code.lineno")
-_PLAN, _ROWS = "spanbench.plan", "spanbench.rows"
-_SQLITE_STEP = re.compile(r"^ *(SCAN|SEARCH) (?:TABLE )?(?!CONSTANT ROW|SUBQUERY)([\w.]+)(.*)", re.M)
 _OTHER_CALL = ("rpc.system.name", "rpc.system", "messaging.system")
 _CONNECTING = re.compile(
     r"(?:[\w-]+\.)?connect", re.I
@@ -82,26 +81,8 @@ def work_of(spans: list[Span]) -> list[dict[str, Any]]:
         if kind == "db":
             caller = None if name == ALL_OTHERS else Counter(map(_caller, runs)).most_common(1)[0][0]
             work[-1] |= {"system": system or None, "caller": caller}
-            work[-1] |= {} if name == ALL_OTHERS else _sqlite_facts(runs)
+            work[-1] |= {} if name == ALL_OTHERS else sqlite_facts(_first(runs[0], _STATEMENT), runs)
     return work
-
-
-def _sqlite_facts(runs: list[Span]) -> dict[str, Any]:
-    """What our hook adds to a span of SQLite's."""
-    if not (plan := _first(runs[0], [_PLAN])):
-        return {}
-    access: dict[str, Access] = {}
-    for verb, table, how in _SQLITE_STEP.findall(plan):
-        is_scan = "AUTOMATIC" in how or "ANY(" in how or (verb == "SCAN" and "INDEX" not in how)
-        own: Access = "scan" if is_scan else "search" if verb == "SEARCH" else "walk"
-        access[table] = max(own, access.get(table, own), key=ACCESSES.index)
-    counts = [_first(span, [_ROWS]) for span in runs]
-    rows = sum(map(int, counts)) if all(re.fullmatch("[0-9]{1,15}", text) for text in counts) else None
-    return {"plan": "\n".join(map(_without_texts, plan.splitlines())), "access": access, "rows": rows}
-
-
-def _without_texts(line: str) -> str:
-    return _TEXT_OR_COMMENT.sub("?", line)[:MAX_TEXT_CHARS]
 
 
 def is_housekeeping(statement: str) -> bool:

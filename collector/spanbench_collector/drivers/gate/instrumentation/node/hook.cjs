@@ -1,9 +1,10 @@
-// The hook inside a service's Node. Until a request is sampled, this file is all that it loads.
+// The hook inside a service's Node. Until a request is sampled, it loads no package.
 "use strict";
 const http = require("http");
 const https = require("https");
 
 const settings = JSON.parse(process.env.SPANBENCH_ATTACH || "null");
+let hasControl;
 let tracing; // The module, or false if it cannot be loaded.
 
 // Over a bare socket, which no proxy agent, mock or tracer of the service's sees.
@@ -14,6 +15,8 @@ function tell(message) {
 }
 
 function announce() {
+  if (!hasControl) require("./control.cjs")(tell);
+  hasControl = true;
   const [major, minor] = process.versions.node.split(".").map(Number);
   if (major > 20 || (major === 20 && minor >= 6) || (major === 18 && minor >= 19)) return tell({ needs: "node" });
   tracing = false;
@@ -44,7 +47,6 @@ for (const [scheme, module] of settings ? Object.entries({ http, https }) : []) 
   Server.prototype.emit = function (event, incoming) {
     const { emit } = Object.getPrototypeOf(Server.prototype);
     if (event === "listening") announce();
-    if (event === "request" && incoming.headers["spanbench-profile"]) require("./profile.cjs")(arguments[2], tell);
     const isSampled = event === "request" && /-0[13]$/.test(incoming.headers.traceparent);
     return isSampled && load() ? tracing.serve(scheme, emit, this, arguments) : emit.apply(this, arguments);
   };
