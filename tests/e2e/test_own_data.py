@@ -16,6 +16,7 @@ import pytest
 
 from spanbench_collector.drivers.gate.databases import throwaway
 from spanbench_collector.drivers.gate.databases.plans import plan_of
+from spanbench_collector.drivers.gate.databases.postgres import own_database
 from support.product import ROOT, SPANBENCH, log_text, spanbench
 from support.shop import commit, git
 from support.toy import failures, toy
@@ -80,7 +81,10 @@ def server_url(tmp_path_factory):
     """A server such as a CI job's own."""
     if throwaway.programs_folder() is None:
         pytest.skip("PostgreSQL is not installed")
-    with throwaway.throwaway_server(tmp_path_factory.mktemp("socket")) as url:
+    with (
+        tempfile.TemporaryFile("a+b") as output,
+        throwaway.throwaway_server(tmp_path_factory.mktemp("socket"), output) as url,
+    ):
         yield url
 
 
@@ -376,3 +380,32 @@ def test_explaining_tells_how_a_table_is_read_and_never_writes(server_url, state
             CREATE OR REPLACE FUNCTION wipe() RETURNS int AS 'SELECT wiped()' LANGUAGE sql IMMUTABLE""")
         plan = plan_of(link, statement)
         assert (plan and plan.access["t"]) == access and link.execute("TABLE t").rowcount == 1
+
+
+TABLES = """CREATE TABLE owners (id int PRIMARY KEY, team int); CREATE INDEX ON owners (team);
+CREATE TABLE jobs (code int UNIQUE, owner int, facts jsonb, state text, due int);
+CREATE INDEX ON jobs USING hash ((facts -> 'by' ->> 'name')); CREATE INDEX ON jobs (due) WHERE state = 'open';
+INSERT INTO owners VALUES (1, 1); INSERT INTO jobs SELECT n, 1, '{}', 'open', n FROM generate_series(1, 100) n"""
+SERVED_BY_INDEXES = [
+    "SELECT * FROM jobs JOIN owners ON owner = id WHERE code = 5 LIMIT 21",  # On its one row, a scan is as cheap.
+    "SELECT state FROM jobs\nWHERE facts -> 'by' ->> 'name' = 'hunter2'",
+    "SELECT code FROM jobs WHERE state = 'open' AND due = 3",
+]
+
+
+def test_an_index_is_seen_to_serve_a_table_of_one_row_an_expression_and_some_of_the_rows(
+    server_url, tmp_path
+):
+    with (
+        own_database(None, tmp_path) as database,
+        psycopg.connect(database.environment["DATABASE_URL"], autocommit=True) as app,
+    ):
+        app.execute(TABLES)
+        database.settle()
+        with database.statements() as since_last:
+            time.sleep(0.2)  # As the gate does, while the server rereads its settings.
+            for statement in SERVED_BY_INDEXES:
+                app.execute(statement)
+            ran = since_last()
+    assert len(ran) == 3 and {access for own in ran for access in own.plan.access.values()} == {"search"}
+    assert "hunter2" not in str(ran)

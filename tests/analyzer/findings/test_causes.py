@@ -6,6 +6,7 @@ import pytest
 
 from spanbench_analyzer.findings.gate.checks import load_report
 from spanbench_analyzer.findings.gate.functions import flames, grown_functions
+from spanbench_analyzer.render.gate.reasons import reasons_of
 from spanbench_core.stacks import Function, stack_key, stack_of
 from spanbench_core.vocabulary import http as h
 from support.gate import HttpLog
@@ -43,9 +44,9 @@ def test_a_stack_keeps_the_projects_frames_whatever_they_are_called():
     assert [function.name[0] for function in found] == ["a", "x", "z"] and found[0].line == 4
 
 
-def reading(*statements):
+def reading(*statements, ms=20):
     work = [{"kind": "db", "count": 1, "self_ms": 1, "plan": "p", **entry} for entry in statements]
-    return {"ttfb": [20] * 3, "reply": {h.SERVER_WORK: json.dumps(work)}}
+    return {"ttfb": [ms] * 3, "reply": {h.SERVER_WORK: json.dumps(work)}}
 
 
 def of(table, columns="a", **facts):
@@ -69,3 +70,27 @@ def test_a_statement_is_held_to_what_its_twin_read(store):
     report_id = log.whole_check([(reading(*before), reading(*after)) for before, after, _ in READS])
     found = {case.name: case.regressed for case in load_report(log.replay(), report_id).routes}
     assert found == {f"GET /{n}": ["db_work"] * fails for n, (_, _, fails) in enumerate(READS)}
+
+
+SLOWER = [
+    (
+        [of("t", "a", self_ms=2), of("t", "bb", self_ms=9)],
+        [of("t", "a, c", self_ms=60), of("t", "bb, c", self_ms=9)],
+        "a statement takes 2 → 60 ms: SELECT a, c FROM t.",
+    ),
+    (
+        [of("t")],
+        [of("t"), of("t", "count(*)", self_ms=70, caller="a.py:3")],
+        "a new statement takes 70 ms: SELECT count(*) FROM t, called at a.py:3.",
+    ),
+    ([of("t")], [of("t"), of("u", self_ms=5)], None),  # It is too little of the rise.
+    ([of("t", self_ms=50)], [of("t", self_ms=85)], None),
+]
+
+
+def test_a_statement_that_explains_a_slower_reply_is_named(store):
+    log = HttpLog(store)
+    report_id = log.whole_check([(reading(*before), reading(*after, ms=100)) for before, after, _ in SLOWER])
+    cases = sorted(load_report(log.replay(), report_id).routes, key=lambda case: case.name)
+    said = [case.slower_statement and reasons_of(case)[0].partition("ms): ")[2] for case in cases]
+    assert said == [text for *_, text in SLOWER]

@@ -27,6 +27,8 @@ from spanbench_collector.log.spans import Span, random_id
         ("UPDATE t SET a = $x$hunter2$x$", "UPDATE t SET a = ?"),
         ("UPDATE t SET a = E'\\'hunter2'", "UPDATE t SET a = E?"),
         (f"SELECT {'a.long_column, ' * 30}b FROM a WHERE b = 1", "SELECT … FROM a WHERE b = ?"),
+        (f"SELECT {'a.long_column, ' * 300}b FROM a WHERE b = 1", "SELECT … FROM a WHERE b = ?"),
+        (f"SELECT 'x FROM hunter2', {'a.long_column, ' * 150}b FROM a", "SELECT … FROM a"),
     ],
 )
 def test_a_statement_loses_its_values(statement, shape):

@@ -80,6 +80,7 @@ class Statement(Struct):
     blocks: float | None = None
     plan: str | None = None
     access: dict[str, str | None] | None = None  # By table.
+    ms: float | None = None
 
 
 class ReplyDifference(Struct):

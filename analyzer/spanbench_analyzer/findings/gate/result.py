@@ -129,6 +129,7 @@ class RouteCase(Case, kw_only=True):
     grown_assets: list[Asset] = []
     server_work: list[Work] = []  # What grew most comes first.
     functions: list[Part] = []  # Those that grew most, in ms for a request.
+    slower_statement: Part | None = None  # In ms, where slower statements explain a rise in time or CPU time.
     flames: list[Flame] = []
 
 

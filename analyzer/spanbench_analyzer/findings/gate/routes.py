@@ -12,10 +12,11 @@ from .measurements import Sampled
 from .obstacles import Sides
 from .reading import reading_more
 from .replies import reply_changes
-from .result import Change, RouteCase
-from .twins import repeated
+from .result import Change, Part, RouteCase
+from .twins import repeated, slower
 
 _MAX_STATEMENTS = 3
+_EXPLAINS = 0.4  # Of a rise in time.
 
 
 def judge_route(report_id: str, now: Sampled, base: Sampled | None, baseline_id: str | None) -> RouteCase:
@@ -52,7 +53,17 @@ def judge_route(report_id: str, now: Sampled, base: Sampled | None, baseline_id:
     elif not sides.always_fails:
         case.problem = now.problem
     case.caveats = list(sides.caveats(case))
+    case.slower_statement = _slower_statement(case, base, now) if base else None
     return case
+
+
+def _slower_statement(case: RouteCase, base: Sampled, now: Sampled) -> Part | None:
+    moved = {change.metric: change for change in case.reasons + case.accepted}
+    change = moved.get("cpu") or moved.get("total")
+    if not (change and base.statements) or moved.keys() & {"db_queries", "db_work"}:  # These name their own.
+        return None
+    parts, rise_ms = slower(base.statements, now.statements), (change.current or 0) - (change.baseline or 0)
+    return parts[0] if parts and sum(part.rise for part in parts) >= _EXPLAINS * rise_ms else None
 
 
 def changes_between(sides: Sides, is_judged: bool = True) -> Iterator[Change]:

@@ -122,6 +122,15 @@ def _function_text(part: Part, whole_ms: float) -> str:
     return f"{name} is new, and takes {min(part.after / (whole_ms or 1), 1):.0%} of the request"
 
 
+def _culprits(case: RouteCase, whole_ms: float) -> str:
+    """A statement says more than the functions that only run it."""
+    if not (part := case.slower_statement):
+        return "; ".join(_function_text(part, whole_ms) for part in case.functions)
+    time = f"{step(part.before, part.after)} ms"
+    said = f"a new statement takes {time}" if part.before is None else f"a statement takes {time}"
+    return f"{said}: {part.key}" + f", called at {part.caller}" * bool(part.caller)
+
+
 def _route_text(case: RouteCase, change: Change) -> str | None:
     """The metrics that have words of their own."""
     now, base, is_gain = case.current, case.baseline, change.metric in case.improved
@@ -135,12 +144,12 @@ def _route_text(case: RouteCase, change: Change) -> str | None:
             f"{times}{better if is_gain else worse} ({step(change.baseline, change.current)} {change.unit})"
         )
 
-    functions = "; ".join(_function_text(part, change.current or 0) for part in case.functions)
+    culprits = _culprits(case, change.current or 0)
     match change.metric:
         case "cpu" if change.interval_pct:
             more = f"{abs(change.delta_pct or 0):,.0f}% {'less' if is_gain else 'more'}"
             text = f"{more} CPU time ({step(change.baseline, change.current)} ms; {span_of(change.interval_pct)})"
-            return f"{text}: {functions}" if functions else text
+            return f"{text}: {culprits}" if culprits else text
         case "memory" if change.unit == "bytes":
             passes = f", and still did after {change.hits:,} more" if change.hits else ""
             return f"Memory grows by {number(change.current)} bytes with each request{passes}. The base's does not"
@@ -168,8 +177,8 @@ def _route_text(case: RouteCase, change: Change) -> str | None:
             return f"Throughput with {now.concurrency} users is {how('higher', 'lower')}"
         case "ttfb" | "total":
             place = f", mostly in {cause.key} ({step(cause.before or 0, cause.after)} ms)" if cause else ""
-            if functions and not any(c.metric == "cpu" for c in case.reasons + case.accepted):
-                place = f": {functions}"
+            if culprits and not any(c.metric == "cpu" for c in case.reasons + case.accepted):
+                place = f": {culprits}"
             return f"{_SUBJECTS[change.metric]} {how('faster', 'slower')}{place}"
         case "size" | "bundle" | "assets":
             text = f"{_SUBJECTS[change.metric]} {how('lighter', 'heavier')}"

@@ -27,7 +27,9 @@ _ENDING_S = 10
 _PYTHON_FRAME = re.compile(r"(.*?) \((.*?)(?::(\d+))?\)")
 _PART_OF_ITS_CALLER = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 # A thread that has woken and waits for a core counts as running.
-_WAITING = re.compile(r"(?:select|wait|accept) \([^;]*/(?:selectors|threading|socket)\.py[:\d]*\)$")
+_WAITING = re.compile(
+    r"(?:select|wait|accept|_worker) \([^;]*/(?:selectors|threading|socket|futures/thread)\.py[:\d]*\)$"
+)
 _OLD_PYTHON = re.compile(r"python3\.(?:\d|10)")
 _INSTALLED = re.compile(r".*/(?:site-packages|dist-packages|node_modules|lib/python[\d.]+)/")
 _OURS = str(Path(__file__).parent)

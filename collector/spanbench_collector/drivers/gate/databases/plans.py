@@ -41,11 +41,17 @@ class QueryPlan(NamedTuple):
     access: dict[str, Access]  # By table.
 
 
-def plan_of(link: Connection, statement: str) -> QueryPlan | None:
-    """EXPLAIN without ANALYZE runs nothing, and the transaction is read-only besides. None if it has no plan."""
+def plan_of(link: Connection, *wordings: str) -> QueryPlan | None:
+    """The one that makes most of indexes, for a statement with or without its constants. None if it has no plan."""
+    plans = [plan for statement in dict.fromkeys(wordings) for plan in _plans(link, statement)]
+    return min(plans, key=lambda plan: sum(map(ACCESSES.index, plan.access.values())), default=None)
+
+
+def _plans(link: Connection, statement: str) -> list[QueryPlan]:
+    """EXPLAIN without ANALYZE runs nothing, and the transaction is read-only besides."""
     # Preparing by the protocol takes just one statement, and works out the types of its parameters.
     if not _HAS_PLAN.match(statement) or link.pgconn.prepare(b"explained", statement.encode()).error_message:
-        return None
+        return []
     nulls = ", ".join(["NULL"] * link.pgconn.describe_prepared(b"explained").nparams)
     plans = []
     for switches in _WITHOUT:
@@ -59,7 +65,7 @@ def plan_of(link: Connection, statement: str) -> QueryPlan | None:
             found = _accesses(explained["Plan"], dict(link.execute(_FIRST_COLUMNS).fetchall()), False)
             plans.append(QueryPlan("\n".join(_steps(explained["Plan"], 0)), worst_accesses(found)))
     link.execute("DEALLOCATE explained")
-    return min(plans, key=lambda plan: sum(map(ACCESSES.index, plan.access.values())), default=None)
+    return plans
 
 
 def _steps(node: _Node, depth: int) -> Iterator[str]:

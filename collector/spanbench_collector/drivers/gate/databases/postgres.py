@@ -3,10 +3,11 @@
 import contextlib
 import operator
 import secrets
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 import psycopg
@@ -17,6 +18,7 @@ from spanbench_collector.children.signals import undisturbed
 from spanbench_collector.drivers.gate.failure import ServiceFailed
 from spanbench_collector.privacy.given import mask_given
 from .plans import Connection, QueryPlan, plan_of
+from .statement_log import logging_statements
 from .throwaway import throwaway_server
 
 _CONNECT_SECONDS = 10
@@ -32,11 +34,13 @@ _BUSY = """SELECT count(*) FROM pg_stat_activity
 WHERE datname = current_database() AND pid <> pg_backend_pid()
     AND state = 'active' AND backend_type = 'client backend'"""
 _TOTALS = """SELECT query, sum(calls)::bigint, sum(total_exec_time), sum(rows)::bigint,
-    sum(shared_blks_hit + shared_blks_read)::bigint
+    sum(shared_blks_hit + shared_blks_read)::bigint, min(queryid)
 FROM {}.pg_stat_statements AS s
 WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database())
     AND coalesce((to_jsonb(s) ->> 'toplevel')::boolean, true) GROUP BY query"""
 _TABLES = "SELECT schemaname, tablename FROM pg_tables WHERE schemaname !~ '^(pg_|information_schema)'"
+# On one row, a scan is as cheap as any index. The planner takes a table that it knows no size of for ten pages.
+_FORGET_SIZE = "UPDATE pg_class SET reltuples = -1, relpages = 0 WHERE oid = %s::regclass AND relpages < 10"
 
 
 class StatementRuns(NamedTuple):
@@ -49,8 +53,9 @@ class StatementRuns(NamedTuple):
 
 
 class SideDatabase:
-    def __init__(self, server_url: str, control: Connection, name: str) -> None:
-        self._server_url, self._name = server_url, name
+    def __init__(self, server_url: str, control: Connection, name: str, output: IO[bytes] | None) -> None:
+        """`output` is that of a server of our own."""
+        self._server_url, self._name, self._output = server_url, name, output
         info, given = control.info, conninfo_to_dict(server_url)
         own = {"host": info.host, "port": info.port, "user": info.user, "password": info.password}
         tls = {key: str(value) for key, value in given.items() if key.startswith("ssl")}
@@ -72,6 +77,8 @@ class SideDatabase:
                 for step in ("ALTER TABLE {} SET (autovacuum_enabled = false)", "ANALYZE {}"):
                     with contextlib.suppress(psycopg.Error):
                         link.execute(sql.SQL(step).format(sql.Identifier(*table)))
+                with contextlib.suppress(psycopg.Error):
+                    link.execute(_FORGET_SIZE, [sql.Identifier(*table).as_string()])
 
     @contextlib.contextmanager
     def statements(self) -> Iterator[Callable[[], list[StatementRuns]] | None]:
@@ -90,6 +97,9 @@ class SideDatabase:
                 link = None
 
             plans: dict[str, QueryPlan | None] = {}
+            logged = (
+                stack.enter_context(logging_statements(link, self._output)) if link and self._output else dict
+            )
 
             def since_last() -> list[StatementRuns]:
                 assert link
@@ -101,13 +111,18 @@ class SideDatabase:
                     ran = [
                         text for text, sums in totals.items() if text and sums[0] > before.get(text, [0])[0]
                     ]
+                    as_sent = logged()
                     for text in [text for text in ran if text not in plans][: _MOST_PLANS - len(plans)]:
-                        plans[text] = plan_of(link, text)
+                        plans[text] = plan_of(link, text, as_sent.get(totals[text][-1], text))
                 except psycopg.Error as error:
                     raise _failure("stopped answering", error, self._server_url) from None
                 return [
                     StatementRuns._make(
-                        [text, *map(operator.sub, totals[text], before.get(text, [0] * 4)), plans.get(text)]
+                        [
+                            text,
+                            *map(operator.sub, totals[text][:4], before.get(text, [0] * 4)),
+                            plans.get(text),
+                        ]
                     )
                     for text in ran
                 ]
@@ -124,7 +139,8 @@ def own_database(url: str | None, scratch: Path) -> Iterator[SideDatabase]:
         )
     name = f"spanbench_{secrets.token_hex(8)}"
     with contextlib.ExitStack() as stack:
-        server_url = url or stack.enter_context(throwaway_server(scratch))
+        output = stack.enter_context(tempfile.TemporaryFile("a+b"))
+        server_url = url or stack.enter_context(throwaway_server(scratch, output))
         try:
             control = stack.enter_context(_connected(server_url, application_name=name))
         except psycopg.Error as error:
@@ -138,7 +154,7 @@ def own_database(url: str | None, scratch: Path) -> Iterator[SideDatabase]:
             control.execute(sql.SQL("COMMENT ON DATABASE {} IS {}").format(sql.Identifier(name), _MARK))
         except psycopg.Error as error:
             raise _failure("does not let us create a database", error, server_url) from None
-        yield SideDatabase(server_url, control, name)
+        yield SideDatabase(server_url, control, name, None if url else output)
 
 
 def _connected(url: str, **options: Any) -> Connection:

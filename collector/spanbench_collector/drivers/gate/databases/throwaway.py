@@ -11,13 +11,14 @@ import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from spanbench_collector.children import processes
 from spanbench_collector.children.signals import undisturbed
 from spanbench_collector.drivers.gate.failure import ServiceFailed
 from spanbench_collector.drivers.leftovers import owned_folder
 from spanbench_core.reading import decode
+from . import statement_log
 
 _USER = "spanbench"
 _NOBODY = 65534
@@ -36,6 +37,7 @@ _SETTINGS = {
     "autovacuum": "off",
     "dynamic_shared_memory_type": "mmap",  # In its own folder, so that a kill leaves none behind.
     "shared_preload_libraries": "pg_stat_statements",
+    **statement_log.SETTINGS,
 }
 
 
@@ -47,7 +49,7 @@ def programs_folder() -> Path | None:
 
 
 @contextlib.contextmanager
-def throwaway_server(scratch: Path) -> Iterator[str]:
+def throwaway_server(scratch: Path, output: IO[bytes]) -> Iterator[str]:
     """Gives its URL. It also answers in `scratch`, on the socket that a client looks for when it knows no port."""
     if (programs := programs_folder()) is None:
         raise ServiceFailed(
@@ -55,7 +57,7 @@ def throwaway_server(scratch: Path) -> Iterator[str]:
             "`apt install postgresql` or `brew install postgresql`, or set `database` to the URL of a server"
         )
     is_root, password = os.name == "posix" and os.geteuid() == 0, secrets.token_hex(16)
-    with owned_folder(is_for_other_user=is_root) as owned, open(owned.path / "output", "a+b") as output:
+    with owned_folder(is_for_other_user=is_root) as owned:
         (owned.path / "password").write_text(password)
         options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         if is_root:  # PostgreSQL refuses to run as root.

@@ -50,6 +50,7 @@ _HOUSEKEEPING = re.compile(
 _TEXT_OR_COMMENT = re.compile(r"'[^']*'|--.*|/\*(?s:.*?)(?:\*/|$)")
 _NOT_SQL = ("redis", "valkey", "memcached", "mongodb", "elasticsearch", "opensearch")
 _BEFORE_NAME = re.compile(r"(?:\.|\b(?:from|join|into|update|set|where|as)\s+)$", re.I)
+_COLUMNS = re.compile(r"""\s*SELECT\s(?:[\w\s.,]|"[^"'\\]*+")*?\sFROM\s""", re.I)  # With no value among them.
 _ID = re.compile(r"(?<![^/\s:=])(?!v\d+\b)[^/\s:=]*[\d@][^/\s:=]*")
 _LIST = re.compile(r"\(\s*\?(?:\s*,\s*\?)*+\s*\)(?:\s*,\s*\(\s*\?(?:\s*,\s*\?)*+\s*\))*+")
 
@@ -193,6 +194,8 @@ def _query_name(span: Span) -> str:
 def without_values(statement: str, quotes_texts: bool = True) -> str:
     """SQLite and MySQL take double quotes for a text too, so there they stay only where no text could stand."""
     parts: list[str] = []
+    if len(statement) > _MAX_STATEMENT_CHARS / 2 and (columns := _COLUMNS.match(statement)):
+        statement = f"SELECT … FROM {statement[columns.end() :]}"
     position, statement = 0, statement[:_MAX_STATEMENT_CHARS]
     for kind, text in lexer.tokenize(statement):  # type: ignore[no-untyped-call]
         start, position = position, position + len(text)

@@ -146,6 +146,7 @@ WATCHED: dict[str, Any] = {
     "django.core.handlers.asgi": functools.partial(_serve, "ASGIHandler", True),
     "flask.app": functools.partial(_serve, "Flask", False),
     "starlette.applications": functools.partial(_serve, "Starlette", True),
+    "uvicorn.middleware.proxy_headers": functools.partial(_serve, "ProxyHeadersMiddleware", True),
     "sqlite3.dbapi2": _sqlite3,
     "psycopg2": _psycopg2,
     "opentelemetry.instrumentation.auto_instrumentation": _launcher,
