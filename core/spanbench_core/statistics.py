@@ -3,10 +3,11 @@
 import functools
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, fmean
+from statistics import NormalDist, fmean, median
 
 _MEDIAN_VARIANCE = math.pi / 2  # That of a median, relative to that of a mean, under normal noise.
 _PRIOR_PRECISION = 0.25  # Makes the interval narrow from 5 to 30 samples.
+_LEAST_SPIKE, _SPIKE_DEVIATIONS = 0.15, 4  # Of the base, and in median absolute deviations.
 _MOST_TERMS = 1000  # The terms of Fisher's sum fall off quickly.
 
 
@@ -63,7 +64,16 @@ def mean_radius(sample: Sequence[float]) -> float:
 
 
 def paired_rise(pairs: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    """How far the second figures lie over the first, as a share of those, and the radius of that."""
+    """How far the second figures lie over the first, as a share of those, and the radius of that.
+
+    A major collection comes to both sides, but at other moments. So a spike on one side is set against one on the
+    other, which leaves the mean as it is. Spikes that only one side has still widen the radius.
+    """
     base = fmean(before for before, _ in pairs) or 1e-6
-    rises = [(after - before) / base for before, after in pairs]
+    rises = sorted((after - before) / base for before, after in pairs)
+    middle = median(rises)
+    spike = max(_LEAST_SPIKE, _SPIKE_DEVIATIONS * median(abs(rise - middle) for rise in rises))
+    for n in range(len(rises) // 2):
+        if min(middle - rises[n], rises[-1 - n] - middle) > spike:
+            rises[n] = rises[-1 - n] = (rises[n] + rises[-1 - n]) / 2
     return fmean(rises), mean_radius(rises)

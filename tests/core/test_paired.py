@@ -75,3 +75,23 @@ def test_sampling_stops_once_the_limit_is_outside_the_interval():
     assert not cpu(10, 0).is_in_doubt and not cpu(10, 0.2).is_in_doubt and cpu(10, 0, noise=0.1).is_in_doubt
     assert cpu(10, 0).least_seen_pct == 10 and cpu(1, 0).least_seen_pct == 30
     assert cpu(10, 0, noise=0.1).least_seen_pct == cpu(10, 0, noise=0.1).interval_pct[1] > 10
+
+
+def test_collections_that_fall_at_other_moments_on_the_two_sides_hide_no_rise():
+    def spiky(ms, first):
+        return [ms + 10 * (n % 6 == first) + 0.2 * (-1) ** (n + first) for n in range(24)] * 2
+
+    starts = [0] * 24 + [1] * 24
+    assert judged("cpu_ms", spiky(10, 0), spiky(12, 3), starts).verdict == "REGRESSION"
+    assert not judged("cpu_ms", spiky(10, 0), spiky(10, 3), starts).is_in_doubt
+    assert judged("cpu_ms", [10] * 48, spiky(10, 3), starts).is_in_doubt
+
+
+@pytest.mark.parametrize(("share", "ms"), [(0.1, 10), (0.2, 30)])
+def test_the_interval_still_holds_where_spikes_come_at_random(share, ms):
+    rng, misses = random.Random(1), 0
+    for _ in range(100):
+        sides = ([rng.gauss(10, 0.4) + ms * (rng.random() < share) for _ in range(40)] for _ in "ab")
+        low, high = judged("cpu_ms", *sides).interval_pct
+        misses += not low <= 0 <= high
+    assert misses <= 5

@@ -3,6 +3,7 @@
 study.py FOLDER [SERVICE or COMMIT...]    A commit whose result is in FOLDER already is run again only if it is named.
 """
 
+import html
 import json
 import os
 import re
@@ -64,7 +65,9 @@ def gate(folder, name, base):
     k6 = json.loads(peer.read_text()) if peer.exists() else {"crossed": {}, "seconds": 0}
     return {
         "verdict": json.loads(done.stdout)["verdict"],
-        "said": re.findall(r"(?m)^- (.*)", comment.read_text().partition("\n|")[0].replace("\\", "")),
+        "said": re.findall(
+            r"(?m)^- (.*)", html.unescape(comment.read_text()).partition("\n|")[0].replace("\\", "")
+        ),
         "seconds": seconds - k6["seconds"],
         "k6": k6["crossed"],
     }
@@ -95,7 +98,8 @@ def report(results):
         if own := [result for result in results if ("cause" in result) == is_fix]:
             k6 = ", ".join(f"{sum(bool(r['k6'].get(name)) for r in own)} at {name}" for name in thresholds)
             print(
-                f"\nOf {len(own)} {kind}, the gate failed {sum(r['verdict'] in ('REGRESSION', 'ERROR') for r in own)}, "
+                f"\nOf {len(own)} {kind}, the gate could not judge {sum(r['verdict'] == 'ERROR' for r in own)}, "
+                f"and failed {sum(r['verdict'] == 'REGRESSION' for r in own)}, "
                 f"{sum(bool(r['is_named']) for r in own)} with the cause, in a median of "
                 f"{statistics.median(r['seconds'] for r in own):.0f} s. k6 failed {k6}."
             )

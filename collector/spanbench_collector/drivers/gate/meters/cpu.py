@@ -23,6 +23,7 @@ _SETTLED_BLOCKS, _MOST_WARMING_BLOCKS = 3, 25
 _WARMER = 0.85  # A block under so much of the cheapest so far shows that a JIT is still at work.
 _DOUBT_S = 20  # For all routes together, within the next two limits for each.
 _LEAST_STEP_S, _MOST_STEP_S = 1.5, 4
+_MOST_SUSPECT_S = 8  # In the place of the last, on fresh processes.
 _IDLE_SPELLS_S = (0.15, 0.3, 0.5, 0.5, 0.5)
 _QUIET = 0.005
 
@@ -33,7 +34,8 @@ def read_cpu(journeys: Sequence[WalkedJourney]) -> None:
     if not chosen:
         return
     sides = [walk.side for walk in chosen[0].walks]
-    step_s = min(max(_DOUBT_S / sum(len(j.steps) for j in chosen), _LEAST_STEP_S), _MOST_STEP_S)
+    most_s = _MOST_SUSPECT_S if sides[-1].starts_ms[1:] else _MOST_STEP_S
+    step_s = min(max(_DOUBT_S / sum(len(j.steps) for j in chosen), _LEAST_STEP_S), most_s)
     with contextlib.ExitStack() as stack:
         for side in sides:
             stack.enter_context(_processes(side).on_one_core())
