@@ -3,6 +3,7 @@
 from spanbench_core.settings.service import ASSETS
 
 OTHER_REPLY = "reply has changed"
+NEW_PRICES = "prices have changed"
 LEAK = "memory grows with each request"
 # What a client may rely on, by the kind of difference that the log names.
 IN_A_REPLY = {
@@ -15,6 +16,24 @@ IN_A_REPLY = {
     "refused": "a request that accepts gzip fails",
     "uncached": "caching is off",
 }
+# What an MCP server promises, and what its results hold, by the kind of difference that the log names.
+IN_A_CONTRACT = {
+    "tool_gone": "tool {tool} is gone",
+    "parameter_gone": "parameter {place} of {tool} is gone",
+    "required": "parameter {place} of {tool} is now required",
+    "narrowed": "parameter {place} of {tool} takes fewer values",
+    "undescribed": "tool {tool} has lost a description",
+    "emptied": "structuredContent of {tool} is gone",
+    "invalid": "structuredContent of {tool} breaks its schema",
+    "stray": "the server prints text on stdout",
+    "over_cap": "a result of {tool} is over the cap",
+}
+IN_A_RESULT = {
+    "cut": "a result of {tool} is cut short",
+    "gone": "field {place} of {tool} is gone",
+    "type": "{place} of {tool} has another type",
+}
+OTHER_CONTRACT = "contract has changed"
 # The ways in which a scenario's runs may do less, by the name of the figure that shows it.
 DOING_LESS = {
     "failed_runs": "runs fail",
@@ -30,8 +49,10 @@ def route(name: str) -> str:
     return "assets are gone" if name == ASSETS else f"route {name} is gone"
 
 
-def tool(name: str) -> str:
-    return f"tool {name} is gone"
+def of_tool(kind: str, tool: str, place: str = "") -> str | None:
+    """None for a difference that is no loss."""
+    key = (IN_A_CONTRACT | IN_A_RESULT).get(kind)
+    return key and key.format(tool=tool, place=place)
 
 
 def scan(table: str) -> str:

@@ -62,10 +62,13 @@ RUN_METRICS = _table(
     _tokens("structured_proxy", "structured proxy", cause="structured_results"),
     _tokens("context_proxy", "context proxy", cause="schemas", has_saving=True),
     _tokens("input_tokens", "real input tokens", has_saving=True),
+    Metric("cost_usd", "cost", "USD", "runs", 1.1, alias="cost", heading="Cost"),
     _milestone("time_to_first_good_answer_ms", "first good answer"),
     _milestone("time_to_full_proof_ms", "full proof"),
     _run_time("wall_ms", "wall time"),
     Metric("server_memory_mb", "memory", "MB", "runs", 1.25, floor=20, alias="memory", heading="Memory MB"),
+    Metric("server_growth_mb", "memory that the calls add", "MB", "runs", 2, floor=10, alias="memory_growth",
+           heading=""),
     Metric("server_start_ms", "start", "ms", "runs", 1.5, floor=1000, alias="startup", heading="Start ms"),
 )
 HTTP_METRICS = _table(

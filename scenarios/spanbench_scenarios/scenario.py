@@ -76,7 +76,11 @@ def _check_key(file: Path, key: str, likely: str | None) -> None:
     place, _, own = key.rpartition(".")
     hint = f' Did you mean "{likely}"?' if likely else ""
     if re.fullmatch(r"modes\..+\.calls", place):
-        raise InputError(f'{file}: unknown key "{key}".{hint} A call has tool, arguments and expect.')
+        raise InputError(
+            f'{file}: unknown key "{key}".{hint} A call has tool, arguments, expect and capture.'
+        )
+    if re.fullmatch(r"modes\..+\.replies", place):
+        raise InputError(f'{file}: unknown key "{key}".{hint} A reply has text, tool, arguments and calls.')
     if likely and is_slip(own, likely):
         raise InputError(f'{file}: unknown key "{key}".{hint} If it is your own, give it another name.')
     for check, home in _CHECKS.items():

@@ -21,7 +21,7 @@ def command(
         str | None,
         typer.Option(
             metavar="RUN",
-            help='Instead, write a plan of the calls of a run that kept its content: its id, or "last".',
+            help='Instead, write the calls of a run that kept its content, as a plan or as replies: its id, or "last".',
         ),
     ] = None,
     store: StoreOption = None,
@@ -34,16 +34,25 @@ def command(
 
     if from_run is not None:
         from spanbench.commands._analysis import open_replay
-        from spanbench.workflows.plans import write_plan
+        from spanbench.workflows.plans import write_run
         from spanbench_core.errors import InputError
 
         if openapi is not None:
             raise InputError("give either --openapi or --from-run, not both.")
-        file, active, commented, has_command = write_plan(open_replay(store), from_run, folder)
-        print(
-            f"Wrote {active} call{'s' * (active != 1)} to {file}, and {commented} more as comments that say why."
-        )
-        print(f"{'Read it, then' if has_command else 'Give it its server, then'}: spanbench run {file}")
+        plan, script = write_run(open_replay(store), from_run, folder)
+        if plan:
+            file, active, commented, has_command = plan
+            print(
+                f"Wrote {active} call{'s' * (active != 1)} to {file}, and {commented} more as comments that say why."
+            )
+            print(f"{'Read it, then' if has_command else 'Give it its server, then'}: spanbench run {file}")
+        if script:
+            print(
+                f"Wrote the model's {script.active} repl{'y' if script.active == 1 else 'ies'} to {script.file}."
+            )
+            print(
+                f"{'Read it' if script.has_command else 'Fill in its command'}, then: spanbench run {script.file}"
+            )
         return
     if openapi is not None:
         from spanbench.workflows.routes import write_routes

@@ -14,7 +14,7 @@ from spanbench_analyzer.forge.files import Subject
 from spanbench_collector.children.signals import ending_politely
 from spanbench_collector.drivers import checkouts
 from spanbench_collector.drivers.experiments.job import Job
-from spanbench_collector.drivers.experiments.schedule import Experiment, scenario_jobs
+from spanbench_collector.drivers.experiments.schedule import Experiment, scenario_jobs, server_jobs
 from spanbench_collector.drivers.gate.failure import ServiceFailed
 from spanbench_collector.drivers.gate.rules import (
     HeldRoute,
@@ -41,7 +41,7 @@ from .own_builds import Installs, built_paths, copied_assets, copied_paths
 
 REPEAT, RUN_SECONDS = 5, 3600
 _NOTHING_TO_GATE = (
-    "give a URL, or describe a service under [service] or scenarios under [check] in {}. "
+    "give a URL, or describe a service under [service], scenarios under [check] or a server under [modes] in {}. "
     "`spanbench init` writes an example."
 )
 
@@ -134,6 +134,7 @@ class Checker:
         ours, commit, store = self._terms, checkouts.base_commit(ref), self._gate.store
         groups = scenario_jobs(experiment, ours.settings) if experiment.scenarios or not is_whole else []
         jobs: list[list[Job]] = [[], [job for group in groups for job in group]]
+        jobs[1] += server_jobs(experiment, ours.settings) if is_whole else []
         if missing := [
             path for path in [*map(Path.absolute, copied), *copied_paths(ours, is_whole)] if not path.exists()
         ]:
@@ -185,7 +186,9 @@ class Checker:
         if not terms.settings.service:
             needs_base = f"{terms.file}: scenarios are gated against a revision. Add --base main."
             raise InputError(
-                needs_base if terms.settings.check.scenarios else _NOTHING_TO_GATE.format(terms.file)
+                needs_base
+                if terms.settings.check.scenarios or terms.settings.modes
+                else _NOTHING_TO_GATE.format(terms.file)
             )
         # An entry that let a route go may stay behind.
         terms.refuse_unknown_names(

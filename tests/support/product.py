@@ -78,7 +78,8 @@ def standing(*arguments, **variables):
 
 def _checked(done, code):
     assert "fault of its own" not in str(done.stderr), done.stderr
-    assert code is None or done.returncode == code, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+    codes = code if isinstance(code, tuple) else (code,)
+    assert code is None or done.returncode in codes, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
 
 

@@ -15,6 +15,7 @@ SENTENCES = {
     "failed": "the run failed",
     "incomplete": "the run is incomplete",
     "typed_times": "times were typed in, not measured",
+    "scripted": "its model was a script, so its tokens and dollars are estimates",
     "unknown_times": "the time to a good answer or to full proof is unknown",
     "unknown_sizes": "result sizes are unknown",
     "unread": "its source holds calls that are not read, or lacks their usage",

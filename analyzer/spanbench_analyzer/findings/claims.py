@@ -1,9 +1,10 @@
 """Whether a comparison may be published; if not, why, and what would change that."""
 
 import copy
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from spanbench_core.notes import Note
+from spanbench_core.settings import Client
 from spanbench_core.settings.modes import is_warm
 from .headline import Pair, total_of
 from .runs.cells import Cell, mixes_schema_bases, quality_drops
@@ -23,6 +24,7 @@ def judge_claim(
     filtered_out: Sequence[str],
     damaged_runs: Collection[str],
     internal: str | None,
+    clients: Mapping[str, Client],
 ) -> None:
     """Fill in the comparison's claim, reasons, steps and quote."""
     cells = [cell for pair in pairs for cell in pair]
@@ -35,11 +37,13 @@ def judge_claim(
     comparison.claim_steps = sorted(steps, key=lambda step: step != _ANSWER_KEY)  # No run helps without it.
     if not obstacles:
         comparison.claim = "public-claim-worthy"
+        comparison.claim_clients = [own.client for own in comparison.clients if own.is_clear]
         figures = [getattr(scenario, comparison.headline) for scenario in comparison.scenarios]
         comparison.quote = Note(
             "quote",
             comparison=copy.copy(comparison),
             baseline_mode=baseline_mode,
+            clients=clients,
             is_warm=is_warm(comparison.mode),
             fewest_runs=min(cell.worthy_count for cell in cells),
             losses=sum((own.candidate or 0) > (own.baseline or 0) for own in figures),
@@ -115,6 +119,10 @@ def _about_scenarios(
         yield Note("plan_against_agent", names=unlike), [Note("like_drivers")]
     if pairs and bounds is None:
         yield Note("no_interval"), []
+    elif comparison.clients:
+        yield from [(Note("no_clear_client"), [Note("more_evidence")])] * (
+            not any(c.is_clear for c in comparison.clients)
+        )
     elif bounds and bounds[0] <= 0 <= bounds[1]:
         yield Note("includes_zero", bounds=bounds), [Note("more_evidence")]
     real = comparison.input_tokens.savings_pct

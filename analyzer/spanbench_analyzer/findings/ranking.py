@@ -1,9 +1,12 @@
 """All modes in one order, by one figure, over the scenarios that all of them ran."""
 
+from itertools import combinations
+
 from msgspec import Struct
 
 from spanbench_core.notes import Note
 from .claims import shortcomings
+from .clients import ClientCosts, ClientSaving, Flip
 from .headline import headline_of, total_of
 from .runs.cells import Cell, Cells, tidy
 
@@ -17,6 +20,7 @@ class RankedMode(Struct):
     tool_calls: float | None
     doubts: list[Note]  # How it does less. Such modes come last, whatever they cost.
     schema_pct: float | None = None  # The share of a context proxy that is schemas and instructions.
+    clients: list[ClientSaving] = []  # Where the ranking is by the context proxy.
 
 
 class Ranking(Struct):
@@ -25,9 +29,12 @@ class Ranking(Struct):
     scenario_count: int
     left_out: list[str]  # Scenarios in which some of the modes have no ok run.
     modes: list[RankedMode]
+    cheapest: dict[str, str] = {}  # By client: the mode that costs least, of those that do no less.
+    winner: str | None = None  # Null unless the clients agree.
+    flips: list[Flip] = []  # Between modes that are each the cheapest for some client.
 
 
-def rank_modes(cells: Cells, baseline_mode: str) -> Ranking | None:
+def rank_modes(cells: Cells, baseline_mode: str, costs: ClientCosts | None = None) -> Ranking | None:
     ran: dict[str, set[str]] = {}
     for (scenario_id, mode), cell in cells.items():
         if cell.ok_run_ids:
@@ -44,7 +51,25 @@ def rank_modes(cells: Cells, baseline_mode: str) -> Ranking | None:
     ranked = [_ranked(own[modes[0]], own[mode], metric, cells) for mode in modes]
     ranked.sort(key=lambda entry: (entry.value is None, bool(entry.doubts), entry.value or 0))
     left_out = sorted({scenario_id for scenario_id, mode in cells if mode in modes} - shared)
-    return Ranking(metric, modes[0], len(shared), left_out, ranked)
+    ranking = Ranking(metric, modes[0], len(shared), left_out, ranked)
+    if costs and metric == "context_proxy":
+        _add_clients(ranking, own, costs)
+    elif ranked[0].value is not None:
+        ranking.winner = ranked[0].mode
+    return ranking
+
+
+def _add_clients(ranking: Ranking, cells: dict[str, list[Cell]], costs: ClientCosts) -> None:
+    for entry in ranking.modes:
+        entry.clients = costs.savings(list(zip(cells[ranking.against], cells[entry.mode], strict=True)))
+    for number, client in enumerate(costs.clients):
+        order = [(bool(entry.doubts), entry.clients[number].cost_usd) for entry in ranking.modes]
+        ranking.cheapest[client] = ranking.modes[order.index(min(order))].mode
+    firsts = list(dict.fromkeys(ranking.cheapest.values()))
+    ranking.winner = None if firsts[1:] else firsts[0]
+    ranking.flips = [
+        flip for one, other in combinations(firsts, 2) for flip in costs.flips(cells[one], cells[other])
+    ]
 
 
 def _ranked(base: list[Cell], own: list[Cell], metric: str, cells: Cells) -> RankedMode:

@@ -10,6 +10,7 @@ from spanbench_core.metrics import HEADLINES, RUN_METRICS, SAVING_METRICS
 from spanbench_core.notes import Note
 from spanbench_core.settings.modes import is_warm
 from . import Row
+from .clients import ClientSaving
 from .headline import Pair, break_even_calls, headline_of, totals_of
 from .runs.cells import Cell, Cells, tidy
 
@@ -91,7 +92,9 @@ class Comparison(_with_metrics(Saving)):  # type: ignore[misc]
     money_saved_per_1000_runs: float | None
     money_metric: str | None  # cost_usd, or which tokens were priced at one given price.
     caveats: list[Note]
+    clients: list[ClientSaving] = field(default_factory=list)  # Where the headline is the context proxy.
     claim: str = "internal-only"
+    claim_clients: list[str] = field(default_factory=list)  # Those for which a public claim holds.
     claim_reasons: list[Note] = field(default_factory=list)
     claim_steps: list[Note] = field(default_factory=list)  # What would make it claimable.
     quote: Note | None = None  # A sentence to publish; only a public claim has one.

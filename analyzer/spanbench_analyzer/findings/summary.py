@@ -14,11 +14,12 @@ from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.engine.selection import Selection
 from spanbench_core.metrics import RUN_METRICS
 from spanbench_core.notes import Note
-from spanbench_core.settings import ToolKinds
+from spanbench_core.settings import Client, ToolKinds, usual_clients
 from spanbench_core.settings.check import CompareSettings
 from .bill.profile import Profile, build_profile
 from .bill.spending import Spending, spending_of
 from .claims import judge_claim
+from .clients import ClientCosts
 from .gate.pages import HttpEntry, NewestCheck, http_summary, newest_checks
 from .periods import PreviousPeriod, against_previous
 from .ranking import Ranking, rank_modes
@@ -40,6 +41,7 @@ class SummaryOptions(Struct):
     price_per_million_tokens: float | None = None
     internal: str | None = None
     thresholds: CompareSettings = field(default_factory=CompareSettings)
+    clients: dict[str, Client] = field(default_factory=usual_clients)
     metrics: list[str] = field(default_factory=lambda: list(RUN_METRICS))
     edition: int = 3  # Of the rules, for whoever keeps reports. Nothing is judged by it.
 
@@ -110,8 +112,9 @@ def _summary(replay: Replay, options: SummaryOptions) -> Summary:
     spending, context = spending_of(spent), context_by_mode(runs)
     table = run_table(runs, "_current_runs") if run_count else None
     cells = {} if table is None else cells_of(table)
-    comparisons = [] if table is None else _comparisons(replay, runs, table, cells, options)
     has_schemas = any(cell.known("fixed_chars") for cell in cells.values())
+    costs = ClientCosts(runs, options.clients) if has_schemas else None
+    comparisons = [] if table is None else _comparisons(replay, runs, table, cells, options, costs)
     return Summary(
         schema_version=1,
         type="summary",
@@ -122,7 +125,7 @@ def _summary(replay: Replay, options: SummaryOptions) -> Summary:
         previous_period=previous,
         spending=spending,
         profile=build_profile(spent) if spending and not any(c.scenario_count for c in comparisons) else None,
-        ranking=rank_modes(cells, replay.baseline_mode),
+        ranking=rank_modes(cells, replay.baseline_mode, costs),
         servers=server_costs(runs, comparisons) if has_schemas else [],
         comparisons=comparisons,
         outliers=[Outlier(**row) for row in outliers if row["metric"] in options.metrics],
@@ -142,7 +145,12 @@ def _summary(replay: Replay, options: SummaryOptions) -> Summary:
 
 
 def _comparisons(
-    whole: Replay, runs: Replay, table: "DataFrame", cells: Cells, options: SummaryOptions
+    whole: Replay,
+    runs: Replay,
+    table: "DataFrame",
+    cells: Cells,
+    options: SummaryOptions,
+    costs: ClientCosts | None,
 ) -> list[Comparison]:
     baseline = whole.baseline_mode
     modes = {mode for _, mode in cells}
@@ -155,11 +163,14 @@ def _comparisons(
         hidden = sorted({row["scenario_id"] for row in logged if row["mode"] in (baseline, mode)} - shown)
         pairs = pairs_of(cells, baseline, mode)
         comparison = compare_modes(table, cells, baseline, mode, options.price_per_million_tokens)
+        comparison.clients = costs.savings(pairs) if costs and comparison.headline == "context_proxy" else []
         compared = [run_id for pair in pairs for cell in pair for run_id in cell.ok_run_ids]
         noted = run_caveats(runs, f"run_id IN {text_rows(compared)}")
         comparison.caveats += [Note("in_runs", caveat=note, **note.values) for note in noted[:_MAX_CAVEATS]]
         if len(noted) > _MAX_CAVEATS:
             comparison.caveats.append(Note("more_caveats", kinds=len(noted) - _MAX_CAVEATS))
-        judge_claim(comparison, pairs, baseline, hidden, whole.damaged_runs, options.internal)
+        judge_claim(
+            comparison, pairs, baseline, hidden, whole.damaged_runs, options.internal, options.clients
+        )
         comparisons.append(comparison)
     return comparisons

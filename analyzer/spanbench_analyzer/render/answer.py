@@ -8,6 +8,7 @@ from spanbench_analyzer.findings.savings import Comparison, Unpaired
 from spanbench_analyzer.findings.summary import Summary
 from spanbench_core.metrics import RUN_METRICS
 from .bill.profile import headline_text
+from .clients import disagreement_text
 from .figures import counted, moved, number, period_text, short_revision
 from .gate.pages import check_alarms
 from .wording import few, worded
@@ -44,6 +45,8 @@ def _ranking_answer(summary: Summary, ranking: Ranking) -> str:
         return f"What {best.mode} and {usual.mode} read is unknown, so they cannot be ranked."
     if best.doubts:
         return f"No mode is shown to beat {usual.mode}. {best.mode} does less: {worded(best.doubts[0])}."
+    if disagreement := disagreement_text(ranking):
+        return disagreement
     change, label = moved(usual.value, best.value), RUN_METRICS[ranking.metric].label
     text = (
         f"reads {change.replace('up from 0', 'more')} {'as' if change == 'the same' else 'than'} {usual.mode}"
@@ -58,6 +61,7 @@ def _ranking_answer(summary: Summary, ranking: Ranking) -> str:
         text = f"{best.mode} comes first, and {text}"
     if best.value > usual.value and best.schema_pct and best.schema_pct > 50:
         text += f" {best.schema_pct:.0f}% of that is its tool schemas."
+    text += f" In dollars too, {ranking.winner} is the cheapest for every client." * bool(ranking.cheapest)
     is_unsure = any(c.saving.could_be_chance for c in summary.comparisons if c.mode == best.mode)
     return f"{text} That could be chance." if is_unsure else text
 

@@ -1,6 +1,10 @@
 """A comparison in sentences that can be published, with all that it rests on."""
 
+from collections.abc import Mapping
+
 from spanbench_analyzer.findings.savings import Comparison, Figures
+from spanbench_core.settings import Client
+from .clients import client_text, price_text
 from .figures import counted, duration, interval, saved, short_revision
 
 _TOKENS = {
@@ -20,6 +24,7 @@ _READINGS = {
 def quote(
     comparison: Comparison,
     baseline_mode: str,
+    clients: Mapping[str, Client],
     fewest_runs: int,
     losses: int,
     is_warm: bool,
@@ -39,8 +44,11 @@ def quote(
         doubt = f"(95% interval {bounds}); it used more in {losses or 'none'} of them"
         if comparison.headline_worst and (worst := comparison.headline_worst[0]).savings_pct < 0:
             doubt += f" (at worst {saved(worst.savings_pct)}, in {worst.scenario_id})"
+    start = f"{scope} with at least {fewest_runs} runs per mode,"
+    if comparison.clients:
+        start = f"{start} {_by_client(comparison, baseline_mode, clients)} Leaving out any prompt,"
     sentences = [
-        f"{scope} with at least {fewest_runs} runs per mode, {used} {doubt}, and {_setup(comparison, is_warm)}.",
+        f"{start} {used} {doubt}, and {_setup(comparison, is_warm)}.",
         dissent_text(comparison),
     ]
     if comparison.structured:
@@ -54,6 +62,18 @@ def quote(
             f"that {comparison.mode} adds to each request."
         )
     return " ".join(filter(None, [*sentences, _basis(labels, revisions)]))
+
+
+def _by_client(comparison: Comparison, baseline_mode: str, clients: Mapping[str, Client]) -> str:
+    clear = [
+        f"{saved(own.savings_pct)} for {client_text(clients[own.client])} (95% interval {interval(own.ci95)})"
+        for own in comparison.clients
+        if own.is_clear
+    ]
+    others = [client_text(clients[own.client]) for own in comparison.clients if not own.is_clear]
+    prices = " or ".join(dict.fromkeys(map(price_text, clients.values())))
+    text = f"{comparison.mode} is estimated to cost, against {baseline_mode} and at {prices}: {'; '.join(clear)}."
+    return text + f" No difference is shown for {', or for '.join(others)}." * bool(others)
 
 
 def dissent_text(comparison: Comparison) -> str:

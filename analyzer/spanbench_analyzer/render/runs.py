@@ -52,7 +52,11 @@ def run_blocks(run: Row, events: list[Row], calls: list[Row], context: Context) 
     blocks: list[Block] = [Heading(f"Run {run['run_id']}: {run['scenario_id']} in {run['mode']}", 1)]
     if run["scenario_name"]:
         blocks.append(Paragraph(run["scenario_name"]))
-    figures = [[name, _figure(run, name)] for name in dict.fromkeys([*_SHOWN.split(), *RUN_METRICS])]
+    figures = [
+        [name, _figure(run, name)]
+        for name in dict.fromkeys([*_SHOWN.split(), *RUN_METRICS])
+        if name != "cost_usd"
+    ]
     blocks += [Bullets(facts), Table(["figure", "value"], figures)]
     if events:
         columns = ["#", "tool", "kind", "target", "time", "chars", "files"]

@@ -8,6 +8,7 @@ from spanbench_analyzer.findings.summary import Summary
 from . import answer
 from .bill.profile import cause_blocks, detail_blocks
 from .bill.usage import cost_text, costliest_text, move_tables, move_text, note_blocks, usage_table
+from .clients import client_blocks
 from .comparisons import comparison_blocks, extremes_text, money_text, outlier_blocks
 from .context import context_blocks, totals_notes, totals_table
 from .figures import counted, number, saved
@@ -50,6 +51,8 @@ def brief_blocks(summary: Summary) -> list[Block]:
         if summary.ranking:
             table = ranking_table(summary.ranking, summary.comparisons, in_full=False)
             blocks += capped_table(table, _BRIEF_ROWS, "with --verbose")
+            if len(summary.ranking.modes) <= _BRIEF_ROWS:
+                blocks += client_blocks(summary.ranking, summary.options.clients, in_full=False)
             notes = ranking_notes(summary.ranking) + _lead_notes(summary, summary.ranking)
         elif summary.context:
             blocks += capped_table(totals_table(summary.context), _BRIEF_ROWS)
@@ -115,6 +118,8 @@ def summary_blocks(summary: Summary, limit: int = MOST_ROWS) -> list[Block]:
         blocks += titled("Spending", [b for rows in lists for b in capped_table(usage_table(rows), limit)])
     if summary.previous_period:
         blocks += period_blocks(summary.previous_period, limit)
+    if summary.ranking:
+        blocks += client_blocks(summary.ranking, summary.options.clients, in_full=True)
     if summary.servers:
         blocks += server_blocks(summary.servers[:limit])
     for comparison in answer.shown_comparisons(summary):

@@ -52,7 +52,11 @@ def trends_blocks(trends: Trends, in_full: bool) -> list[Block]:
 def _history_blocks(trends: list[Trend], caveats: list[Note]) -> list[Block]:
     rows = []
     for t in trends:
-        figures = *map(number, (len(t.points), t.first, t.newest)), percent(t.drift_pct, True)
+        ends = (
+            amount(end, "USD") if METRICS[t.metric].unit == "USD" else number(end)
+            for end in (t.first, t.newest)
+        )
+        figures = number(len(t.points)), *ends, percent(t.drift_pct, True)
         history = sparkline([point.value for point in t.points])
         rows.append([METRICS[t.metric].title, history, *figures, t.verdict or ""])
     table = tables(["metric", "history", "points", "first", "newest", "drift", "verdict"], rows, "llrrrrl")

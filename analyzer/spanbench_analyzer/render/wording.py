@@ -55,6 +55,7 @@ _SENTENCES = {
     "plan_against_agent": "a plan, whose author knew the answer, is compared with an agent in {names:few}",
     "no_interval": "there are too few runs for an interval",
     "includes_zero": "the difference could be chance: its 95% interval is {bounds:interval}",
+    "no_clear_client": "the difference in dollars could be chance for every client",
     "usage_went_up": "real input tokens went up {pct:percent}, against the proxy",
     "usage_went_down": "real input tokens went down {pct:percent}, against the proxy",
     "structured_reverses": "it is the other way, {pct:saved}, where a client hands the model structuredContent",

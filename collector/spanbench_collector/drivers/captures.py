@@ -4,7 +4,7 @@ import contextlib
 import html
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -51,8 +51,8 @@ class CaptureSource:
         return None if found in ("", [], {}) else found
 
 
-def refuse_bad_capture(name: str, expression: str) -> None:
-    if not re.fullmatch(r"[^\W\d]\w*", name) or name == "unique":
+def refuse_bad_capture(name: str, expression: str, taken: Container[str] = ("unique",)) -> None:
+    if not re.fullmatch(r"[^\W\d]\w*", name) or name in taken:
         raise InputError(f'a capture cannot be named "{name}". Use letters, digits and _, as in order_id.')
     kind, rest = _parts(expression)
     try:

@@ -37,6 +37,8 @@ class LlmCall(Struct):
     region: str | None = None
     units: dict[str, int] | None = None
     is_cut: bool = False
+    system_chars: int | None = None
+    broken_prefix: tuple[str, int] | None = None
 
     def attributes(self) -> Attributes:
         return {
@@ -58,6 +60,9 @@ class LlmCall(Struct):
             v.REGION: self.region,
             v.UNITS: None if self.units is None else compact(self.units),
             v.IS_CUT: self.is_cut or None,
+            v.SYSTEM_CHARS: self.system_chars or None,
+            v.DIFFERS_IN: self.broken_prefix and self.broken_prefix[0],
+            v.DIFFERS_AT: self.broken_prefix and self.broken_prefix[1],
         }
 
 
@@ -125,7 +130,7 @@ class Run(Struct):
         """What a server or a model's request offers. `source` tells the run's servers apart."""
         own: Attributes = {v.KIND: "tool_schemas", v.SCHEMA_SOURCE: source, **attributes}
         if tools is not None:
-            sizes = {_tool_name(tool): len(compact(tool)) for tool in tools}
+            sizes = {tool_name(tool): len(compact(tool)) for tool in tools}
             own |= {v.SCHEMA_CHARS: len(compact(tools)), v.SCHEMA_TOOLS: compact(sizes)}
         return self.span("tool schemas", time_ns, time_ns, own)
 
@@ -179,7 +184,7 @@ class Run(Struct):
         )
 
 
-def _tool_name(tool: Mapping[str, Any]) -> str:
+def tool_name(tool: Mapping[str, Any]) -> str:
     """OpenAI's chat API wraps it, and a provider's own tool has only a type."""
     inner = tool.get(str(tool.get("type")))
     return str(tool.get("name") or (isinstance(inner, dict) and inner.get("name")) or tool.get("type"))

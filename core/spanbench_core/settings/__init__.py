@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from spanbench_core.errors import InputError
-from spanbench_core.fields import Amount, Name, convert, mode_name
+from spanbench_core.fields import Amount, Count, Name, convert, mode_name
 from spanbench_core.reading import read_table, read_text
 from spanbench_core.settings.check import Acceptance, CheckSettings, CompareSettings
 from spanbench_core.settings.http import HttpSettings
@@ -39,6 +39,26 @@ class Price(Struct):
 Prices = dict[str, Price]  # By a model's name, or a pattern.
 
 
+class Client(Struct):
+    """A kind of agent, for which a ranking works out what each mode would cost."""
+
+    prompt_tokens: Count = 0  # Its own prompt and tools, which every turn resends.
+    cache: bool = True
+    on_demand: bool = False  # It sends just the names of a server's tools, until it searches for them.
+    price: Price = field(default_factory=lambda: Price(3, 15, 0.3, 3.75))  # Claude Sonnet 4.5's.
+
+
+_CODING_PROMPT = 24_086  # The median of 114 public sessions of a coding agent.
+
+
+def usual_clients() -> dict[str, Client]:
+    return {
+        "bare": Client(cache=False),
+        "coding": Client(_CODING_PROMPT),
+        "on_demand": Client(_CODING_PROMPT, on_demand=True),
+    }
+
+
 class Settings(Struct):
     baseline_mode: Name = "manual"
     price_per_million_tokens: Amount | None = None
@@ -51,6 +71,7 @@ class Settings(Struct):
     service: Service | None = None
     modes: dict[str, Mode] = {}
     prices: Prices = {}
+    clients: dict[str, Client] = {}  # Beside the usual ones.
 
     @property
     def acceptances(self) -> list[Acceptance]:

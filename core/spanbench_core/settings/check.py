@@ -23,6 +23,7 @@ class CompareSettings(_Ratios):
     token_increase_pct: Amount = 25
     time_increase_pct: Amount = 50
     noise_floor_ms: Amount = 10
+    result_cap_tokens: Amount = 25_000  # Past which a client refuses an MCP result.
 
 
 class Acceptance(Struct):

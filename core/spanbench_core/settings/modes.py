@@ -15,6 +15,34 @@ class Call(Struct):
     tool: Name
     arguments: dict[str, Any] = {}
     expect: list[Name] = []  # Each must be in its result.
+    capture: dict[str, Name] | None = None  # Values for later calls' arguments.
+
+    def __repr__(self) -> str:
+        """A plan's digest is made of this, and must stay the same from one release to the next."""
+        more = f", capture={self.capture!r}" if self.capture else ""
+        return f"Call(tool={self.tool!r}, arguments={self.arguments!r}, expect={self.expect!r}{more})"
+
+
+class AskedCall(Struct):
+    tool: Name
+    arguments: dict[str, Any] = {}
+
+
+class Reply(Struct):
+    """What a script has the model say."""
+
+    text: str | None = None
+    tool: Name | None = None
+    arguments: dict[str, Any] = {}
+    calls: list[AskedCall] = []  # Several at once.
+
+    def __post_init__(self) -> None:
+        if not (self.text or self.all_calls) or (self.arguments and not self.tool):
+            raise ValueError('a reply needs a "text", a "tool" with its "arguments", or "calls"')
+
+    @property
+    def all_calls(self) -> list[AskedCall]:
+        return [AskedCall(self.tool, self.arguments), *self.calls] if self.tool else self.calls
 
 
 class Mode(Struct):
@@ -27,6 +55,9 @@ class Mode(Struct):
     setup: list[str] | None = None
     env: dict[str, str] | None = None
     gateway: bool | None = None  # Lead the command's model calls through the recording gateway.
+    replies: Annotated[list[Reply], Meta(min_length=1, max_length=MAX_CALLS)] | None = (
+        None  # The gateway's own.
+    )
     server: list[str] | None = None  # A command, or one URL.
     headers: dict[str, str] | None = None  # For a URL.
     tools: list[Name] | None = None  # Offer only these of the server's.

@@ -53,7 +53,10 @@ SOURCE = "spanbench.run.source"
 # How many spans of COUNTED_KINDS it had. With fewer in the log, it is incomplete.
 LOGGED = "spanbench.run.logged"
 COUNTED_KINDS = ("tool", "llm", "setup", "tool_schemas", "mark")  # Of marks, those from before its end.
-DRIVER = "spanbench.run.driver"  # "plan" or "model", where spanbench made the calls.
+DRIVER = "spanbench.run.driver"  # "plan" or "model" where spanbench made the calls, "script" where it was the model.
+WAS_PAUSED = (
+    "spanbench.run.was_paused"  # A script held its replies back, so the run's times are not the agent's.
+)
 PLAN_DIGEST = "spanbench.run.plan_digest"  # Changes with the planned calls, or the answer key.
 IS_BASE = "spanbench.run.is_base"  # Made at the ref of --base, only to be compared with.
 PROBLEM = "spanbench.run.problem"  # Why it failed.
@@ -61,6 +64,7 @@ SERVER_START_MS = (
     "spanbench.run.server_start_ms"  # Until it had listed its tools, also if an earlier run started it.
 )
 SERVER_MEMORY_BYTES = "spanbench.run.server_memory_bytes"  # Of its processes, after the run's calls.
+SERVER_MEMORY_BEFORE_BYTES = "spanbench.run.server_memory_before_bytes"  # Before those calls.
 SERVER = "spanbench.run.server"  # An MCP server's command or URL, masked. Also on the span that a proxy starts with.
 COMMAND = "process.command_args"
 EXIT_CODE = "process.exit.code"
@@ -127,6 +131,11 @@ MEDIA = ("audio", "image", "video")
 # It was sent, and its final usage never came. Its counts are those stated so far.
 IS_CUT = "spanbench.llm.is_cut"
 PROMPT_CHARS = "spanbench.llm.prompt_chars"  # New in its input, from the user or the agent's program.
+SYSTEM_CHARS = "spanbench.llm.system_chars"
+# Where its request no longer begins as its conversation's last did: in the "tools" or the "system" prompt, at this
+# character, or in the "messages", at this block.
+DIFFERS_IN = "spanbench.llm.differs_in"
+DIFFERS_AT = "spanbench.llm.differs_at"
 REPLY_CHARS = "spanbench.llm.reply_chars"  # Its text and its tool calls' arguments.
 # The context was compacted just before it. This is the size of the summary, or 0 if that cannot be seen.
 SUMMARY_CHARS = "spanbench.llm.summary_chars"

@@ -75,7 +75,10 @@ IS_GONE = "spanbench.http.is_gone"  # The base has it, and this side had nothing
 SAW_NO_QUERY = (
     "spanbench.http.saw_no_query"  # On any route, and it may have missed them, so they are unknown.
 )
-REPLY_DIFFERENCES = "spanbench.http.reply_differences"  # From the base's, as JSON: a list of {kind, place}.
+HAS_NEW_PRICES = "spanbench.http.has_new_prices"  # The change edits [prices].
+REPLY_DIFFERENCES = (
+    "spanbench.http.reply_differences"  # From the base's, as JSON: a list of {kind, place, tool}.
+)
 REPLY_RULE = "spanbench.http.reply_rule"  # The setting `replies`.
 LEAK_PASSES = "spanbench.http.leak_passes"  # For how many the growth of memory was followed.
 CONCURRENCY = "spanbench.http.concurrency"

@@ -29,7 +29,10 @@ def command(
     replay = open_replay(store)
     run_id = find_run(replay, run)
     own = replay.of_runs([run_id])
-    calls, contents = own.sql("FROM billed_calls ORDER BY seq"), kept_contents(own) if content else []
+    calls, contents = (
+        own.sql("SELECT * EXCLUDE (is_scripted) FROM _priced_calls ORDER BY seq"),
+        kept_contents(own) if content else [],
+    )
     if as_json:
         record = json.loads(dict(record_texts(replay, [run_id]))[run_id])
         print_json(record | {"model_calls": plain(calls)} | ({"content": contents} if content else {}))

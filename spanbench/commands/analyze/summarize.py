@@ -64,7 +64,7 @@ def command(
     from spanbench_analyzer.render.summary import brief_blocks, summary_blocks
     from spanbench_core.errors import printable
     from spanbench_core.fields import mode_name
-    from spanbench_core.settings import load_settings
+    from spanbench_core.settings import load_settings, usual_clients
 
     settings = load_settings()
     modes = [mode_name(name) for name in mode or []]
@@ -72,7 +72,8 @@ def command(
     is_given = price_per_million_tokens is not None
     price = price_per_million_tokens if is_given else settings.price_per_million_tokens
     replay = open_replay(store, baseline_mode)
-    summary = build_summary(replay, SummaryOptions(selection, price, internal, settings.compare))
+    clients = usual_clients() | settings.clients
+    summary = build_summary(replay, SummaryOptions(selection, price, internal, settings.compare, clients))
     is_empty = not summary.evidence.spans
     compared = [comparison for comparison in summary.comparisons if comparison.scenario_count]
     flags = {"--price-per-million-tokens": is_given, "--internal": internal, "--baseline-mode": baseline_mode}

@@ -28,7 +28,7 @@ from .manifest import CacheFile, CachePart, Segment
 # A row of these depends on one run's spans alone, so any split by run gives the same rows. A stage is derived,
 # with those before it, when one of its views is first read.
 _STAGES = (
-    ("llm_calls", "billed_calls", "_run_labels"),
+    ("llm_calls", "_priced_calls", "_run_labels"),
     (
         "_evidence",
         "tool_events",

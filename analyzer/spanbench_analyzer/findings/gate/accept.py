@@ -34,6 +34,7 @@ def bound_for(change: Change) -> str | None:
         "ms": 1.1 if change.interval_pct else 1.25,
         "requests/s": 1.25,
         "tokens": 1.1,
+        "USD": 1.05,
         "MB": 1.2,
         "blocks": 1.5,
     }

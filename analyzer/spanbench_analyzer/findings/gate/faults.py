@@ -99,12 +99,12 @@ def _judged(before: list[int], after: list[int], calls: tuple[int, int], is_plan
     return "REGRESSION" if is_clear else "PASS"
 
 
-def withhold_credit(changes: list[Change], base: ScenarioSide, head: ScenarioSide) -> None:
+def withhold_credit(changes: list[Change], base: ScenarioSide, head: ScenarioSide, has_lost: bool) -> None:
     """Turn each of a cell's improvements that may be none into a PASS that says why."""
     improved = (c for c in changes if c.verdict == "IMPROVEMENT")
     if not (gains := [c for c in improved if c.metric in RUN_NAMES and c.baseline is not None]):
         return
-    if any(c.verdict == "REGRESSION" and c.metric in (*FAULTS, "evidence_pct") for c in changes):
+    if has_lost or any(c.verdict == "REGRESSION" and c.metric in (*FAULTS, "evidence_pct") for c in changes):
         doubt = Note("does_less")
     elif dropped := sorted(base.expected() - head.expected()):
         doubt = Note("expects_less", names=dropped)

@@ -85,6 +85,18 @@ class Flame(Struct):
     current_ms: float
 
 
+class ToolMove(Struct):
+    """A tool's tokens in a mean run of each side. None where that side lacks the tool, or never calls it."""
+
+    tool_name: str
+    baseline_schema: int | None
+    current_schema: int | None
+    baseline_results: int | None
+    current_results: int | None
+    baseline_structured: int | None  # With structuredContent in the place of the text.
+    current_structured: int | None
+
+
 class Case(Struct, kw_only=True):
     """One thing that is gated: a page, a route, the assets, or a scenario in a mode."""
 
@@ -138,6 +150,7 @@ class ScenarioCase(Case, kw_only=True):
     mode: str
     base_runs: list[str]
     head_runs: list[str]
+    tools: list[ToolMove] = []  # Those whose schema or results moved.
 
 
 class GateResult(Struct, kw_only=True):

@@ -13,9 +13,11 @@ from spanbench_core.metrics import RUN_METRICS
 from spanbench_core.notes import Note, joined
 from .accept import accept
 from .causes import explain
+from .cost import cost_causes
 from .faults import doing_less, withhold_credit
 from .result import Change, ScenarioCase
 from .runs import Runs, ScenarioSide
+from .tools import lost_promises, other_differences, over_cap, tool_moves
 
 _MIN_SHARE = 0.1  # A part of the context proxy is named when it moved by so much.
 _SIDES = ("base_runs", "head_runs", "usual_base_runs")
@@ -62,9 +64,12 @@ def judge_logged(replay: Replay, rows: list[Row]) -> list[ScenarioCase]:
         case = ScenarioCase(**{name: row[name] for name in ScenarioCase.__struct_fields__ if name in row})
         base, head, usual = (next(iter(runs.sides(row[name]).values()), None) for name in _SIDES)
         for tool in row["gone_tools"]:
-            gone = Change("tools", "", None, None, verdict="REGRESSION", loss=losses.tool(tool))
+            gone = Change(
+                "tools", "", None, None, verdict="REGRESSION", loss=losses.of_tool("tool_gone", tool)
+            )
             gone.notes = [Note("gone_tool", tool=tool)]
             case.metrics.append(gone)
+        case.metrics += lost_promises(row["differences"], case.allowed)
         held = sum(len(side.cell.run_ids) for side in (base, head, usual) if side)
         if not head or held < sum(len(row[name]) for name in _SIDES):
             case.metrics.append(_no_verdict(Note("lost_runs")))
@@ -74,6 +79,10 @@ def judge_logged(replay: Replay, rows: list[Row]) -> list[ScenarioCase]:
             case.metrics += _changes(case, base, head, row["rules"], RUN_METRICS)
             if row["is_new"] and not (_follows(head) or any(c.verdict == "REGRESSION" for c in case.metrics)):
                 case.metrics.append(_no_verdict(Note("new_plan_fails", problem=head.cell.labels["problem"])))
+        if row["has_new_prices"] and any(change.metric == "cost" for change in case.metrics):
+            case.metrics.append(doubt := _no_verdict(Note("new_prices"), "prices"))
+            doubt.loss = losses.NEW_PRICES
+        case.caveats += other_differences(row["differences"])
         cases.append(_concluded(case, row["acceptances"]))
     return cases
 
@@ -129,12 +138,19 @@ def _changes(
     changes = [_no_verdict(Note("damaged_side", run=run)) for run in lost[:1]]
     failures, *others = doing_less(base, head)
     changes.append(failures)
+    was_paused = base.was_paused() or head.was_paused()
     for metric in map(RUN_METRICS.__getitem__, metrics if old.ok_run_ids and new.ok_run_ids else ()):
         if metric.name == "structured_proxy" and not (old.has_structured or new.has_structured):
             continue  # It would repeat the token proxy.
+        if metric.unit == "ms" and was_paused:
+            continue
         if metric.name == "context_proxy" and mixes_schema_bases([old, new]):
             changes.append(_no_verdict(Note("schemas_unlike"), metric.key, metric.unit))
             continue
+        if metric.name == "server_growth_mb" and abs(_rise(old, new, "server_memory_mb")) <= float(
+            metric.floor
+        ):
+            continue  # What it loads has only moved between its start and its first call.
         limit = Limit.of(metric, rules)
         found = limit and judge(metric, old.readings[metric.name], new.readings[metric.name], limit)
         if found and (found.before, found.after) != (None, None):
@@ -144,19 +160,31 @@ def _changes(
             if change.has_note("not_always_reached", "too_seldom_known"):
                 change.loss = losses.figure(metric.key)
             changes.append(change)
-    changes += others
-    withhold_credit(changes, base, head)
+    changes += [*others, *over_cap(base, head, rules.get("result_cap_tokens"))]
+    withhold_credit(changes, base, head, any(change.verdict == "REGRESSION" for change in case.metrics))
+    case.tools = list(tool_moves(base, head)) if old.ok_run_ids and new.ok_run_ids else []
     if moved := [c for c in changes if c.verdict in ("REGRESSION", "IMPROVEMENT") and c.delta_pct]:
         explain(moved, base.breakdowns(), head.breakdowns())
     for change in moved:
         change.notes[:0] = _context_causes(old, new) if change.metric == "context_proxy" else ()
+        change.notes[:0] = (
+            cost_causes(base, head) if (change.metric, change.verdict) == ("cost", "REGRESSION") else ()
+        )
     doubts = {
         "no_sizes": new.ok_run_ids and not (new.known("token_proxy") or old.known("token_proxy")),
         "plan_differs": old.labels["plan_digest"] != new.labels["plan_digest"],
-        "plan_unchecked": new.is_plan and new.ok_run_ids and not new.qualities,
+        "plan_unchecked": new.is_plan and head.tools and not new.qualities,
+        "scripted": new.is_scripted,
+        "was_paused": was_paused,
+        "unpriced_runs": new.known("input_tokens") and not (old.known("cost_usd") or new.known("cost_usd")),
+        "no_plan": new.is_plan and new.ok_run_ids and not head.tools,
     }
     case.caveats = [Note(code) for code, applies in doubts.items() if applies]
     return changes
+
+
+def _rise(base: Cell, head: Cell, name: str) -> float:
+    return (head.median(name) or 0) - (base.median(name) or 0)
 
 
 def _context_causes(base: Cell, head: Cell) -> Iterator[Note]:

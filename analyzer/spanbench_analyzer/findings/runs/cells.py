@@ -21,8 +21,7 @@ _STRUCTURED_EXTRA = "coalesce(structured_extra_chars, 0) / 4"
 CONTEXT_PARTS = ("tool_schema_chars", "instruction_chars", "tool_calls", "chars_surfaced")
 # What else is read of each ok run.
 READINGS = {
-    name: name
-    for name in (*RUN_METRICS, "tool_errors", "empty_results", "evidence_pct", "cost_usd", *CONTEXT_PARTS)
+    name: name for name in (*RUN_METRICS, "tool_errors", "empty_results", "evidence_pct", *CONTEXT_PARTS)
 } | {
     "fixed_chars": "tool_schema_chars + coalesce(instruction_chars, 0)",
     "cached_context_proxy": f"{_FIRST_SENT} + (context_proxy - {_FIRST_SENT}) * {CACHED_PRICE}",
@@ -60,6 +59,10 @@ class Cell(Struct, frozen=True):
     @property
     def is_plan(self) -> bool:
         return self.labels["driver"] == ["plan"]
+
+    @property
+    def is_scripted(self) -> bool:
+        return "script" in self.labels["driver"]
 
     @property
     def has_structured(self) -> bool:

@@ -1,5 +1,7 @@
 """Why a page, route or scenario got its verdict, in words."""
 
+import math
+
 from spanbench_analyzer.findings.gate.result import Case, Change, Part, RouteCase
 from spanbench_analyzer.findings.runs.cells import QUALITIES
 from spanbench_analyzer.render.figures import UNKNOWN, moved, number, percent
@@ -18,12 +20,15 @@ _QUIET = ("within_floor", "not_known_before")
 
 def label(metric: str) -> str:
     text = BY_KEY[metric].label if metric in BY_KEY else metric.replace("_", " ")
+    text = text.removeprefix("real ")  # A script's are not.
     return text if text[1:2].isdigit() else text[0].upper() + text[1:]
 
 
 def amount(value: float | None, unit: str) -> str:
     if value is None:
         return UNKNOWN
+    if unit == "USD":
+        return f"${value:,.2f}" if value >= 1 else f"${value:.{2 - math.floor(math.log10(value or 1))}f}"
     if unit in ("%", "quality"):
         return percent(value) if unit == "%" else QUALITIES[int(value)]
     return number(value) if unit in ("", "queries", "calls", "tokens") else f"{number(value)} {unit}"
@@ -64,7 +69,13 @@ def reasons_of(case: Case) -> list[str]:
         shown = [
             c for c in shown if (c.metric, c.accepted) != ("ttfb", total.accepted)
         ]  # It says the same again.
-    shown.sort(key=lambda change: (change.metric in BY_KEY, change.unit in ("ms", "bytes", "requests/s")))
+    shown.sort(
+        key=lambda change: (
+            change.metric in BY_KEY,
+            change.unit != "USD",
+            change.unit in ("ms", "bytes", "requests/s"),
+        )
+    )
     return [
         f"{change_text(case, c).rstrip('.')}.{f' Accepted: {c.accepted}' if c.accepted else ''}"
         for c in shown
@@ -89,7 +100,7 @@ def change_text(case: Case, change: Change) -> str:
     if change.metric == "db_work" and change.causes:
         return _statement_text(change, notes)
     if change.has_note("lost_figure") or (change.baseline is None and change.current is None):
-        return notes[:1].upper() + notes[1:]
+        return notes if notes.startswith(("structuredContent", "$")) else notes[:1].upper() + notes[1:]
     if isinstance(case, RouteCase) and (text := _route_text(case, change)):
         return text
     sides = [amount(value, change.unit) for value in (change.baseline, change.current)]

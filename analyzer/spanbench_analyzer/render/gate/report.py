@@ -17,7 +17,8 @@ from spanbench_core.metrics import BY_KEY, METRICS, RUN_NAMES
 from spanbench_core.notes import Note
 from spanbench_core.settings.service import ASSETS, SERVER, UNNAMED
 from .pages import assets_table, page_title
-from .reasons import doubts_of, label, reasons_of, span_of, step
+from .reasons import amount, doubts_of, label, reasons_of, span_of, step
+from .tools import tool_blocks
 
 Figures = Mapping[str, float | None]  # By a metric's name.
 
@@ -51,6 +52,7 @@ def gate_blocks(result: GateResult, in_full: bool = True) -> list[Block]:
     blocks: list[Block] = [Heading(_title(result), 1), Paragraph(answer(result))]
     blocks += [Code(result.output)] if result.output else []
     blocks += case_blocks(cases, None if in_full else _MAX_LISTED)
+    blocks += tool_blocks(result.scenarios)
     details = [
         (case, tables)
         for case in cases
@@ -172,6 +174,9 @@ def _table(rows: Sequence[_Row], first: list[str]) -> Table:
     def cell(row: _Row, names: list[str]) -> str:
         if (name := next((name for name in names if row.now.get(name) is not None), None)) is None:
             return "not measured" if _QUERIES in names and _QUERIES in row.now else ""
+        if METRICS[name].unit == "USD":
+            sides = (amount(side[name], "USD") for side in (row.base, row.now) if side.get(name) is not None)
+            return " → ".join(dict.fromkeys(sides))
         return step(row.base.get(name), row.now[name]) + (
             f" ({row.intervals[name]})" if name in row.intervals else ""
         )

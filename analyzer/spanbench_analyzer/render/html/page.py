@@ -6,7 +6,7 @@ from markupsafe import Markup
 from spanbench_analyzer.findings.page import Details
 from spanbench_analyzer.findings.runs.timelines import Course
 from spanbench_analyzer.findings.summary import Summary
-from spanbench_analyzer.render import answer, comparisons, figures, ranking
+from spanbench_analyzer.render import answer, clients, comparisons, figures, ranking
 from spanbench_analyzer.render import context as usage
 from spanbench_analyzer.render.bill import profile
 from spanbench_analyzer.render.bill.usage import note_blocks
@@ -77,7 +77,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     offer = environment.globals.update
-    offer(answer=answer, comparisons=comparisons, ranking=ranking, usage=usage, causes=profile)
+    offer(
+        answer=answer, clients=clients, comparisons=comparisons, ranking=ranking, usage=usage, causes=profile
+    )
     offer(note_blocks=note_blocks, UNKNOWN=figures.UNKNOWN, metrics=METRICS, sources=SOURCES)
     forms = ("number", "percent", "interval", "counted", "measured", "duration", "dollars", "shortened")
     environment.filters |= {name: getattr(figures, name) for name in forms}

@@ -58,6 +58,7 @@ class Server:
         self.about: dict[str, Any] = {}
         self.instructions: str | None = None
         self.is_broken = False
+        self.has_stray_output = False  # It sent something that is no message.
         self.start_ms: float | None = None  # Of one that we started, like the next.
         self.processes: ProcessTree | None = None
         self._address, self._start_timeout_s = address, start_timeout_s
@@ -138,6 +139,7 @@ class Server:
 
     async def _note(self, message: object) -> None:
         self.has_new_tools |= isinstance(message, ToolListChangedNotification)
+        self.has_stray_output |= isinstance(message, ValueError) and self._address.headers is None
 
     async def _listen(self, client: Client) -> None:
         """Since the revision of 2026-07-28, a server tells of new tools only on request."""

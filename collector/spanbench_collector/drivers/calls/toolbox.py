@@ -25,7 +25,8 @@ class Toolbox:
         self.recording, self._mode, self._own, self._server = recording, mode, own, server
         self.deadline = float("inf")
         self.instructions = server.instructions if server else None
-        self._made: list[tuple[str, Any, Answer, Sequence[str]]] = []
+        self.answers: list[tuple[str, Answer]] = []  # The server's, each with its tool.
+        self._made: list[tuple[str, Any, Answer, Sequence[str], Any]] = []
         self._lists: list[tuple[int, list[Any]]] = []  # The server's, each with its time, until logged.
         self._seen_by: Attributes = {v.RECORDER: "agent" if mode.model else "plan"}
         if server and server.has_new_tools:
@@ -66,7 +67,8 @@ class Toolbox:
             raise RunFailed("the run took longer than --timeout")
         return min(self._mode.call_timeout_s or _CALL_SECONDS, left_s)
 
-    def call(self, name: str, arguments: Any, expect: Sequence[str] = ()) -> Answer:
+    def call(self, name: str, arguments: Any, expect: Sequence[str] = (), shown: Any = None) -> Answer:
+        """The log has `shown` in the place of arguments that hold captured values."""
         self.refresh(name)
         start_ns, answer, left_s = time.time_ns(), None, self._seconds_left()
         try:
@@ -76,6 +78,7 @@ class Toolbox:
                 text, is_error = "Error: the arguments are not a JSON object.", True
             elif self._server and name in self._served:
                 answer = self._server.call(name, arguments, left_s)
+                self.answers.append((name, answer))
                 return answer
             else:
                 text, is_error = self._own.call(name, arguments)
@@ -83,20 +86,20 @@ class Toolbox:
             return answer
         finally:
             answer = answer or Answer(None, True, start_ns, time.time_ns())
-            self._made.append((name, arguments, answer, expect))
+            self._made.append((name, arguments, answer, expect, shown or arguments))
 
     def flush(self) -> None:
         """Calls are measured and logged apart from making them, as that would be our time in the run's."""
         made, self._made = self._made, []
         self.recording.add(chain(self._list_spans(), (self._span(*call) for call in made)))
 
-    def _span(self, name: str, arguments: Any, answer: Answer, expect: Sequence[str]) -> Span:
+    def _span(self, name: str, arguments: Any, answer: Answer, expect: Sequence[str], shown: Any) -> Span:
         # An echo that is there checks nothing. One that is missing is still a fault.
         lacking, idle = missed(answer, expect), echoes(expect, arguments)
         checked = sum(text in lacking or text not in idle for text in expect)
         attributes = self._seen_by | {v.EXPECTED: checked or None, v.MISSED: lacking or None}
         attributes |= {v.FACTS_FOUND: None} if answer.is_error else {}  # An error may only echo the query.
-        call = ToolCall(name, arguments, answer.text, answer.is_error)
+        call = ToolCall(name, shown, answer.text, answer.is_error)
         return self.recording.run.tool_span(call, answer.start_ns, answer.end_ns, attributes)
 
 

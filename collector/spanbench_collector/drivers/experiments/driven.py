@@ -12,21 +12,23 @@ from spanbench_collector.drivers.calls import agent
 from spanbench_collector.drivers.calls.files import FileTools
 from spanbench_collector.drivers.calls.server import Address, Answer, RunFailed, Server
 from spanbench_collector.drivers.calls.toolbox import Toolbox, missed, no_such_tool
-from spanbench_collector.log.spans import Attributes, derived_id
+from spanbench_collector.drivers.captures import CaptureSource, as_text, filled, found_nothing
+from spanbench_collector.log.spans import Attributes, compact, derived_id
 from spanbench_collector.measure.evidence import echoes
+from spanbench_collector.measure.results import structured_of
 from spanbench_collector.privacy.masking import mask_command
 from spanbench_collector.runs.recording import Recording
 from spanbench_core import vocabulary as v
 from spanbench_core.settings.modes import Call, is_warm
 from spanbench_core.settings.variables import with_variables
 from spanbench_core.store import Store
-from .job import Job, Outcome, Runner
-from .placeholders import fill
+from .job import Job, Outcome, Runner, ServerSeen
+from .placeholders import IN_ARGUMENTS, fill
 from .remarks import ECHO, TEXT_ALONE, about_key
 
 _START_SECONDS = 120
 _MAX_PROBLEM_CHARS = 700
-_IN_ARGUMENTS = ("repo", "scratch", "question")  # Not all placeholders, since an argument is often code.
+_SHORTEST_CAPTURE = 6
 
 
 @dataclass
@@ -59,11 +61,14 @@ class Driver(contextlib.ExitStack):
         recording.start(facts)
         answer, end_ns, fault = None, 0, None
         made: list[tuple[Call, Answer]] = []
+        captured: list[tuple[str, str]] = []
         try:
             with self._ready(job, outcome) as (ready, is_reused):
                 own = FileTools(Path(job.run.repo or "."), [*job.hidden, self._store.root])
                 toolbox = Toolbox(recording, mode, own, ready.server)
                 recording.add(toolbox.schema_spans())
+                processes = ready.server.processes if ready.server else None
+                memory_before = processes.memory_bytes() if processes else None
                 if mode.setup or mode.server or is_warm(job.run.mode):
                     recording.add(
                         [job.run.span("setup", recording.start_ns, time.time_ns(), {v.KIND: "setup"})]
@@ -76,18 +81,20 @@ class Driver(contextlib.ExitStack):
                     if mode.model:
                         answer = agent.converse(mode, job.run.scenario.question or "", toolbox)
                     else:
-                        _follow(job, toolbox, ready.scratch, made)
+                        _follow(job, toolbox, ready.scratch, made, captured)
                 finally:
                     end_ns, fault = time.time_ns(), ready.server.fault if ready.server else None
                     outcome.lacking_tools = {call.tool for call in (mode.calls or [])[len(made) :]} - {
                         *toolbox.offered
                     }
                     toolbox.flush()
-                if (server := ready.server) and server.processes:
-                    facts[v.SERVER_START_MS] = server.start_ms
-                    facts[v.SERVER_MEMORY_BYTES] = server.processes.memory_bytes() or None
+                    outcome.server = _seen(job, ready, toolbox, captured)
+                if ready.server and processes:
+                    facts[v.SERVER_START_MS] = ready.server.start_ms
+                    facts[v.SERVER_MEMORY_BYTES] = processes.memory_bytes() or None
+                    facts[v.SERVER_MEMORY_BEFORE_BYTES] = memory_before or None
         except RunFailed as error:
-            outcome.problem, outcome.exit_code = _masked(str(error), job), outcome.exit_code or 1
+            outcome.problem, outcome.exit_code = _masked(str(error), job, captured), outcome.exit_code or 1
         except BaseException:
             recording.close()  # With no end in the log, it shows as incomplete.
             raise
@@ -100,7 +107,7 @@ class Driver(contextlib.ExitStack):
             *_about_calls(made),
             *about_key(self._store, job.run, mode.calls or ()),
         ]
-        outcome.remarks = [_masked(text, job) for text in remarks]
+        outcome.remarks = [_masked(text, job, captured) for text in remarks]
         return outcome
 
     @contextlib.contextmanager
@@ -158,21 +165,42 @@ def _prepare(job: Job, outcome: Outcome) -> _Ready:
         return _Ready(stack.pop_all(), scratch, server, round((time.perf_counter() - began) * 1000, 3))
 
 
-def _follow(job: Job, toolbox: Toolbox, scratch: str, made: list[tuple[Call, Answer]]) -> None:
-    def filled(value: Any) -> Any:
+def _follow(
+    job: Job, toolbox: Toolbox, scratch: str, made: list[tuple[Call, Answer]], captured: list[tuple[str, str]]
+) -> None:
+    def placed(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: filled(item) for key, item in value.items()}
+            return {key: placed(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [filled(item) for item in value]
+            return [placed(item) for item in value]
         return job.checkout.own_text(fill(value, known)) if isinstance(value, str) else value
 
-    known = {name: text for name, text in job.values(scratch).items() if name in _IN_ARGUMENTS}
+    known = {name: text for name, text in job.values(scratch).items() if name in IN_ARGUMENTS}
+    values: dict[str, Any] = {}
     for number, planned in enumerate(job.mode.calls or [], 1):
-        call = Call(planned.tool, filled(planned.arguments), planned.expect)
-        answer = toolbox.call(call.tool, call.arguments, call.expect)
+        template = placed(planned.arguments)
+        call = Call(planned.tool, filled(template, values) if values else template, planned.expect)
+        answer = toolbox.call(call.tool, call.arguments, call.expect, template)
         if call.tool not in toolbox.offered:
             raise RunFailed(f"call {number} names {no_such_tool(call.tool, toolbox.offered)}")
         made.append((call, answer))
+        for name, expression in (planned.capture or {}).items():
+            texts = () if answer.is_error else (compact(structured_of(answer.text)), str(answer.text or ""))
+            # A pattern is written for the text, and in JSON its line ends and quotes are escaped.
+            finds = (
+                CaptureSource(text).find(expression) for text in texts[:: -1 if "regex:" in expression else 1]
+            )
+            if (found := next((value for value in finds if value is not None), None)) is None:
+                raise RunFailed(f"call {number}, to {call.tool}: {found_nothing(name, expression)}")
+            values[name] = found
+            captured.append((name, as_text(found)))
+
+
+def _seen(job: Job, ready: _Ready, toolbox: Toolbox, captured: list[tuple[str, str]]) -> ServerSeen | None:
+    if not (ready.server and job.is_compared):
+        return None
+    own = [ready.scratch, str(job.checkout.root), *(t for _, t in captured if len(t) >= _SHORTEST_CAPTURE)]
+    return ServerSeen(ready.server.tools, toolbox.answers, ready.server.has_stray_output, own)
 
 
 def _about_calls(made: list[tuple[Call, Answer]]) -> Iterator[str]:
@@ -190,6 +218,6 @@ def _about_calls(made: list[tuple[Call, Answer]]) -> Iterator[str]:
             yield f'{place} expects "{idle[0]}", which {ECHO}'
 
 
-def _masked(text: str, job: Job) -> str:
+def _masked(text: str, job: Job, captured: list[tuple[str, str]]) -> str:
     key = os.environ.get(job.mode.api_key_env or agent.KEY_VARIABLE, "").strip()
-    return job.masked(text, [("api_key", key)])[:_MAX_PROBLEM_CHARS]
+    return job.masked(text, [("api_key", key), *captured])[:_MAX_PROBLEM_CHARS]

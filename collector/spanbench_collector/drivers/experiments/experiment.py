@@ -79,7 +79,7 @@ def _calls(counts: Mapping[str, int]) -> str:
 def _report(outcome: Outcome) -> str:
     run = outcome.run
     line = f"run {run.run_id} ({_place(run)})"
-    if outcome.captured is None:
+    if outcome.captured is None or (outcome.problem and outcome.is_scripts_problem):
         return f"{line} failed: {outcome.problem}{'.' * (not str(outcome.problem).endswith(('.', '?')))}"
     if outcome.problem:
         said = f' (its last words: "{outcome.last_stderr}")' if outcome.last_stderr else ""

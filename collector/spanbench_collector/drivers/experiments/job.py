@@ -9,13 +9,17 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from spanbench_collector.children import processes
 from spanbench_collector.children.pump import Pump
 from spanbench_collector.children.signals import passing_signals
 from spanbench_collector.drivers.checkouts import Checkout
+from spanbench_collector.drivers.probe.noise import without_noise
+from spanbench_collector.log.spans import Attributes, derived_id
 from spanbench_collector.privacy.given import mask_given
 from spanbench_collector.privacy.masking import mask, mask_command
+from spanbench_collector.recorders.gateway.script import Script
 from spanbench_collector.recorders.wrapper.capture import capture
 from spanbench_collector.runs.identity import Run
 from spanbench_collector.runs.recording import RUN_VARIABLE, Recording
@@ -25,6 +29,9 @@ from spanbench_core.settings.variables import variables_in, with_variables
 from spanbench_core.store import Store
 from .placeholders import fill, fill_command
 from .remarks import about_key
+
+if TYPE_CHECKING:
+    from spanbench_collector.drivers.calls.server import Answer
 
 _MAX_ANSWER_BYTES = 2**24
 
@@ -40,6 +47,7 @@ class Job:
     hidden: Sequence[Path] = ()  # The files that hold answer keys.
     may_fail: bool = False  # It follows the other side's plan, and the report says what came of that.
     starts_afresh: bool = False  # It reuses no server.
+    is_compared: bool = False  # Its outcome keeps what its server offered and answered.
     home: Path = field(default_factory=Path.cwd)  # Where it runs, in the user's checkout.
 
     @property
@@ -88,6 +96,22 @@ class Job:
 
 
 @dataclass
+class ServerSeen:
+    """What one run saw of its MCP server. None of it is logged."""
+
+    tools: dict[str, dict[str, Any]]
+    answers: list[tuple[str, "Answer"]]  # Each call that the server answered, with its tool.
+    has_stray_output: bool
+    own_texts: list[str]  # Its folders, and what its plan captured.
+
+    def plain(self, text: str) -> str:
+        """Without what differs between any two runs."""
+        for own in self.own_texts:
+            text = text.replace(own, "*")
+        return without_noise(text)
+
+
+@dataclass
 class Outcome:
     run: Run
     exit_code: int = 0
@@ -100,23 +124,36 @@ class Outcome:
         default_factory=set
     )  # Those that its plan calls, and that were not offered.
     remarks: list[str] = field(default_factory=list)  # What went wrong without ending it.
+    server: ServerSeen | None = None
+    is_scripts_problem: bool = False  # The agent left its script, which says all.
+    needs_no_tools: bool = False  # Its script calls none.
 
     @property
     def saw_tools(self) -> bool:
-        return self.captured is None or any(counts["tool"] for counts in self.captured.values())
+        return (
+            self.captured is None
+            or self.needs_no_tools
+            or any(counts["tool"] for counts in self.captured.values())
+        )
 
 
 def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
     """In the foreground the command has our stdin, stdout, stderr and signals; else it has none."""
     recording, outcome = Recording(job.run, store), Outcome(job.run)
     answer, end_ns = None, 0
+    script = Script(job.mode.replies) if job.mode.replies else None
+    scripted: Attributes = {v.DRIVER: "script", v.PLAN_DIGEST: derived_id(job.mode.replies)} if script else {}
     with job.new_scratch() as scratch:
         values, setup, command = job.values(scratch), job.mode.setup, job.mode.command or []
         environment = job.environment(values)
         try:
-            with capture(recording, environment, bool(job.mode.gateway)) as session:
+            with capture(recording, environment, bool(job.mode.gateway), script) as session:
                 recording.start(
-                    {v.COMMAND: mask_command(command, job.run.rules.keep_content), v.NOTES: job.notes}
+                    {
+                        v.COMMAND: mask_command(command, job.run.rules.keep_content),
+                        v.NOTES: job.notes,
+                        **scripted,
+                    }
                 )
                 runner = Runner(outcome, foreground, job)
                 if setup:
@@ -129,10 +166,17 @@ def run_job(job: Job, store: Store, foreground: bool) -> Outcome:
         except BaseException:
             recording.close()  # With no end in the log, it shows as incomplete.
             raise
+    if script:
+        if problem := script.problem(not outcome.problem):
+            outcome.problem, outcome.exit_code = job.masked(problem), outcome.exit_code or 1
+            outcome.is_scripts_problem = True
+        outcome.needs_no_tools = not any(reply.all_calls for reply in job.mode.replies or ())
+        scripted |= {v.WAS_PAUSED: script.was_paused or None, v.SAW_ALL_TOOLS: outcome.needs_no_tools or None}
     outcome.last_stderr = outcome.last_stderr and job.masked(outcome.last_stderr)
     outcome.likely_cause = session.likely_cause(job.filled(command, values))
     caveats = [*session.caveats, *filter(None, [outcome.problem])]
     attributes = {
+        **scripted,
         v.EXIT_CODE: outcome.exit_code,
         v.PROBLEM: outcome.problem,
         v.CAVEATS: caveats or None,

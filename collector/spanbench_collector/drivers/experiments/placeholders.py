@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
+IN_ARGUMENTS = ("repo", "scratch", "question")  # Not all placeholders, since an argument is often code.
+
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\{\w+\}|\w+)\}")  # ${name} is a shell's, or JavaScript's.
 _INTERPRETER = re.compile(r"(?:.*[/\\])?(?:\{python\}|(?:python|pypy|node|bun|ruby|perl)[\d.]*(?:\.exe)?)")
 _SHELL = re.compile(r"(?:.*/)?(?:ba|da|z|k)?sh")

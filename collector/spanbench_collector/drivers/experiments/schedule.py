@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from spanbench_collector.drivers.captures import refuse_bad_capture
 from spanbench_collector.drivers.checkouts import Checkout
 from spanbench_collector.drivers.probe.urls import parse_url
 from spanbench_collector.log.spans import random_id
@@ -22,6 +23,9 @@ from spanbench_core.settings.modes import Mode, is_warm
 from spanbench_core.settings.variables import with_variables
 from spanbench_scenarios.scenario import Scenario, find_scenarios
 from .job import Job
+from .placeholders import IN_ARGUMENTS
+
+_UNPLANNED = "server"  # The scenario of a server that has no plan.
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,21 @@ def scenario_jobs(
     return groups
 
 
+def server_jobs(experiment: Experiment, settings: Settings) -> list[Job]:
+    """Where the settings name nothing else to gate: a run with no calls of each server that they describe."""
+    here, jobs = Checkout("here", None, Path.cwd(), Path.cwd()), []
+    for name, mode in () if settings.service or settings.check.scenarios else settings.modes.items():
+        if mode.server and not mode.kinds:
+            try:
+                mode = _checked(mode, name, scenario := Scenario(_UNPLANNED))
+            except InputError as error:
+                raise InputError(f'the settings\' mode "{name}" {error}') from None
+            jobs.append(
+                Job(new_run(scenario, name, experiment.label), mode, here, Path.cwd(), experiment.timeout_s)
+            )
+    return jobs
+
+
 def plan_jobs(experiment: Experiment) -> list[Job]:
     """A round runs everything once, each scenario's modes next to each other, so drift hits all alike."""
     groups, shuffler = scenario_jobs(experiment, load_settings()), random.Random(experiment.seed)
@@ -105,8 +124,18 @@ def _runs_of(
         try:
             mode = _mode_of(scenario, name, defaults)
             if experiment.command:
-                mode = Mode(list(experiment.command), setup=mode.setup, env=mode.env, gateway=mode.gateway)
+                mode = Mode(
+                    list(experiment.command),
+                    setup=mode.setup,
+                    env=mode.env,
+                    gateway=mode.gateway,
+                    replies=mode.replies,
+                )
             mode = structs.replace(mode, gateway=True) if experiment.gateway else mode
+            if not mode.kinds:
+                raise InputError(
+                    'has no command, calls or model. Add one, such as command = ["python", "agent.py"].'
+                )
             mode = _checked(mode, name, scenario, bool(experiment.command))
         except InputError as error:
             raise InputError(f'{where}: mode "{name}" {error}') from None
@@ -127,8 +156,6 @@ def _mode_of(scenario: Scenario, name: str, defaults: dict[str, Mode]) -> Mode:
 
 
 def _checked(mode: Mode, name: str, scenario: Scenario, is_typed: bool = False) -> Mode:
-    if not mode.kinds:
-        raise InputError('has no command, calls or model. Add one, such as command = ["python", "agent.py"].')
     if len(mode.kinds) > 1:
         raise InputError(f"has both {mode.kinds[0]} and {mode.kinds[1]}. Keep one, or make two modes.")
     for words in (None if is_typed else mode.command, mode.setup, None if mode.url else mode.server):
@@ -136,13 +163,18 @@ def _checked(mode: Mode, name: str, scenario: Scenario, is_typed: bool = False) 
             raise InputError(
                 f"runs through no shell, so list its words: {json.dumps(words[0].split(), ensure_ascii=False)}"
             )
+    if mode.replies and not mode.command:
+        raise InputError("has replies, and no command to play them to. Add the agent's, or remove them.")
     if mode.reuse and not is_warm(name):
         raise InputError(
             f'pays for its setup in every run, so it cannot reuse a server. Name it "{name}_warm".'
         )
     try:
         with_variables([mode.env, mode.headers])
-        if mode.gateway and mode.command:
+        for call in mode.calls or ():
+            for key, expression in (call.capture or {}).items():
+                refuse_bad_capture(key, expression, IN_ARGUMENTS)
+        if (mode.gateway or mode.replies) and mode.command:
             upstreams({**os.environ, **with_variables(mode.env or {})})
         if mode.url:
             parse_url(with_variables(mode.url))

@@ -1,6 +1,7 @@
 """The scenarios of a check: each plan that either side has, followed by both."""
 
 import contextlib
+import json
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,10 +13,16 @@ from msgspec import structs
 
 from spanbench_collector.drivers.checkouts import Checkout
 from spanbench_collector.drivers.experiments.experiment import run_in_turn
-from spanbench_collector.drivers.experiments.job import Job, Outcome
-from spanbench_collector.drivers.experiments.schedule import Experiment, scenario_jobs, with_new_id
+from spanbench_collector.drivers.experiments.job import Job, Outcome, ServerSeen
+from spanbench_collector.drivers.experiments.schedule import (
+    Experiment,
+    scenario_jobs,
+    server_jobs,
+    with_new_id,
+)
 from spanbench_collector.drivers.rounds import in_turn
 from spanbench_collector.log.spans import Span, random_id
+from spanbench_core import losses
 from spanbench_core import vocabulary as v
 from spanbench_core.store import Store
 from spanbench_core.vocabulary import http as h
@@ -26,11 +33,14 @@ from .terms import Terms
 _PLAN = (
     "calls",
     "calls_from",
+    "replies",
     "tools",
     "max_turns",
     "token_budget",
 )  # The other keys of a mode say how a side starts.
 _LOOKS = 3
+_COMPARED_RUNS = 3
+_MOST_DIFFERENCES = 200
 
 
 @dataclass(eq=False)
@@ -48,6 +58,10 @@ class Series:
     def lacking(self) -> set[str]:
         return {tool for outcome in self.outcomes for tool in outcome.lacking_tools}
 
+    @property
+    def seen(self) -> list[ServerSeen]:
+        return [outcome.server for outcome in self.outcomes if outcome.server]
+
 
 @dataclass
 class HeldScenario:
@@ -59,6 +73,8 @@ class HeldScenario:
     only_base_has: bool = False
     is_new: bool = False
     usual_base: Series | None = None  # The base on its own plan, in case it cannot follow a new one.
+    has_new_prices: bool = False
+    differences: list[dict[str, str]] = field(default_factory=list)  # In its server's contract and results.
     id: str = field(default_factory=random_id)
 
     def row(self) -> dict[str, Any]:
@@ -74,6 +90,8 @@ class HeldScenario:
             "usual_base_runs": self.usual_base.run_ids if self.usual_base else [],
             "gone_tools": sorted(gone) if self.only_base_has else [],
             "is_new": self.is_new,
+            "has_new_prices": self.has_new_prices,
+            "differences": self.differences,
             "rules": self.rules,
             "acceptances": [],
             "allowed": {},
@@ -81,12 +99,13 @@ class HeldScenario:
 
     def span(self, record: CheckRecord) -> Span:
         row = self.row()
-        own = (h.NAME, h.BASE_RUNS, h.HEAD_RUNS, h.USUAL_BASE_RUNS, h.GONE_TOOLS, h.IS_NEW)
+        own = (h.NAME, h.BASE_RUNS, h.HEAD_RUNS, h.USUAL_BASE_RUNS, h.GONE_TOOLS, h.IS_NEW, h.HAS_NEW_PRICES)
         attributes = {
             v.KIND: "run_check",
             v.SCENARIO_ID: row["scenario_id"],
             v.MODE: row["mode"],
             h.SERVICE_REPORT: record.id,
+            h.REPLY_DIFFERENCES: json.dumps(self.differences) if self.differences else None,
             **{name: row[name.rpartition(".")[2]] or None for name in own},
             **{h.THRESHOLD + name: value for name, value in self.rules.items()},
             **acceptance_attributes(self.accepted),
@@ -98,13 +117,12 @@ def base_jobs(experiment: Experiment, theirs: Terms, base: Checkout, is_whole: b
     """Those of the base's own files: the ones that the experiment names, and in a whole check all that it lists."""
     listed = [str(theirs.folder / name) for name in theirs.settings.check.scenarios * is_whole]
     paths = dict.fromkeys(base.place(Path(name).resolve()) for name in (*listed, *experiment.scenarios))
-    if not (own := [str(path) for path in paths if path.is_relative_to(base.root) and path.exists()]):
-        return []
+    own = [str(path) for path in paths if path.is_relative_to(base.root) and path.exists()]
     with contextlib.chdir(theirs.folder if is_whole else Path.cwd()):
+        groups = scenario_jobs(replace(experiment, scenarios=own), theirs.settings, base) if own else []
         return [
-            job
-            for group in scenario_jobs(replace(experiment, scenarios=own), theirs.settings, base)
-            for job in group
+            *(job for group in groups for job in group),
+            *(server_jobs(experiment, theirs.settings) if is_whole else ()),
         ]
 
 
@@ -145,7 +163,8 @@ def held_scenarios(
             sides = series(new, old or new, base, bool(old)), series(new, new, head)
             yield HeldScenario(name, *sides, rules, accepted, is_new=True, usual_base=usual)
 
-    return [case for key in own | before for case in cases(key)]
+    has_new_prices = ours.settings.prices != theirs.settings.prices
+    return [replace(case, has_new_prices=has_new_prices) for key in own | before for case in cases(key)]
 
 
 def run_scenarios(
@@ -167,12 +186,38 @@ def run_scenarios(
             # So that a doubt about a server's start or memory does not rest on one process.
             is_new_look = bool(series.outcomes) and len(series.outcomes) % experiment.repeat == 0
             job = replace(with_new_id(series.job), starts_afresh=is_new_look)
+            job = replace(job, is_compared=len(series.outcomes) < _COMPARED_RUNS)
             made[job.run.run_id] = series
             yield job
 
     first = turns({case.name for case in cases})
     for outcome in run_in_turn(jobs(), len(first) * experiment.repeat, store):
         made[outcome.run.run_id].outcomes.append(outcome)
+    _note_differences([case for case in cases if case.base.seen and case.head.seen])
+
+
+def _note_differences(cases: Sequence[HeldScenario]) -> None:
+    """Many scenarios share one server, so each difference goes to one of them: one that accepts it, or the first."""
+    if not cases:
+        return
+    from .contracts import broken_promises  # It loads a validator of JSON Schema.
+    from .tool_results import changed_results
+
+    found: dict[tuple[str, ...], list[HeldScenario]] = {}
+    for case in cases:
+        base, head, mode = case.base.seen, case.head.seen, case.head.job.run.mode
+        results = changed_results(base, head) if case.head.job.mode.calls else ()
+        for difference in [*broken_promises(base, head), *results]:
+            found.setdefault((mode, *difference), []).append(case)
+    named = {
+        (case.head.job.run.mode, "tool_gone", tool, "") for case in cases for tool in case.row()["gone_tools"]
+    }
+    for key in sorted((key for key in found if key not in named), key=lambda key: key[1] == "differs"):
+        _, kind, tool, place = key
+        keys = losses.of_tool(kind, tool, place), losses.OTHER_CONTRACT, losses.OTHER_REPLY
+        case = max(found[key], key=lambda own: any(term.get("loss", "") in keys for term in own.accepted))
+        if len(case.differences) < _MOST_DIFFERENCES:
+            case.differences.append({"kind": kind, "tool": tool, "place": case.head.job.masked(place)})
 
 
 def _case_of(job: Job) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spanbench_collector.formats.loose import mapping, mappings, parsed, text
+from spanbench_collector.formats.loose import Json, mapping, mappings, parsed, text
 from spanbench_collector.formats.usage import tier_of
 from spanbench_collector.log.spans import Attributes, Span, as_text
 from spanbench_collector.measure.tools import ToolCall
@@ -21,6 +21,7 @@ from .contract import ModelApi, ModelReply
 from .formats import format_of, model_in, read_reply
 from .hops import Hop, Hops
 from .pairing import Origin, Pair, Pairing, conversation_of
+from .prompts import Prefix
 
 _WIRE = {v.RECORDER: "wire"}
 _TOOL: Attributes = {**_WIRE, v.TIMING: "start"}
@@ -46,6 +47,7 @@ _UNSENT = re.compile(
     r"|Credential|ParamValidation"
 )
 _GAVE_UP = (504, 524)  # A proxy stopped waiting, while the model worked on.
+_MOST_PREFIXES = 64
 _MAX_FAILURE_CHARS = 2000  # Anything longer is more likely a log file that begins with an error.
 _BY_WORDING = "tool results on the wire had no error flag, so failures were told by their wording"
 
@@ -78,6 +80,8 @@ class _Request(NamedTuple):
     prompt_chars: int
     model: str | None
     tier: str | None
+    system_chars: int
+    broken: tuple[str, int] | None  # Where it differs from its conversation's last.
 
 
 class WireObserver:
@@ -100,6 +104,7 @@ class WireObserver:
         self._agent_flags_errors = False
         self._offers: set[int] = set()
         self._threads: dict[int, str | None] = {}  # By conversation. The first is the main one.
+        self._prefixes: dict[tuple[int, int], Prefix] = {}  # By process and conversation, the newest last.
         self._caveats: set[str] = set()
 
     def whole(self, exchange: Exchange, request: bytes, reply: bytes) -> list[Span]:
@@ -121,9 +126,11 @@ class WireObserver:
         earlier = text(given.get("previous_response_id") or given.get("previous_interaction_id"))
         conversation = self._conversations.get(earlier) or conversation_of(history)
         tier = tier_of(given.get("service_tier"), given.get("serviceTier"))
-        request = _Request(
-            api, conversation, hash((exchange.process, body)), history.prompt_chars, model, tier
+        fingerprint, prefix = (
+            hash((exchange.process, body)),
+            self._prefix_facts(exchange, conversation, given),
         )
+        request = _Request(api, conversation, fingerprint, history.prompt_chars, model, tier, *prefix)
         self._threads.setdefault(request.conversation, str(len(self._threads) + 1) if self._threads else None)
         self._in_flight[exchange.id] = request
         if self._failed_requests[request.fingerprint]:  # A retry.
@@ -193,6 +200,15 @@ class WireObserver:
             caveats.append(_BY_WORDING)
         return caveats
 
+    def _prefix_facts(
+        self, exchange: Exchange, conversation: int, request: Json
+    ) -> tuple[int, tuple[str, int] | None]:
+        key = exchange.process, conversation
+        last, self._prefixes[key] = self._prefixes.pop(key, None), (prefix := Prefix.of(request))
+        if len(self._prefixes) > _MOST_PREFIXES:
+            del self._prefixes[next(iter(self._prefixes))]
+        return len(prefix.system), last.broken_by(prefix) if last else None
+
     def _reply(self, api: ModelApi, exchange: Exchange, body: bytes) -> ModelReply | None:
         """None if it was refused or never sent, or cannot be read."""
         if exchange.status is None or exchange.status >= 300:
@@ -225,6 +241,7 @@ class WireObserver:
         for own in (call, *reply.beside):
             own.provider = own.provider or origin_of(exchange.url)
         call.thread, call.prompt_chars = self._threads[request.conversation], request.prompt_chars
+        call.system_chars, call.broken_prefix = request.system_chars, request.broken
         call.reply_chars = reply.text_chars + sum(len(as_text(ask.arguments or "")) for ask in reply.asks)
         if call.response_id:
             self._conversations[call.response_id] = request.conversation

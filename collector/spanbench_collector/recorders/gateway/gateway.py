@@ -1,7 +1,8 @@
 """Gives each provider's base URL a stand-in on one of our servers, which forwards there and nowhere else."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Awaitable, Callable, Mapping
 
 from aiohttp import web
 from yarl import URL
@@ -15,6 +16,7 @@ from spanbench_collector.recorders.serving.server import (
     refusal,
 )
 from spanbench_core.errors import InputError
+from .script import ENVIRONMENT, Script
 
 # Each variable's path here, and where its SDKs go when it is not set.
 _VARIABLES = {
@@ -50,15 +52,22 @@ class Gateway:
         environ: Mapping[str, str],
         observe: Observe,
         lose: Callable[[str], object],
+        script: Script | None = None,
     ) -> None:
-        self.environment: dict[str, str] = {}
+        self.environment: dict[str, str] = dict(ENVIRONMENT) if script else {}
         self._relays: list[Relay] = []
         for name, upstream in upstreams(environ).items():
             if is_loopback(upstream.host or "") and upstream.port == URL(server.url).port:
                 raise InputError(f"{name} points at this gateway itself. Set it to the model's own URL here.")
             path = f"{prefix}/{_VARIABLES[name][0]}"
-            self._relays.append(relay := Relay(server, path, upstream, observe, lose))
-            server.mounts[path] = _handler(relay, path, upstream)
+            if script:
+                answer = functools.partial(
+                    script.answer, upstream, lambda *seen: server.worker.submit(observe, *seen)
+                )
+                server.mounts[path] = _handler(answer, path, upstream)
+            else:
+                self._relays.append(relay := Relay(server, path, upstream, observe, lose))
+                server.mounts[path] = _handler(relay.forward, path, upstream)
             self.environment[name] = server.url + path
 
     @property
@@ -66,11 +75,13 @@ class Gateway:
         return any(relay.in_flight for relay in self._relays)
 
 
-def _handler(relay: Relay, path: str, upstream: URL) -> Handler:
+def _handler(
+    answer: Callable[[web.BaseRequest, str], Awaitable[web.StreamResponse]], path: str, upstream: URL
+) -> Handler:
     async def handle(request: web.BaseRequest) -> web.StreamResponse:
         if is_from_a_page(request):
             return refusal(403, "requests from web pages are not passed on.")
-        return await relay.forward(request, upstream_path(upstream, request.raw_path.removeprefix(path)))
+        return await answer(request, upstream_path(upstream, request.raw_path.removeprefix(path)))
 
     return handle
 

@@ -35,11 +35,11 @@ def base_of(url: URL) -> str:
     return str(url.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
 
 
-class _Copy:
+class Copy:
     """A body as it passes."""
 
-    def __init__(self) -> None:
-        self.size, self.encoding = 0, ""
+    def __init__(self, encoding: str = "") -> None:
+        self.size, self.encoding = 0, encoding
         self._chunks: list[bytes] = []
 
     def add(self, chunk: bytes) -> bytes:
@@ -91,7 +91,7 @@ class Relay:
         url, now = URL(self._base + rest, encoded=True), time.time_ns()
         exchange = Exchange(random_id(), 0, request.method, str(url.with_query(None)), now, now)
         exchange.session = request.headers.get("Mcp-Session-Id")
-        sent, received, task = _Copy(), _Copy(), asyncio.current_task()
+        sent, received, task = Copy(), Copy(), asyncio.current_task()
         assert task is not None
         self.in_flight.add(task)
         try:
@@ -101,7 +101,7 @@ class Relay:
             self.in_flight.discard(task)
 
     async def _pass(
-        self, request: web.BaseRequest, url: URL, exchange: Exchange, sent: _Copy, received: _Copy
+        self, request: web.BaseRequest, url: URL, exchange: Exchange, sent: Copy, received: Copy
     ) -> web.StreamResponse:
         headers = _end_to_end(request.headers, "host", "expect")
         if self._upstream.user and "Authorization" not in request.headers:
@@ -156,7 +156,7 @@ class Relay:
         self._server.worker.submit(self._lose, f"a request was redirected past us, to {target.host}")
         return str(target)
 
-    def _report(self, exchange: Exchange, sent: _Copy, received: _Copy) -> None:
+    def _report(self, exchange: Exchange, sent: Copy, received: Copy) -> None:
         exchange.size_bytes = received.size
         try:
             request, reply = sent.decoded(), received.decoded()

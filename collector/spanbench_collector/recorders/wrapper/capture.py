@@ -18,6 +18,7 @@ from spanbench_collector.log.otlp import decode_spans
 from spanbench_collector.log.spans import Span, random_id
 from spanbench_collector.privacy.masking import mask
 from spanbench_collector.recorders.gateway.gateway import Gateway, base_urls
+from spanbench_collector.recorders.gateway.script import Script
 from spanbench_collector.recorders.mcp.exchanges import ExchangeObserver, via
 from spanbench_collector.recorders.otlp.receiver import Handler, Receiver
 from spanbench_collector.recorders.serving.server import past_any_proxy
@@ -78,7 +79,7 @@ class Capture:
             hints = [*hints, "The agent's spans go to the OTLP endpoint that its environment names."]
         return " ".join(filter(None, [found, *doubts, *hints]))
 
-    def _listen(self, stack: ExitStack, has_gateway: bool) -> None:
+    def _listen(self, stack: ExitStack, has_gateway: bool, script: Script | None) -> None:
         numbered: dict[str, Handler] = {
             "span": lambda body: self._take_spans(decode_spans(json.loads(body)), length_limit=0),
             "request": self._exchange_handler(self._wire.request),
@@ -89,8 +90,10 @@ class Capture:
         routes["/hook/note"] = lambda body: self._take_note(json.loads(body))
         server = Receiver(self._take_spans, routes=routes, prefix=self._prefix, on_loss=self._recording.lose)
         self._point_at(stack.enter_context(server).url + self._prefix)
-        if has_gateway:
-            gateway = Gateway(server, self._prefix, self.environment, self._relayed, self._recording.lose)
+        if has_gateway or script:
+            gateway = Gateway(
+                server, self._prefix, self.environment, self._relayed, self._recording.lose, script
+            )
             self.environment |= gateway.environment | past_any_proxy(self.environment)
             self._has_gateway = True
 
@@ -178,13 +181,17 @@ class Capture:
 
 
 @contextmanager
-def capture(recording: Recording, environ: Mapping[str, str], gateway: bool = False) -> Iterator[Capture]:
+def capture(
+    recording: Recording, environ: Mapping[str, str], gateway: bool = False, script: Script | None = None
+) -> Iterator[Capture]:
     """Write to `recording` what an agent does while the block lasts. `environ` is not changed."""
     session = Capture(recording, environ)
     with ExitStack() as stack:
         try:
-            session._listen(stack, gateway)
+            session._listen(stack, gateway, script)
         except Exception as error:  # The agent runs on, and the API and the proxy can still record it.
+            if script:  # It would go to the real model.
+                raise
             warn_once(f"cannot capture the agent's spans and traffic: {error} The agent runs on.", "capture")
             session._take_note({"caveat": "capture could not start, so spans and model traffic are missing"})
             recording.lose(None)

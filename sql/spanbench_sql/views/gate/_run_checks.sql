@@ -13,6 +13,10 @@ SELECT
     text_list(a['spanbench.http.usual_base_runs']) AS usual_base_runs,
     text_list(a['spanbench.http.gone_tools']) AS gone_tools,
     a['spanbench.http.is_new'] IS NOT NULL AS is_new,
+    a['spanbench.http.has_new_prices'] IS NOT NULL AS has_new_prices,
+    present(coalesce(try(from_json(
+        a['spanbench.http.reply_differences'], '[{"kind": "VARCHAR", "tool": "VARCHAR", "place": "VARCHAR"}]'
+    )), [])) AS differences,
     logged_rules(a) AS rules,
     logged_acceptances(a) AS acceptances,
     logged_allowed(a) AS allowed

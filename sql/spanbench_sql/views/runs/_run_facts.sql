@@ -1,5 +1,5 @@
 -- One row per run: all that its record is made from. Each reason against a claim, and each caveat, is a note.
--- Reads: _spans, _run_headers, marks, _run_times, _run_counts, _run_offers, _run_gaps, billed_calls
+-- Reads: _spans, _run_headers, marks, _run_times, _run_counts, _run_offers, _run_gaps, _priced_calls
 CREATE VIEW _run_facts AS
 WITH marked AS (
     SELECT
@@ -16,7 +16,7 @@ WITH marked AS (
     GROUP BY run_id
 ), costs AS (
     SELECT run_id, usd(known_usd) AS known_cost, count(cost_usd) = count(*) AS is_all_priced
-    FROM billed_calls
+    FROM _priced_calls
     GROUP BY run_id
 ), figures AS (
     SELECT
@@ -34,6 +34,7 @@ WITH marked AS (
         coalesce(amount(attributes['spanbench.stated.time_to_first_good_answer_ms']), good_answer_ms) AS answer_ms,
         coalesce(amount(attributes['spanbench.stated.time_to_full_proof_ms']), full_proof_ms) AS proof_ms,
         attributes['spanbench.run.driver'] AS driver,
+        whole_count(attributes['spanbench.run.server_memory_before_bytes']) / 1e6 AS before_mb,
         CASE WHEN tool_calls IS NOT NULL THEN evidence_found / nullif(expected, 0) END AS evidence_share,
         CASE
             WHEN driver = 'plan' THEN least(evidence_share, met_share)  -- A plan gives no answer.
@@ -60,6 +61,7 @@ SELECT
         note('failed', status = 'failed'),
         note('incomplete', status NOT IN ('ok', 'failed')),
         note('typed_times', origin = 'declared'),
+        note('scripted', driver = 'script'),
         note('unknown_times', origin <> 'declared' AND answer_ms + proof_ms IS NULL),
         note('unknown_sizes', chars_surfaced IS NULL),
         note('unread', has_unread),

@@ -45,7 +45,7 @@ SELECT
     END AS context_proxy,                                            -- Tokens that a model reads over the run, if each turn resends the schemas, instructions and results so far.
     empty_results,                                                   -- Calls that succeeded and returned nothing.
     round(100 * evidence_share, 2) AS evidence_pct,                  -- How much of the expected evidence it surfaced.
-    driver,                                                          -- plan or model, where spanbench made the calls.
+    driver,                                                          -- plan or model where spanbench made the calls, script where it played the model.
     attributes['spanbench.run.plan_digest'] AS plan_digest,          -- Changes with the planned calls or the answer key.
     coalesce(servers, []) AS servers,                                -- The MCP servers' names and versions, as they gave them.
     coalesce(models, []) AS models,                                  -- The models that replied.
@@ -67,5 +67,7 @@ SELECT
     missed_evidence,                                                 -- The expected files and facts that it did not surface.
     structured_proxy,                                                -- The token proxy for a client that hands the model structuredContent in place of the text.
     round(whole_count(attributes['spanbench.run.server_memory_bytes']) / 1e6, 1) AS server_memory_mb,  -- What the MCP server that spanbench started held after the calls.
-    amount(attributes['spanbench.run.server_start_ms']) AS server_start_ms  -- How long that server took to start and list its tools, in any mode.
+    amount(attributes['spanbench.run.server_start_ms']) AS server_start_ms,  -- How long that server took to start and list its tools, in any mode.
+    CASE WHEN server_memory_mb + before_mb IS NOT NULL THEN round(greatest(server_memory_mb - before_mb, 0), 1)
+    END AS server_growth_mb  -- How much of that memory the run's calls added.
 FROM _run_facts JOIN (SELECT run_id, project, agent FROM _run_labels) USING (run_id);

@@ -20,7 +20,7 @@ Differences = Iterator[tuple[str, str]]  # Each a kind and a place.
 
 _PASSES = 4
 _MOST_LOGGED = 20
-_KEPT_SHARE = 0.8
+KEPT_SHARE = 0.8
 _SHORTEST_TEXT = 40
 _WORTH_COMPRESSING = 1024
 _ERRORS = ("$.errors", "$.error")  # As GraphQL and JSON-RPC fail, with status 200.
@@ -131,17 +131,15 @@ def _at(path: str, parent: str, base: Sequence[ReplyShape], head: Sequence[Reply
         return None
     pairs = zip(before[0], after[0], strict=True) if len(before[0]) == len(after[0]) else ()
     texts = [(old, new) for old, new in pairs if isinstance(old, str) and isinstance(new, str) and old != new]
-    is_cut = (
-        texts
-        and all(_is_cut(*pair) or _is_start(*pair) for pair in texts)
-        and any(_is_cut(*p) for p in texts)
+    is_shorter = (
+        texts and all(is_cut(*pair) or _is_start(*pair) for pair in texts) and any(is_cut(*p) for p in texts)
     )
-    return "cut" if is_cut else "differs"
+    return "cut" if is_shorter else "differs"
 
 
 def _in_text(base: Sequence[ReplyShape], head: Sequence[ReplyShape]) -> str | None:
     """A page with one word that varies is still compared by its others."""
-    if all(_is_cut(old.prose, new.prose) for old in base for new in head):
+    if all(is_cut(old.prose, new.prose) for old in base for new in head):
         return "cut"
     before, after = ([Counter(shape.words) for shape in side] for side in (base, head))
     for always, ever in ((before, after), (after, before)):
@@ -151,9 +149,9 @@ def _in_text(base: Sequence[ReplyShape], head: Sequence[ReplyShape]) -> str | No
     return "differs" if is_steady and all(shape.words != base[0].words for shape in head) else None
 
 
-def _is_cut(old: str, new: str) -> bool:
+def is_cut(old: str, new: str) -> bool:
     """Over a fifth is missing, and next to nothing is new."""
-    if len(old) < _SHORTEST_TEXT or len(new.rstrip(" .…")) >= _KEPT_SHARE * len(old):
+    if len(old) < _SHORTEST_TEXT or len(new.rstrip(" .…")) >= KEPT_SHARE * len(old):
         return False
     added = Counter(new.split()) - Counter(old.split())
     return _is_start(old, new) or sum(len(word) * count for word, count in added.items()) <= len(new) / 10

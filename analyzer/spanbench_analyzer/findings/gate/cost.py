@@ -1,0 +1,65 @@
+"""Why a run costs more: its model, its cache, its prompt, its tool list or a result."""
+
+from collections.abc import Iterator
+
+from spanbench_analyzer.engine.replay import Row
+from spanbench_core import vocabulary as v
+from spanbench_core.notes import Note
+from .runs import ScenarioSide
+
+_PARTS = ("tools", "system", "messages")
+_LEAST_FALL = 0.1  # In the share of the input that is read from the cache.
+_LEAST_GROWTH = 0.03  # Of the base's input.
+_OUTPUT_WEIGHT = 5  # A token of output costs about so many of input.
+
+
+def cost_causes(base: ScenarioSide, head: ScenarioSide) -> Iterator[Note]:
+    """The model and the cache first, and then what grew most."""
+    old, new = _usage(base), _usage(head)
+    if not (old["input"] and new["input"]):
+        return
+    if old["models"] != new["models"]:
+        yield Note("other_model", before=old["models"], after=new["models"])
+    shares = {"before": 100 * old["cached"] / old["input"], "after": 100 * new["cached"] / new["input"]}
+    if shares["before"] - shares["after"] > 100 * _LEAST_FALL or (new["broken"] and not old["broken"]):
+        effect = Note("cache_read_less" if new["cached"] else "cache_never_read", **shares)
+        part, place = new["broken"] or (None, None)
+        yield Note(f"differs_in_{part}", place=place, effect=effect) if part in _PARTS else effect
+    grown = sorted(_growth(base, head, old, new), key=lambda entry: -entry[0])
+    yield from (note for tokens, note in grown if tokens > _LEAST_GROWTH * old["input"])
+
+
+def _usage(side: ScenarioSide) -> Row:
+    """Of a mean run. `broken` is a place at which a request differs from the one before."""
+    runs = len(side.cell.ok_run_ids)
+    (row,) = side.rows(f"""
+        count(*) / {runs} AS calls, sum(input_tokens) / {runs} AS input, sum(output_tokens) / {runs} AS output,
+        coalesce(sum(cached_tokens), 0) / {runs} AS cached, coalesce(sum(prompt_chars), 0) / {4 * runs} AS prompt,
+        list_sort(list(DISTINCT concat(model, ' (' || tier || ')'))) AS models
+        FROM llm_calls
+    """)
+    (prefix,) = side.rows(f"""
+        coalesce(max(whole_count(attributes['{v.SYSTEM_CHARS}'])), 0) / 4 AS system,
+        min((attributes['{v.DIFFERS_IN}'], whole_count(attributes['{v.DIFFERS_AT}'])))
+            FILTER (attributes['{v.DIFFERS_IN}'] IS NOT NULL) AS broken
+        FROM spans
+    """)
+    return row | prefix
+
+
+def _growth(base: ScenarioSide, head: ScenarioSide, old: Row, new: Row) -> Iterator[tuple[float, Note]]:
+    """Each part with the input that its growth adds to a run. A result is resent by about half of the calls."""
+    calls, before, after = new["calls"], base.breakdowns(), head.breakdowns()
+    schemas = [sum(filter(None, side["schemas"].values())) for side in (before, after)]
+    parts = [
+        ("system_grew", old["system"], new["system"], calls),
+        ("prompt_grew", old["prompt"], new["prompt"], calls),
+        ("tools_grew", schemas[0], schemas[1], calls),
+        ("output_grew", old["output"] or 0, new["output"] or 0, _OUTPUT_WEIGHT),
+        ("calls_grew", old["calls"], calls, old["input"] / old["calls"]),
+    ]
+    for code, was, now, weight in parts:
+        yield (now - was) * weight, Note(code, before=was, after=now)
+    for tool, now in after["results"].items():
+        was = before["results"].get(tool) or 0
+        yield ((now or 0) - was) * calls / 2, Note("results_grew", tool=tool, before=was, after=now or 0)
