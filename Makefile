@@ -22,8 +22,10 @@ lint: $(VENV)/.dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# docs/study-services.md says what the second study needs.
 study: $(VENV)/.installed
 	PATH="$(abspath $(BIN)):$$PATH" scenarios/studies/mcp_servers/run.sh study
+	$(BIN)/python scenarios/studies/services/study.py study/services
 
 # `make bench HUGE=--huge` adds ten million spans.
 bench: $(VENV)/.dev-installed .venv-bench/.installed tests/benchmarks/node_modules

@@ -1,6 +1,6 @@
 """The service gate on the example shop, for real.
 
-bench_service.py changes      each bad pull request by itself
+bench_service.py changes      each bad pull request by itself, beside a competing load
 bench_service.py unchanged    20 gates of unchanged code, beside a competing load
 bench_service.py k6           throughput and p95 beside k6's, which must be on PATH
 """
@@ -64,7 +64,7 @@ def findings(result):
 
 def changes():
     for name in shop.PULL_REQUESTS:
-        with example(name) as place:
+        with example(name) as place, busy_machine():
             result, seconds = gate(place, "check", "--base", "main")
         total = next(m for m in result["routes"][0]["metrics"] if m["metric"] == "total")
         print(

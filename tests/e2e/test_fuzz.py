@@ -255,7 +255,7 @@ def test_scenarios():
 
 
 def test_plans_and_the_built_in_tools(project):
-    text = (ROOT / "scenarios/studies/mcp_servers/scenarios/redirect_loop.toml").read_text(encoding="utf-8")
+    text = (ROOT / "scenarios/studies/mcp_servers/httpx/redirect_loop.toml").read_text(encoding="utf-8")
     (project / "repo" / "httpx").mkdir(parents=True)
     (project / "repo" / "httpx" / "_client.py").write_text("raise TooManyRedirects\n" * 999)
 

@@ -93,5 +93,5 @@ def test_the_corpus_has_three_scenarios_of_each_kind_of_work():
 
 def test_the_studys_baseline_finds_each_answer_key_in_the_source(project):
     shutil.copytree(httpx.__path__[0], project / "repo" / "httpx")
-    spanbench("run", ROOT / "scenarios/studies/mcp_servers/scenarios", "--mode", "manual")
+    spanbench("run", ROOT / "scenarios/studies/mcp_servers/httpx", "--mode", "manual")
     assert [pick(run, "status", "evidence_pct", "tool_errors") for run in runs()] == [("ok", 100, 0)] * 15

@@ -61,9 +61,9 @@ def _ranking_answer(summary: Summary, ranking: Ranking) -> str:
         text = f"{best.mode} comes first, and {text}"
     if best.value > usual.value and best.schema_pct and best.schema_pct > 50:
         text += f" {best.schema_pct:.0f}% of that is its tool schemas."
-    text += f" In dollars too, {ranking.winner} is the cheapest for every client." * bool(ranking.cheapest)
     is_unsure = any(c.saving.could_be_chance for c in summary.comparisons if c.mode == best.mode)
-    return f"{text} That could be chance." if is_unsure else text
+    text += " That could be chance." * is_unsure
+    return text + f" In dollars, {ranking.winner} is the cheapest for every client." * bool(ranking.cheapest)
 
 
 def http_alarms(summary: Summary) -> list[str]:

@@ -57,7 +57,9 @@ def disagreement_text(ranking: Ranking) -> str:
     if not clients or ranking.winner == ranking.modes[0].mode:
         return ""
     if ranking.winner:
-        return f"{ranking.winner} is the cheapest in dollars for every client, though {ranking.modes[0].mode} reads less."
+        return (
+            f"{ranking.winner} is the cheapest for every client, though {ranking.modes[0].mode} reads less."
+        )
     firsts = ", and ".join(f"{mode} for {' and '.join(names)}" for mode, names in clients.items())
     flips = [
         f"For {flip.client}, {flip.above} is cheaper than {flip.below} once the agent's own prompt is over "
