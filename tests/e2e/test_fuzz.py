@@ -23,28 +23,36 @@ from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from agents import scripted_model
+from spanbench.workflows.carried_values import with_captures
 from spanbench.workflows.check import read_terms
 from spanbench.workflows.routes import write_routes
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.forge import conductor, files
+from spanbench_collector.drivers.calls.server import Answer
 from spanbench_collector.drivers.captures import CaptureSource
 from spanbench_collector.drivers.checkouts import dependencies, manifests
 from spanbench_collector.drivers.experiments.driven import Driver
+from spanbench_collector.drivers.experiments.job import ServerSeen
 from spanbench_collector.drivers.experiments.schedule import Experiment, plan_jobs
+from spanbench_collector.drivers.gate.contracts import broken_promises
 from spanbench_collector.drivers.gate.meters.replies import differences as reply_differences
 from spanbench_collector.drivers.gate.meters.shapes import shape
 from spanbench_collector.drivers.gate.meters.work import work_of
+from spanbench_collector.drivers.gate.tool_results import changed_results
 from spanbench_collector.drivers.probe.bundle import _References
 from spanbench_collector.drivers.probe.noise import without_noise
 from spanbench_collector.drivers.probe.request import Request
 from spanbench_collector.formats import events, intake
 from spanbench_collector.formats.model_apis.observer import Exchange, WireObserver
+from spanbench_collector.formats.model_apis.prompts import blocks_of
 from spanbench_collector.formats.transcripts.contract import ImportOptions
 from spanbench_collector.log import otlp
 from spanbench_collector.log.spans import Span, encode_line
 from spanbench_collector.measure import results
+from spanbench_collector.measure.results import mcp_text
 from spanbench_collector.measure.tools import ToolCall, ToolRules
 from spanbench_collector.privacy import masking
+from spanbench_collector.recorders.gateway.prefix_cache import PrefixCache
 from spanbench_collector.recorders.importing import hook
 from spanbench_collector.recorders.importing.batch import import_paths
 from spanbench_collector.recorders.mcp.exchanges import ExchangeObserver
@@ -581,6 +589,56 @@ def test_journeys_and_what_they_capture_and_compare():
             terms.request(step, "http://localhost", {}, values)
 
     fuzz(attempt, 200)
+
+
+def test_contracts_and_results():
+    line = {
+        "type": "object",
+        "properties": {"n": {"enum": [1]}, "next": {"$ref": "#/$defs/line"}},
+        "required": ["n"],
+    }
+    schema = {
+        "properties": {"lines": {"items": {"anyOf": [line, {"type": "null"}]}}},
+        "$defs": {"line": line},
+    }
+    order = {"id": "9f31c2aa07", "lines": [{"n": 1}]}
+    sent = {
+        "tool": {"description": "Looks an order up.", "inputSchema": schema, "outputSchema": schema},
+        "result": {"content": [{"type": "text", "text": json.dumps(order)}], "structuredContent": order},
+    }
+
+    def seen(own):
+        tool, result = (part if isinstance(part := own.get(key), dict) else {} for key in sent)
+        return ServerSeen({"t": tool}, [("t", Answer(mcp_text(result), False, 0, 0))], False, [])
+
+    def attempt(random):
+        base, head = ([seen(misshapen(random, sent)) for _ in range(2)] for _ in range(2))
+        json.dumps([*broken_promises(base, head), *changed_results(base, head)])
+        with_captures([({}, str(base[0].answers[0][1].text)), (misshapen(random, order), "")])
+
+    fuzz(attempt, 300)
+
+
+def test_a_scripts_requests():
+    marked = [{"type": "text", "text": "a" * 5000, "cache_control": {"ttl": "1h"}}]
+    messages = [
+        {"role": "user", "content": marked},
+        {"tool_calls": [{"function": {"name": "t", "arguments": "{}"}}]},
+    ]
+    request = {
+        "system": marked,
+        "tools": [{"name": "t"}],
+        "messages": messages,
+        "cache_control": {"type": "ephemeral"},
+    }
+
+    def attempt(random):
+        cache, model = PrefixCache(), random.choice(["claude-opus-5", "gpt-5.6", "gpt-5"])
+        for own in (misshapen(random, request | {"model": model}) for _ in range(3)):
+            tokens = cache.send(own, blocks_of(own), False)
+            assert 0 <= tokens.for_an_hour <= tokens.written <= tokens.total - tokens.read
+
+    fuzz(attempt, 300)
 
 
 def test_lists_of_dependencies():

@@ -15,7 +15,7 @@ from spanbench import cli
 from spanbench_collector.log.files import write_whole
 from spanbench_collector.log.spans import derived_id
 from spanbench_collector.measure.tools import ToolCall
-from spanbench_collector.runs.identity import Run
+from spanbench_collector.runs.identity import LlmCall, Run
 from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Scenario
 
@@ -134,6 +134,7 @@ class LogBuilder:
         schema_chars=None,
         structured_chars=None,
         facts=(),
+        model=None,
         **run_fields,
     ):
         self.count += 1
@@ -151,8 +152,12 @@ class LogBuilder:
                 mark = run.mark_span(name, work + round(ms * MS), None, None)
                 mark.span_id = derived_id(name)
                 spans.append(mark)
+        if model:
+            spans.append(
+                run.llm_span(LlmCall(model, None, input_tokens, 0, 0), work, work + MS // 10, {}, key=2)
+            )
         end = work + round(max(answer_ms or 1, proof_ms or 1) * MS)
-        stated = {v.STATED + "input_tokens": input_tokens, v.CAVEATS: caveat and [caveat]}
+        stated = {v.STATED + "input_tokens": None if model else input_tokens, v.CAVEATS: caveat and [caveat]}
         if schema_chars is not None:
             stated |= {v.STATED + "tool_schema_chars": schema_chars, v.STATED + "instruction_chars": 0}
         spans.append(

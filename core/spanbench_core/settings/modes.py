@@ -28,7 +28,7 @@ class AskedCall(Struct):
     arguments: dict[str, Any] = {}
 
 
-class Reply(Struct):
+class ScriptedReply(Struct):
     """What a script has the model say."""
 
     text: str | None = None
@@ -55,7 +55,7 @@ class Mode(Struct):
     setup: list[str] | None = None
     env: dict[str, str] | None = None
     gateway: bool | None = None  # Lead the command's model calls through the recording gateway.
-    replies: Annotated[list[Reply], Meta(min_length=1, max_length=MAX_CALLS)] | None = (
+    replies: Annotated[list[ScriptedReply], Meta(min_length=1, max_length=MAX_CALLS)] | None = (
         None  # The gateway's own.
     )
     server: list[str] | None = None  # A command, or one URL.

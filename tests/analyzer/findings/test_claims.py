@@ -31,7 +31,7 @@ def claim_of(pairs):
     )
     cells = cells_of(runs)
     comparison = compare_modes(runs, cells, "manual", "x")
-    judge_claim(comparison, pairs_of(cells, "manual", "x"), "manual", [], set(), None)
+    judge_claim(comparison, pairs_of(cells, "manual", "x"), "manual", [], set(), None, {})
     return comparison.claim
 
 

@@ -69,6 +69,11 @@ WORSE = {
         {"facts": {v.SERVER_MEMORY_BYTES: 10**8}},
         {"facts": {v.SERVER_MEMORY_BYTES: 13 * 10**7}},
     ),
+    "cost_usd": tuple({"input_tokens": 10_000, "model": model} for model in ("gpt-5-mini", "gpt-5")),
+    "server_growth_mb": tuple(
+        {"facts": {v.SERVER_MEMORY_BEFORE_BYTES: 10**8, v.SERVER_MEMORY_BYTES: size * 10**6}}
+        for size in (101, 116)
+    ),
     "server_start_ms": ({"facts": {v.SERVER_START_MS: 500}}, {"facts": {v.SERVER_START_MS: 1600}}),
     "wall_ms": ({}, {"setup_ms": 900, "answer_ms": None, "proof_ms": None}),
 }

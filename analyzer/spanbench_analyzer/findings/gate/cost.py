@@ -7,7 +7,7 @@ from spanbench_core import vocabulary as v
 from spanbench_core.notes import Note
 from .runs import ScenarioSide
 
-_PARTS = ("tools", "system", "messages")
+_PARTS = {"tools": "differs_in_tools", "system": "differs_in_system", "messages": "differs_in_messages"}
 _LEAST_FALL = 0.1  # In the share of the input that is read from the cache.
 _LEAST_GROWTH = 0.03  # Of the base's input.
 _OUTPUT_WEIGHT = 5  # A token of output costs about so many of input.
@@ -24,7 +24,7 @@ def cost_causes(base: ScenarioSide, head: ScenarioSide) -> Iterator[Note]:
     if shares["before"] - shares["after"] > 100 * _LEAST_FALL or (new["broken"] and not old["broken"]):
         effect = Note("cache_read_less" if new["cached"] else "cache_never_read", **shares)
         part, place = new["broken"] or (None, None)
-        yield Note(f"differs_in_{part}", place=place, effect=effect) if part in _PARTS else effect
+        yield Note(_PARTS[part], place=place, effect=effect) if part in _PARTS else effect
     grown = sorted(_growth(base, head, old, new), key=lambda entry: -entry[0])
     yield from (note for tokens, note in grown if tokens > _LEAST_GROWTH * old["input"])
 

@@ -13,13 +13,13 @@ from spanbench_collector.formats.model_apis.addresses import shown_url
 from spanbench_collector.formats.model_apis.observer import Exchange
 from spanbench_collector.formats.model_apis.prompts import Block, blocks_of
 from spanbench_collector.log.spans import compact, random_id
-from spanbench_collector.recorders.serving.relay import Copy, Observe, base_of
+from spanbench_collector.recorders.serving.relay import BodyCopy, Observe, base_of
 from spanbench_collector.recorders.serving.server import refusal
 from spanbench_collector.runs.identity import tool_name
 from spanbench_core.fields import closest
-from spanbench_core.settings.modes import Reply
+from spanbench_core.settings.modes import ScriptedReply
 from .prefix_cache import PrefixCache, tokens_of
-from .written_replies import WRITERS, Turn, stream_of
+from .written_replies import WRITERS, PlayedTurn, stream_of
 
 # An agent that finds its way past us then has no key to spend. One SDK would upload its traces with it.
 ENVIRONMENT = {
@@ -32,7 +32,7 @@ _JUST_NOW_S = 3
 
 
 class Script:
-    def __init__(self, replies: Sequence[Reply]) -> None:
+    def __init__(self, replies: Sequence[ScriptedReply]) -> None:
         self.was_paused = False
         self._replies, self._played, self._cache = replies, 0, PrefixCache()
         self._problem: str | None = None
@@ -56,7 +56,7 @@ class Script:
         """The exchange is observed as one with `upstream`, whose prices then apply."""
         start_ns, sent, path = (
             time.time_ns(),
-            Copy(request.headers.get("Content-Encoding", "")),
+            BodyCopy(request.headers.get("Content-Encoding", "")),
             rest.partition("?")[0],
         )
         async for chunk in request.content.iter_any():
@@ -78,7 +78,7 @@ class Script:
             *(call.tool + compact(call.arguments) for call in reply.all_calls),
         ]
         read = self._cache.send(given, blocks, ending == "/messages")
-        whole, events = WRITERS[ending](Turn(random_id(), given, reply, read, tokens_of(said, model)))
+        whole, events = WRITERS[ending](PlayedTurn(random_id(), given, reply, read, tokens_of(said, model)))
         if ending == "/responses":
             earlier = [block for block in blocks if block.part == "messages"]
             self._histories[whole["id"]] = earlier + [Block("messages", own) for own in said]

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 from spanbench_collector.formats.loose import Json, dig
 from spanbench_collector.log.spans import compact
-from spanbench_core.settings.modes import Reply
+from spanbench_core.settings.modes import ScriptedReply
 from .prefix_cache import InputTokens
 
 Written = tuple[Json, list[Json]]
 
 
-class Turn(NamedTuple):
+class PlayedTurn(NamedTuple):
     id: str
     request: Json
-    reply: Reply
+    reply: ScriptedReply
     input: InputTokens
     output_tokens: int
 
@@ -37,7 +37,7 @@ class Turn(NamedTuple):
         }
 
 
-def _chat(turn: Turn) -> Written:
+def _chat(turn: PlayedTurn) -> Written:
     calls = [
         {"id": call_id, "type": "function", "function": {"name": tool, "arguments": compact(arguments)}}
         for call_id, tool, arguments in turn.calls
@@ -61,7 +61,7 @@ def _chat(turn: Turn) -> Written:
     return whole, [head | {"object": "chat.completion.chunk"} | chunk for chunk in chunks]
 
 
-def _responses(turn: Turn) -> Written:
+def _responses(turn: PlayedTurn) -> Written:
     part: Json = {"type": "output_text", "text": turn.reply.text, "annotations": []}
     items: list[Json] = [{"type": "message", "role": "assistant", "content": [part]}] * bool(turn.reply.text)
     items += [
@@ -109,7 +109,7 @@ def _responses(turn: Turn) -> Written:
     ]
 
 
-def _messages(turn: Turn) -> Written:
+def _messages(turn: PlayedTurn) -> Written:
     blocks: list[Json] = [{"type": "text", "text": turn.reply.text}] * bool(turn.reply.text)
     blocks += [
         {"type": "tool_use", "id": call_id, "name": tool, "input": own} for call_id, tool, own in turn.calls
@@ -146,7 +146,7 @@ def _messages(turn: Turn) -> Written:
 
 
 # By how their paths end.
-WRITERS: dict[str, Callable[[Turn], Written]] = {
+WRITERS: dict[str, Callable[[PlayedTurn], Written]] = {
     "/chat/completions": _chat,
     "/responses": _responses,
     "/messages": _messages,

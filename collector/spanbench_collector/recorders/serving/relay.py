@@ -35,7 +35,7 @@ def base_of(url: URL) -> str:
     return str(url.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
 
 
-class Copy:
+class BodyCopy:
     """A body as it passes."""
 
     def __init__(self, encoding: str = "") -> None:
@@ -91,7 +91,7 @@ class Relay:
         url, now = URL(self._base + rest, encoded=True), time.time_ns()
         exchange = Exchange(random_id(), 0, request.method, str(url.with_query(None)), now, now)
         exchange.session = request.headers.get("Mcp-Session-Id")
-        sent, received, task = Copy(), Copy(), asyncio.current_task()
+        sent, received, task = BodyCopy(), BodyCopy(), asyncio.current_task()
         assert task is not None
         self.in_flight.add(task)
         try:
@@ -101,7 +101,7 @@ class Relay:
             self.in_flight.discard(task)
 
     async def _pass(
-        self, request: web.BaseRequest, url: URL, exchange: Exchange, sent: Copy, received: Copy
+        self, request: web.BaseRequest, url: URL, exchange: Exchange, sent: BodyCopy, received: BodyCopy
     ) -> web.StreamResponse:
         headers = _end_to_end(request.headers, "host", "expect")
         if self._upstream.user and "Authorization" not in request.headers:
@@ -156,7 +156,7 @@ class Relay:
         self._server.worker.submit(self._lose, f"a request was redirected past us, to {target.host}")
         return str(target)
 
-    def _report(self, exchange: Exchange, sent: Copy, received: Copy) -> None:
+    def _report(self, exchange: Exchange, sent: BodyCopy, received: BodyCopy) -> None:
         exchange.size_bytes = received.size
         try:
             request, reply = sent.decoded(), received.decoded()
