@@ -28,7 +28,7 @@ PATCHES = {
     "larger_schemas": ('"""A symbol\'s definition."""', f'"""{"Look it up. " * 10_000}"""'),
     "long_instructions": ('"Ask for a symbol\'s callers first."', '"Ask first." * 4_000'),
     "lost_expect": ("range(20)", "range(3)"),
-    "shorter_unchecked": (" * 30", " * 1"),
+    "shorter_unchecked": ("    total += order.price\\n", "t"),
 }
 
 

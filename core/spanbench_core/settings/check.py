@@ -1,9 +1,9 @@
 """The settings under [check] and [compare]: which scenarios are gated, how strictly, and what is accepted."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from spanbench_core.fields import Amount, Name
 from spanbench_core.metrics import RUN_METRICS
@@ -23,7 +23,7 @@ class CompareSettings(_Ratios):
     token_increase_pct: Amount = 25
     time_increase_pct: Amount = 50
     noise_floor_ms: Amount = 10
-    result_cap_tokens: Amount = 25_000  # Past which a client refuses an MCP result.
+    result_cap_tokens: Annotated[int, Meta(ge=1)] = 25_000  # Past which a client refuses an MCP result.
 
 
 class Acceptance(Struct):

@@ -14,14 +14,17 @@ from support.index import write_scenario
 from support.product import ROOT, log_text, rows, spanbench
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
+NOTICE = " [Output truncated. Call again with a larger offset parameter to see the rest.]"
 LINES = "".join(f"line {n} of the file\n" for n in range(50))
 
 
-def seen(tool=(), text="", structured=None):
+def seen(tool=(), text="", structured=None, images=0):
     result = {"content": [{"type": "text", "text": text}]} | (
         {} if structured is None else {"structuredContent": structured}
     )
-    return [ServerSeen({"t": dict(tool)}, [("t", Answer(mcp_text(result), False, 0, 0))], False, [])] * 2
+    return [
+        ServerSeen({"t": dict(tool)}, [("t", Answer(mcp_text(result), False, 0, 0, images))], False, [])
+    ] * 2
 
 
 def taking(required=(), **properties):
@@ -55,6 +58,24 @@ LOOP = taking(node={"$ref": "#/$defs/n"}) | {"$defs": {"n": taking(next={"$ref":
             [("undescribed", "")],
         ),
         (LOOP, LOOP, []),
+        (taking(a=TEXT, b={"$ref": "#"}), taking(b={"$ref": "#"}), [("parameter_gone", "a")]),
+        (taking(a={"description": "\n    Ping.\n    "}), taking(a={"description": "\n    Ping.\n    "}), []),
+        (taking(a=TEXT), taking(a=TEXT | {"enum": ["x"]}), [("narrowed", "a")]),
+        (taking(a={"enum": ["x", "y"]}), taking(a={"anyOf": [{"const": "x"}, TEXT]}), []),
+        (taking(a={"enum": [1, 2]}), taking(a={"enum": [1.0, 2]}), []),
+        (taking("a", a={"type": ["string", "null"]}), taking("a", a=TEXT), [("narrowed", "a")]),
+        (taking(m=taking(a=TEXT)), taking(m={"additionalProperties": TEXT}), []),
+        (
+            {"allOf": [taking(a=TEXT), taking(b=TEXT)]},
+            {"allOf": [taking("a", a=TEXT), taking(b=TEXT)]},
+            [("required", "a")],
+        ),
+        (
+            {"anyOf": [taking(a=TEXT), taking(b=TEXT)]},
+            {"anyOf": [taking("a", a=TEXT), taking(b=TEXT)]},
+            [("required", "a")],
+        ),
+        ({"anyOf": [taking(a=TEXT)]}, {"anyOf": [taking(a=TEXT), taking("b", b=TEXT)]}, []),
         ({"properties": 3, "required": 3, "$ref": "#"}, None, []),
     ],
 )
@@ -84,6 +105,13 @@ ITEMS = [{"name": f"item {letter}", "size": 3} for letter in "abcdefghij"]
     ("before", "after", "found"),
     [
         ({"text": LINES}, {"text": LINES[:500] + "\n[truncated]"}, ["cut"]),
+        ({"text": LINES}, {"text": LINES[:60] + NOTICE}, ["cut"]),
+        ({"text": LINES}, {"text": "".join(LINES.splitlines(True)[::2])}, ["cut"]),
+        ({"text": json.dumps([LINES])}, {"text": json.dumps([LINES[:60] + NOTICE])}, ["cut"]),
+        ({"text": json.dumps(ITEMS)}, {"text": json.dumps({"items": ITEMS[:2], "more": True})}, ["cut"]),
+        ({"text": json.dumps(dict(enumerate(ITEMS)))}, {"text": json.dumps({0: ITEMS[0]})}, ["cut"]),
+        ({"text": LINES}, {"text": LINES.replace(" of the file", "")}, ["differs"]),
+        ({"text": "A screenshot.", "images": 1}, {"text": "A screenshot."}, ["cut"]),
         ({"text": LINES}, {"text": LINES[:-40]}, ["differs"]),
         ({"text": json.dumps(ITEMS)}, {"text": json.dumps(ITEMS)[:150]}, ["cut"]),
         ({"text": json.dumps(ITEMS)}, {"text": json.dumps(ITEMS[:5])}, ["cut"]),

@@ -78,3 +78,15 @@ def test_what_a_second_request_reads_and_writes(first, second, tokens):
 def test_where_a_request_no_longer_begins_as_the_last(later, place):
     first = {"instructions": "Now: 1", "tools": [{"name": "a"}, {"name": "b"}], "input": "Hi"}
     assert Prefix.of(first).broken_by(Prefix.of(first | later)) == place
+
+
+def test_a_documents_text_counts_and_an_images_bytes_do_not():
+    sources = {
+        "document": {"type": "text", "data": "a" * 900},
+        "image": {"type": "base64", "data": "a" * 500},
+    }
+    content = [{"type": kind, "source": source} for kind, source in sources.items()]
+    assert [len(block.text) for block in blocks_of({"messages": [{"role": "user", "content": content}]})] == [
+        900,
+        0,
+    ]

@@ -8,7 +8,7 @@ from spanbench_core.notes import Note
 from .runs import ScenarioSide
 
 _PARTS = {"tools": "differs_in_tools", "system": "differs_in_system", "messages": "differs_in_messages"}
-_LEAST_FALL = 0.1  # In the share of the input that is read from the cache.
+_LEAST_FALL = 0.1  # Of the base's input, in what is read from the cache.
 _LEAST_GROWTH = 0.03  # Of the base's input.
 _OUTPUT_WEIGHT = 5  # A token of output costs about so many of input.
 
@@ -20,11 +20,23 @@ def cost_causes(base: ScenarioSide, head: ScenarioSide) -> Iterator[Note]:
         return
     if old["models"] != new["models"]:
         yield Note("other_model", before=old["models"], after=new["models"])
-    shares = {"before": 100 * old["cached"] / old["input"], "after": 100 * new["cached"] / new["input"]}
-    if shares["before"] - shares["after"] > 100 * _LEAST_FALL or (new["broken"] and not old["broken"]):
-        effect = Note("cache_read_less" if new["cached"] else "cache_never_read", **shares)
+    if old["cached"] - new["cached"] > _LEAST_FALL * old["input"]:
+        effect = Note(
+            "cache_read_less" if new["cached"] else "cache_never_read",
+            before=old["cached"],
+            after=new["cached"],
+        )
         part, place = new["broken"] or (None, None)
-        yield Note(_PARTS[part], place=place, effect=effect) if part in _PARTS else effect
+        if old["written"] and not (new["written"] or new["cached"]):
+            yield Note("cache_unwritten")
+        elif part in _PARTS and not (
+            old["broken"] and old["broken"][0] == part and (old["broken"][1] or 0) <= (place or 0)
+        ):
+            yield Note(_PARTS[part], place=place, effect=effect)
+        else:
+            yield effect
+    if new["for_an_hour"] and not old["for_an_hour"]:
+        yield Note("hour_cache")
     grown = sorted(_growth(base, head, old, new), key=lambda entry: -entry[0])
     yield from (note for tokens, note in grown if tokens > _LEAST_GROWTH * old["input"])
 
@@ -35,6 +47,7 @@ def _usage(side: ScenarioSide) -> Row:
     (row,) = side.rows(f"""
         count(*) / {runs} AS calls, sum(input_tokens) / {runs} AS input, sum(output_tokens) / {runs} AS output,
         coalesce(sum(cached_tokens), 0) / {runs} AS cached, coalesce(sum(prompt_chars), 0) / {4 * runs} AS prompt,
+        sum(cache_write_tokens) AS written, sum(hour_write_tokens) AS for_an_hour,
         list_sort(list(DISTINCT concat(model, ' (' || tier || ')'))) AS models
         FROM llm_calls
     """)

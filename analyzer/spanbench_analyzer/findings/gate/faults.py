@@ -106,6 +106,8 @@ def withhold_credit(changes: list[Change], base: ScenarioSide, head: ScenarioSid
         return
     if has_lost or any(c.verdict == "REGRESSION" and c.metric in (*FAULTS, "evidence_pct") for c in changes):
         doubt = Note("does_less")
+    elif head.cell.is_scripted and any(c.unit == "tokens" for c in gains):
+        doubt = Note("script_cannot_tell")
     elif dropped := sorted(base.expected() - head.expected()):
         doubt = Note("expects_less", names=dropped)
     elif head.cell.is_plan and (unchecked := _unchecked(base, head)):

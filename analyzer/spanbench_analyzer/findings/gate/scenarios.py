@@ -11,6 +11,7 @@ from spanbench_core import losses
 from spanbench_core.judge import Limit, Verdict, change_pct, judge
 from spanbench_core.metrics import RUN_METRICS
 from spanbench_core.notes import Note, joined
+from spanbench_core.settings.modes import is_warm
 from .accept import accept
 from .causes import explain
 from .cost import cost_causes
@@ -142,8 +143,8 @@ def _changes(
     for metric in map(RUN_METRICS.__getitem__, metrics if old.ok_run_ids and new.ok_run_ids else ()):
         if metric.name == "structured_proxy" and not (old.has_structured or new.has_structured):
             continue  # It would repeat the token proxy.
-        if metric.unit == "ms" and was_paused:
-            continue
+        if metric.cause == "tool_time" and (was_paused or (new.is_plan and not head.tools)):
+            continue  # With no call, its time is its start.
         if metric.name == "context_proxy" and mixes_schema_bases([old, new]):
             changes.append(_no_verdict(Note("schemas_unlike"), metric.key, metric.unit))
             continue
@@ -159,6 +160,14 @@ def _changes(
             change.verdict, change.is_in_doubt = found.verdict, found.is_in_doubt
             if change.has_note("not_always_reached", "too_seldom_known"):
                 change.loss = losses.figure(metric.key)
+            if change.loss and metric.key == "cost" and new.mostly_knows("input_tokens"):
+                change.notes = [
+                    Note(
+                        "no_price",
+                        models=[m for m in new.labels["models"] if m not in old.labels["models"]]
+                        or new.labels["models"],
+                    )
+                ]
             changes.append(change)
     changes += [*others, *over_cap(base, head, rules.get("result_cap_tokens"))]
     withhold_credit(changes, base, head, any(change.verdict == "REGRESSION" for change in case.metrics))
@@ -166,10 +175,7 @@ def _changes(
     if moved := [c for c in changes if c.verdict in ("REGRESSION", "IMPROVEMENT") and c.delta_pct]:
         explain(moved, base.breakdowns(), head.breakdowns())
     for change in moved:
-        change.notes[:0] = _context_causes(old, new) if change.metric == "context_proxy" else ()
-        change.notes[:0] = (
-            cost_causes(base, head) if (change.metric, change.verdict) == ("cost", "REGRESSION") else ()
-        )
+        _explain_further(change, base, head)
     doubts = {
         "no_sizes": new.ok_run_ids and not (new.known("token_proxy") or old.known("token_proxy")),
         "plan_differs": old.labels["plan_digest"] != new.labels["plan_digest"],
@@ -181,6 +187,24 @@ def _changes(
     }
     case.caveats = [Note(code) for code, applies in doubts.items() if applies]
     return changes
+
+
+def _explain_further(change: Change, base: ScenarioSide, head: ScenarioSide) -> None:
+    """A tool is no cause if it moved the other way, or by little. A schema counts on every turn."""
+    old, new, rise = base.cell, head.cell, (change.current or 0) - (change.baseline or 0)
+    turns = (new.median("tool_calls") or 0) + 1 if change.metric == "context_proxy" else 1
+    change.causes = [part for part in change.causes if part.rise * rise > 0]
+    if abs(turns * sum(part.rise for part in change.causes)) < _MIN_SHARE * abs(rise):
+        change.causes = []
+    starts = {"before": old.median("server_start_ms"), "after": new.median("server_start_ms")}
+    if change.metric == "context_proxy":
+        change.notes[:0] = _context_causes(old, new)
+    elif (change.metric, change.verdict) == ("cost", "REGRESSION"):
+        change.notes[:0] = cost_causes(base, head)
+    elif change.metric.endswith("_ms") and not is_warm(new.mode) and None not in starts.values():
+        change.notes[:0] = [Note("mostly_start", **starts)] * (
+            _rise(old, new, "server_start_ms") / rise > 1 / 2
+        )
 
 
 def _rise(base: Cell, head: Cell, name: str) -> float:

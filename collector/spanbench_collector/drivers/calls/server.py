@@ -39,6 +39,7 @@ class Answer(NamedTuple):
     is_error: bool
     start_ns: int
     end_ns: int
+    media_count: int = 0  # Its images and sounds.
 
 
 class Address(NamedTuple):
@@ -104,7 +105,8 @@ class Server:
             except MCPError as error:
                 return Answer(error.message, True, start_ns, time.time_ns())
             end_ns = time.time_ns()
-            return Answer(mcp_text(_plain(result)), bool(result.is_error), start_ns, end_ns)
+            media_count = sum(block.type in ("image", "audio") for block in result.content)
+            return Answer(mcp_text(_plain(result)), bool(result.is_error), start_ns, end_ns, media_count)
 
         return self._ask(call, f"in {name}", timeout_s)
 

@@ -1,5 +1,6 @@
 """What an MCP server promised its clients on the base and no longer does: tools, parameters and output."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from spanbench_collector.drivers.experiments.job import ServerSeen
 from spanbench_collector.formats.loose import Json, dig, mapping, mappings, text
 from spanbench_collector.measure.results import structured_of
 
-_DEEPEST = 6
+_CHOICES = ("anyOf", "oneOf")
 _MOST_PARAMETERS = 2000  # References can make a small schema stand for a huge one.
 _SHORTEST_DESCRIPTION = 10
 
@@ -23,10 +24,12 @@ class ToolDifference(NamedTuple):
 
 class _Parameter(NamedTuple):
     parent: str
-    is_required: bool
+    required_in: int  # So many of its parent's forms.
+    choices: int  # Between which its parent offers a choice.
     description: str
     types: set[str]  # Empty where it takes any, like the next.
     values: set[str]
+    takes_any_key: bool
 
 
 def broken_promises(base: Sequence[ServerSeen], head: Sequence[ServerSeen]) -> Iterator[ToolDifference]:
@@ -48,50 +51,74 @@ def _in_tool(name: str, old: Json, new: Json) -> Iterator[ToolDifference]:
             descriptions.append((was.description, now.description))
             if _takes_less(was, now):
                 yield ToolDifference("narrowed", name, place)
-        elif was and (not was.parent or was.parent in after) and not place.endswith("[*]"):
-            yield ToolDifference("parameter_gone", name, place)
+        elif was and not place.endswith("[*]") and (not was.parent or was.parent in after):
+            yield from [ToolDifference("parameter_gone", name, place)] * (
+                not was.parent or not after[was.parent].takes_any_key
+            )
         if (
             now
-            and now.is_required
-            and not (was and was.is_required)
+            and now.required_in > (was.required_in if was else 0)
             and (not now.parent or now.parent in before)
         ):
-            yield ToolDifference("required", name, place)
-    if any(len(now.strip()) < _SHORTEST_DESCRIPTION <= len(was) for was, now in descriptions):
+            # What only a new choice requires binds nobody yet.
+            choices = max((own.choices for own in before.values() if own.parent == now.parent), default=0)
+            yield from [ToolDifference("required", name, place)] * (now.choices <= max(choices, 1))
+    if any(len(now.strip()) < _SHORTEST_DESCRIPTION <= len(was.strip()) for was, now in descriptions):
         yield ToolDifference("undescribed", name)
 
 
 def _takes_less(was: _Parameter, now: _Parameter) -> bool:
     types = now.types | ({"integer"} if "number" in now.types else set())
     # Schema libraries differ in whether they spell out that an optional one may be null.
-    return bool(now.types and was.types - types - {"null"}) or bool(now.values and was.values - now.values)
+    types |= set() if was.required_in else {"null"}
+    return bool(now.types and was.types - types) or bool(
+        now.values and (was.values - now.values or not was.values)
+    )
 
 
 def _parameters(root: Json) -> dict[str, _Parameter]:
-    """By a place such as `edits[*].path`."""
+    """By a place such as `edits[*].path`. A schema that holds itself counts once."""
     found: dict[str, _Parameter] = {}
-    waiting: list[tuple[str, list[Json], int]] = [("", _forms(root, root), 0)]
-    for parent, forms, depth in waiting:
-        inner: dict[str, tuple[list[Json], bool]] = {}
-        for form in forms if depth < _DEEPEST and len(found) < _MOST_PARAMETERS else ():
-            required = form["required"] if isinstance(form.get("required"), list) else []
-            parts = [
-                (f"{parent}.{k}" if parent else k, s, k in required)
-                for k, s in mapping(form.get("properties")).items()
-            ]
-            for place, schema, is_required in parts + [(f"{parent}[*]", form.get("items"), False)] * (
-                "items" in form
-            ):
-                others, was_required = inner.get(place, ([], True))
-                inner[place] = [*others, *_forms(mapping(schema), root)], was_required and is_required
-        is_choice = sum("properties" in form for form in forms) > 1
-        for place, (own, is_required) in inner.items():
-            description = next(filter(None, (text(form.get("description")) for form in own)), "")
-            types = {text(kind) for form in own for kind in _listed(form.get("type"))}
-            values = {repr(value) for form in own for value in _listed(form.get("enum", form.get("const")))}
-            found[place] = _Parameter(parent, is_required and not is_choice, description, types, values)
-            waiting.append((place, own, depth + 1))
+    waiting: list[tuple[str, list[Json], list[int]]] = [("", _forms(root, root), [])]
+    for parent, forms, above in waiting:
+        fresh = [form for form in forms if id(form) not in above and len(found) < _MOST_PARAMETERS]
+        inner: dict[str, list[Json]] = {}
+        required = Counter(
+            f"{parent}.{key}".lstrip(".") for form in fresh for key in _listed(form.get("required"))
+        )
+        for form in fresh:
+            parts = {
+                f"{parent}.{key}".lstrip("."): own for key, own in mapping(form.get("properties")).items()
+            }
+            for place, schema in (
+                parts | ({f"{parent}[*]": form["items"]} if "items" in form else {})
+            ).items():
+                inner.setdefault(place, []).extend(_forms(mapping(schema), root))
+        choices = sum(
+            dig(own, "type") != "null"
+            for form in fresh
+            for key in _CHOICES
+            for own in mappings(form.get(key))
+        )
+        for place, own in inner.items():
+            found[place] = _Parameter(parent, required[place], choices, *_about(own))
+            waiting.append((place, own, [*above, *map(id, forms)]))
     return found
+
+
+def _about(forms: list[Json]) -> tuple[str, set[str], set[str], bool]:
+    description = next(filter(None, (text(form.get("description")) for form in forms)), "")
+    types = {text(kind) for form in forms for kind in _listed(form.get("type"))}
+    ends = [
+        form
+        for form in forms
+        if not form.keys() & {"$ref", "allOf", *_CHOICES} and form.get("type") != "null"
+    ]
+    lists = [_listed(form.get("enum", form.get("const"))) for form in ends]
+    values = {
+        repr(value).removesuffix(".0") for own in lists if all(lists) for value in own if value is not None
+    }
+    return description, types, values, any(mapping(form.get("additionalProperties")) for form in forms)
 
 
 def _forms(schema: Json, root: Json) -> list[Json]:
@@ -100,7 +127,7 @@ def _forms(schema: Json, root: Json) -> list[Json]:
     for form in forms:
         reference = text(form.get("$ref"))
         others = [mapping(dig(root, *reference.split("/")[1:]))] if reference.startswith("#") else []
-        others += [other for key in ("anyOf", "oneOf", "allOf") for other in mappings(form.get(key))]
+        others += [other for key in (*_CHOICES, "allOf") for other in mappings(form.get(key))]
         forms += [other for other in others if all(other is not known for known in forms)]
     return forms
 

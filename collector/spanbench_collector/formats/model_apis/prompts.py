@@ -45,7 +45,7 @@ def _blocks(part: Part, content: Any) -> Iterator[Block]:
     for block in [{"text": content}] if isinstance(content, str) else mappings(content):
         arguments = block.get("arguments", block.get("input"))
         asked = "" if arguments is None else text(block.get("name")) + as_text(arguments)
-        held = block.get("content") or block.get("output")
+        held = [block] if "source" in block else block.get("content") or block.get("output")
         yield Block(part, text(block.get("text")) + asked + (result_text(held) or ""), _lifetime(block))
 
 

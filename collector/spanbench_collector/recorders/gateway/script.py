@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from aiohttp import web
 from yarl import URL
 
-from spanbench_collector.formats.loose import Json, mapping, mappings, parsed, text
+from spanbench_collector.formats.loose import Json, count, mapping, mappings, parsed, text
 from spanbench_collector.formats.model_apis.addresses import shown_url
 from spanbench_collector.formats.model_apis.observer import Exchange
 from spanbench_collector.formats.model_apis.prompts import Block, blocks_of
@@ -78,7 +78,8 @@ class Script:
             *(call.tool + compact(call.arguments) for call in reply.all_calls),
         ]
         read = self._cache.send(given, blocks, ending == "/messages")
-        whole, events = WRITERS[ending](PlayedTurn(random_id(), given, reply, read, tokens_of(said, model)))
+        output_tokens = tokens_of(said, model) * (count(given.get("n")) or 1)  # Each choice is billed.
+        whole, events = WRITERS[ending](PlayedTurn(random_id(), given, reply, read, output_tokens))
         if ending == "/responses":
             earlier = [block for block in blocks if block.part == "messages"]
             self._histories[whole["id"]] = earlier + [Block("messages", own) for own in said]

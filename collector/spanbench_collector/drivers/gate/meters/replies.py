@@ -132,14 +132,16 @@ def _at(path: str, parent: str, base: Sequence[ReplyShape], head: Sequence[Reply
     pairs = zip(before[0], after[0], strict=True) if len(before[0]) == len(after[0]) else ()
     texts = [(old, new) for old, new in pairs if isinstance(old, str) and isinstance(new, str) and old != new]
     is_shorter = (
-        texts and all(is_cut(*pair) or _is_start(*pair) for pair in texts) and any(is_cut(*p) for p in texts)
+        texts
+        and all(_is_cut(*pair) or _is_start(*pair) for pair in texts)
+        and any(_is_cut(*p) for p in texts)
     )
     return "cut" if is_shorter else "differs"
 
 
 def _in_text(base: Sequence[ReplyShape], head: Sequence[ReplyShape]) -> str | None:
     """A page with one word that varies is still compared by its others."""
-    if all(is_cut(old.prose, new.prose) for old in base for new in head):
+    if all(_is_cut(old.prose, new.prose) for old in base for new in head):
         return "cut"
     before, after = ([Counter(shape.words) for shape in side] for side in (base, head))
     for always, ever in ((before, after), (after, before)):
@@ -149,7 +151,7 @@ def _in_text(base: Sequence[ReplyShape], head: Sequence[ReplyShape]) -> str | No
     return "differs" if is_steady and all(shape.words != base[0].words for shape in head) else None
 
 
-def is_cut(old: str, new: str) -> bool:
+def _is_cut(old: str, new: str) -> bool:
     """Over a fifth is missing, and next to nothing is new."""
     if len(old) < _SHORTEST_TEXT or len(new.rstrip(" .…")) >= KEPT_SHARE * len(old):
         return False
