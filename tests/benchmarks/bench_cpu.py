@@ -60,7 +60,7 @@ def check(place, language=None, extra=0):
 def caught(checks=20, *percents):
     for language in STARTS:
         with repository(language) as place:
-            # What the function costs is found while nothing competes.
+            # What the function costs is found before the competitors start, so nothing else should run.
             trial_pct = statistics.fmean(
                 check(place, language, TRIAL_EXTRA)[1][0]["delta_pct"] for _ in range(3)
             )

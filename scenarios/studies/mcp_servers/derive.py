@@ -54,9 +54,12 @@ def main(plans, folder, percent, long=False):
             key: sorted({text for task in tasks for text in task["expect"].get(key, ())})
             for key in ("files", "facts")
         }
+        asked = {
+            name: [call for task in tasks for call in task["modes"][name]["calls"]] for name in read_whole
+        }
+        # What a call gave is still in the context, so nobody makes it again.
         modes = {
-            name: {"calls": [c for task in tasks for c in task["modes"][name]["calls"]]}
-            for name in read_whole
+            name: {"calls": [c for n, c in enumerate(own) if c not in own[:n]]} for name, own in asked.items()
         }
         tasks = [tasks[0] | {"scenario_id": "conversation", "expect": expect, "modes": modes}]
     Path(folder).mkdir(parents=True)

@@ -48,6 +48,7 @@ trial small 5 httpx 48
 trial long 5 httpx 48 long
 trial small-all-ranges 1 httpx 100
 trial small-no-ranges 1 httpx 0
+trial long-all-ranges 1 httpx 100 long
 take_source django django/bin/python
 trial large 5 django 48
-python "$here/tables.py" stores/{small,large,long,small-all-ranges,small-no-ranges}
+python "$here/tables.py" stores/{small,large,long,small-all-ranges,small-no-ranges,long-all-ranges}
