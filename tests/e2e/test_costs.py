@@ -68,7 +68,8 @@ def cpu_of(case):
 
 
 @pytest.mark.long
-def test_more_cpu_fails_with_its_function_and_is_drawn(costly, project, store):
+def test_more_cpu_fails_with_its_function_and_is_drawn(costly, project, store, monkeypatch):
+    monkeypatch.setattr(profiles, "_SECONDS", 3.5)  # A busy machine gives too few stacks in less.
     result, comment = costly("/work /child", {"extra_ms": 1.5, "laps": 6000}, 1)
     assert failures(result) == {"GET /work": ["cpu"], "GET /child": ["cpu"]}
     (work,) = [case for case in result["routes"] if case["name"] == "GET /work"]

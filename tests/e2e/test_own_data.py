@@ -131,7 +131,7 @@ def test_each_side_gets_a_server_the_same_writes_and_nothing_of_the_users(desk, 
     assert all(
         r["reply_differences"] == [] and r["current"]["outgoing_calls"] is None for r in routes.values()
     )
-    (base, _, base_port), (head, _, head_port) = desk.noted("setup")
+    (base, _, base_port), (head, _, head_port) = sorted(desk.noted("setup"))  # They run at once.
     assert (
         (base, head) == ("base", "head") and base_port != head_port and not servers_on([base_port, head_port])
     )

@@ -122,7 +122,7 @@ def test_the_settings_give_a_mode_its_defaults_and_a_trimmed_list_costs_less(pro
         ({"calls": [SOURCE], "server": "my-server --stdio"}, 'list its words: ["my-server", "--stdio"]'),
         ({"calls": [SOURCE], "command": ["true"]}, "has both command and calls"),
         ({"server": STDIO}, "has no command, calls or model"),
-        ({"calls": [{**SOURCE, "expects": ["x"]}]}, "A call has tool, arguments and expect"),
+        ({"calls": [{**SOURCE, "expects": ["x"]}]}, "A call has tool, arguments, expect and capture"),
         ({"calls": [SOURCE], "reuse": True}, 'Name it "m_warm"'),
         ({"calls_from": "other"}, 'takes calls_from "other"'),
         ({"model": "m"}, "no base_url"),

@@ -75,7 +75,7 @@ def test_a_frameworks_embedding_is_unread_if_it_states_tokens(attributes, is_unr
 @pytest.mark.parametrize(("encoding", "pack"), [("gzip", gzip.compress), ("br", brotli.compress)])
 def test_the_copy_of_a_body_is_decoded_within_the_limit(monkeypatch, encoding, pack):
     def decoded(data):
-        copy = relay._Copy()
+        copy = relay.BodyCopy()
         copy.encoding = encoding
         copy.add(data)
         return copy.decoded()
