@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support.product import ROOT, spanbench
+from support.product import ROOT, accept_as_printed, spanbench
 from support.shop import commit, git
 
 MODULES = ROOT / "tests" / "node" / "node_modules"
@@ -114,11 +114,5 @@ def test_a_new_tool_an_icon_and_other_words_pass_with_a_line_for_each_tool(serve
 def test_a_server_with_no_plan_is_held_to_its_contract_until_the_loss_is_accepted(server, project):
     comment = server([BAD["deleted"], BAD["optional renamed"]], 1, plan="", samples=1)
     assert "| move_file | " in comment and " → gone |" in comment and "No plan calls its tools" in comment
-    entry = (
-        comment.partition("[[check.accept]]")[2]
-        .partition("```")[0]
-        .replace('reason = ""', 'reason = "Meant."')
-    )
-    with open("spanbench.toml", "a") as settings:
-        settings.write(f"[[check.accept]]{entry}")
+    accept_as_printed(project, comment)
     assert "Tool move_file is gone. Accepted: Meant." in server.again(0, 3)

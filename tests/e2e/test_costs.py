@@ -9,7 +9,7 @@ import pytest
 
 from spanbench_collector.drivers.gate.meters import memory, profiles
 from support import shop
-from support.product import ROOT, log_text, rows, spanbench
+from support.product import ROOT, accept_as_printed, log_text, rows, spanbench
 from support.shop import commit, git
 from support.toy import failures
 
@@ -29,12 +29,6 @@ def branch(project, settings):
 def check(project, code):
     done = spanbench("check", "--base", "main", "--json", "--markdown", project.parent / "pr.md", code=code)
     return json.loads(done.stdout), (project.parent / "pr.md").read_text().replace("\\", "")
-
-
-def accept_as_printed(project, comment):
-    entries = comment.partition("[[check.accept]]")[2].partition("```")[0]
-    with open(project / "spanbench.toml", "a") as file:
-        file.write("\n[[check.accept]]" + entries.replace('reason = ""', 'reason = "Meant."'))
 
 
 @pytest.fixture(autouse=True)

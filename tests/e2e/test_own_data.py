@@ -17,7 +17,7 @@ import pytest
 from spanbench_collector.drivers.gate.databases import throwaway
 from spanbench_collector.drivers.gate.databases.plans import plan_of
 from spanbench_collector.drivers.gate.databases.postgres import own_database
-from support.product import ROOT, SPANBENCH, log_text, spanbench
+from support.product import ROOT, SPANBENCH, accept_as_printed, log_text, spanbench
 from support.shop import commit, git
 from support.toy import failures, toy
 
@@ -48,10 +48,7 @@ class Desk:
             git("branch", "--force", "main", commit(self.folder))
 
     def accept(self, comment):
-        """Pastes what the report printed."""
-        entries = comment.read_text().partition("[[check.accept]]")[2].partition("```")[0]
-        with open(self.folder / "spanbench.toml", "a") as file:
-            file.write("\n[[check.accept]]" + entries.replace('reason = ""', 'reason = "Meant."'))
+        accept_as_printed(self.folder, comment.read_text())
 
     def noted(self, kind):
         lines = self._notes.read_text().splitlines() if self._notes.exists() else []

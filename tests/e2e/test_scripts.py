@@ -6,7 +6,7 @@ import re
 import pytest
 
 from support.desk_agent import CHANGES, command_of, make_desk, tell, write_desk
-from support.product import ROOT, log_text, only_run, pick, rows, runs, spanbench
+from support.product import ROOT, accept_as_printed, log_text, only_run, pick, rows, runs, spanbench
 
 pytestmark = pytest.mark.usefixtures("quick_start")
 needs_node = pytest.mark.skipif(
@@ -73,13 +73,7 @@ def test_a_dearer_agent_fails_with_its_cause_until_it_is_accepted(project, agent
         rf"Cost: \$0\.\d+ → \$0\.\d+ .*{CHANGES[change][1]}", comment
     )
     assert ("Times were not judged" in comment) == (agent == "python chat")
-    entry = (
-        comment.partition("[[check.accept]]")[2]
-        .partition("```")[0]
-        .replace('reason = ""', 'reason = "Meant."')
-    )
-    with open("spanbench.toml", "a") as settings:
-        settings.write(f"[[check.accept]]{entry}")
+    accept_as_printed(project, comment)
     assert "cost" in [change["metric"] for change in check((0, 1))[0]["accepted"]]
 
 

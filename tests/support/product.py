@@ -104,6 +104,13 @@ def pick(record, *names):
     return tuple(record[name] for name in names)
 
 
+def accept_as_printed(project, comment):
+    """Pastes the entries that a gate's comment offers into the project's settings."""
+    entries = comment.partition("[[check.accept]]")[2].partition("```")[0]
+    with open(project / "spanbench.toml", "a") as file:
+        file.write("\n[[check.accept]]" + entries.replace('reason = ""', 'reason = "Meant."'))
+
+
 def log_text(store):
     return "".join((store.log / name).read_text() for name in store.log_files())
 
