@@ -44,9 +44,14 @@ def say_how_to_start(replay: "Replay") -> None:
     remark("  spanbench baseline URL                           measure a web page")
 
 
-def say_nothing_was_spent(replay: "Replay") -> None:
+def say_nothing_was_spent(replay: "Replay", branch: str | None = None) -> None:
     (logged,) = replay.sql("SELECT count(*) AS calls, max(timestamp)::DATE AS newest FROM billed_calls")
-    if logged["calls"]:
+    if logged["calls"] and branch and not replay.sql("FROM billed_calls WHERE branch = ? LIMIT 1", [branch]):
+        remark(
+            f'No model call is on the branch "{branch}". `analyze usage --by branch` lists the branches. '
+            "`spanbench import` fills them in for sessions that were imported without."
+        )
+    elif logged["calls"]:
         remark(
             f"No model call is in that selection. The log's newest is from {logged['newest'] or 'an unknown day'}. "
             "Widen or drop --since and the filters."

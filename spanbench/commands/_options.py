@@ -49,3 +49,15 @@ RevisionsOption = Annotated[
     list[str] | None, typer.Option("--revision", help="Only this label or commit. Repeatable.")
 ]
 RUN_HELP = 'A run id, the start of one, or "last".'
+ProjectOption = Annotated[
+    str | None, typer.Option("--project", help="Only projects whose folder holds this text.")
+]
+BranchOption = Annotated[
+    str | None, typer.Option("--branch", help="Only model calls made on this git branch.")
+]
+ZoneOption = Annotated[
+    str,
+    typer.Option(
+        "--tz", metavar="ZONE", help="For days and dates: local, UTC, or a zone such as Europe/Berlin."
+    ),
+]

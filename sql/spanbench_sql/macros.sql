@@ -62,6 +62,10 @@ CREATE MACRO plain_value(text) AS CASE
     ELSE text
 END;
 
--- A report on a period puts its own bounds here.
-CREATE MACRO in_period(moment) AS true;
+CREATE MACRO server_in(tool_name) AS nullif(regexp_extract(tool_name, '^mcp__(.+?)__', 1), '');
+
+-- A report on a period or a branch puts its own condition on model calls here.
+CREATE MACRO is_selected(moment, on_branch) AS true;
+-- A profile of scripted runs counts their estimates.
+CREATE MACRO is_billed(is_scripted) AS NOT is_scripted;
 CREATE MACRO usd(parts) AS round(fsum(parts), 8);

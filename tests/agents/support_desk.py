@@ -18,7 +18,7 @@ def system():
 
 def order(id: int) -> str:
     """Look an order up."""
-    return f"Order {id} has shipped. " * 10
+    return f"Order {id} has shipped. " * TOLD.get("lines", 10)
 
 
 def with_pydantic_ai():

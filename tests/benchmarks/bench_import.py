@@ -1,19 +1,27 @@
-"""Importing 1 GB of Claude Code transcripts and asking for their usage, beside ccusage; and the hook's start.
+"""Importing 1 GB of real Claude Code transcripts, their usage beside ccusage, their profile, and the hook's start.
 
-The sessions have the density of real ones: a call or a reply in about every 4 kB.
+They are the real_projects of iansherr/claude-code-log, copied under new ids. The repository is cloned, unless
+TRANSCRIPTS names that folder.
 """
 
 import json
-import random
+import os
+import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from timing import SPANBENCH, in_turns, row, timed, together
 
-from support.transcripts import Claude, save
+from support.transcripts import Claude
 
+SOURCE, COMMIT = "https://github.com/iansherr/claude-code-log", "f0d148a"
+# Where a copy's number goes: over the end of a UUID's first group, and into every other id.
+ID = re.compile(
+    rb'[0-9a-f]{3}(?=-[0-9a-f]{4}-[0-9a-f]{4}-)|(?<=msg_|req_)|(?<=toolu_|agent-)|(?<="agentId":")'
+)
 CCUSAGE = [
     Path(__file__).parent / "node_modules" / ".bin" / "ccusage",
     "claude",
@@ -23,37 +31,23 @@ CCUSAGE = [
 ]
 
 
-def session(name, calls, rng):
-    def code(lines):
-        return [f'    value_{rng.randrange(999)} = lookup("key", {n})' for n in range(lines)]
-
-    claude = Claude(name, model="claude-sonnet-4-5-20250929").prompt()
-    for n in range(calls):
-        path, lines = f"/repo/src/module_{rng.randrange(60)}.py", code(rng.randrange(10, 130))
-        text, usage = "\n".join(lines), {"read": rng.randrange(10**5), "output": rng.randrange(20, 900)}
-        claude.reply(n, text="I will look at how this module handles it. " * 4, **usage)
-        if n % 4 == 0:
-            claude.call(n, "Read", {"file_path": path}, **usage)
-            numbered = "\n".join(f"{number:6}→{line}" for number, line in enumerate(lines, 1))
-            claude.result(n, numbered, toolUseResult={"type": "text", "file": {"content": text}})
-        elif n % 4 == 1:
-            command = f"rg -n lookup_{rng.randrange(10**6)} src | head -30"
-            hits = "\n".join(f"src/module_{k % 9}.py:{k}:{line}" for k, line in enumerate(lines[:30]))
-            claude.call(n, "Bash", {"command": command}, **usage)
-            claude.result(n, hits, toolUseResult={"stdout": hits, "stderr": ""})
-        else:
-            change = {"file_path": path, "old_string": text[:400], "new_string": text[-500:]}
-            outcome = {**change, "originalFile": text * 2, "structuredPatch": [{"lines": lines[:20]}]}
-            claude.call(n, "Edit", change, **usage).result(n, text[:700], toolUseResult=outcome)
-    return claude.lines
+def real_projects(scratch):
+    if given := os.environ.get("TRANSCRIPTS"):
+        return Path(given)
+    subprocess.run(["git", "clone", "--quiet", SOURCE, scratch / "source"], check=True)
+    subprocess.run(["git", "-C", scratch / "source", "checkout", "--quiet", COMMIT], check=True)
+    return scratch / "source" / "test" / "test_data" / "real_projects"
 
 
-def write_sessions(home, total_bytes):
-    rng, size, count = random.Random(1), 0, 0
-    while size < total_bytes:
-        count += 1
-        lines = session(f"session-{count}", rng.choice([10, 40, 40, 150]), rng)
-        size += save(home / "projects" / "repo" / f"session-{count}.jsonl", lines).stat().st_size
+def write_sessions(source, home, total_bytes):
+    files = [(str(p.relative_to(source)).encode(), p.read_bytes()) for p in sorted(source.rglob("*.jsonl"))]
+    pieces = [[ID.split(text) for text in file] for file in files]
+    for copy in range(-(-total_bytes // sum(len(text) for _, text in files))):
+        for file in pieces:
+            name, text = ((b"%03x" % copy).join(own) for own in file)
+            path = home / "projects" / name.decode()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text)
 
 
 def spanbench(home, *words, **options):
@@ -67,8 +61,8 @@ def usage(home, anew=False):
 
 
 def usage_after_growing(home):
-    path = home / "projects" / "repo" / "session-1.jsonl"
-    reply = Claude("session-1", second=path.stat().st_size).reply(path.stat().st_size).lines[0]
+    path = max((home / "projects").glob("*/*.jsonl"), key=lambda own: (own.stat().st_size, own))
+    reply = Claude(path.stem, second=path.stat().st_size).reply(path.stat().st_size).lines[0]
     with path.open("a") as file:
         file.write(json.dumps(reply) + "\n")
     return usage(home)
@@ -81,8 +75,9 @@ def profile(home):
 
 def main(scratch):
     large, small = scratch / "large", scratch / "small"
-    write_sessions(large, 10**9)
-    write_sessions(small, 10**8)
+    source = real_projects(scratch)
+    write_sessions(source, large, 10**9)
+    write_sessions(source, small, 10**8)
     first, grown, peer, tenth = in_turns(
         3,
         lambda: usage(large, anew=True),

@@ -141,3 +141,34 @@ def test_a_recorded_run_becomes_a_script_with_the_same_calls(project):
     assert "{ calls = [{" in file.read_text()
     spanbench("run", file)
     assert [pick(run, "status", "llm_calls", "tool_calls") for run in runs()] == [("ok", 3, 3)] * 2
+
+
+@pytest.mark.parametrize("agent", ["python pydantic-ai", "python chat", "python anthropic"])
+@pytest.mark.thorough_cases
+def test_a_predicted_saving_is_what_the_changed_agent_saves(project, agent):
+    def recorded(**told):
+        tell(project, **{"lines": 900} | told)
+        spanbench("run", "orders.toml")
+        return runs()[-1]
+
+    write_desk(project, agent)
+    before = recorded()
+    first = rows("SELECT max(input_tokens) AS n FROM llm_calls WHERE seq = 1")[0]["n"]
+    per_token = 4 if agent == "python chat" else 3  # The script's characters to a token.
+    capped, lighter = recorded(lines=2000 * per_token // 21), recorded(rules=150)
+    fewer = (
+        first
+        - rows(f"SELECT input_tokens AS n FROM llm_calls WHERE seq = 1 AND run_id = '{lighter['run_id']}'")[
+            0
+        ]["n"]
+    )
+    for change, after in (("cap-results=2000", capped), (f"start-minus={fewer}", lighter)):
+        profile = json.loads(
+            spanbench("analyze", "profile", before["run_id"], "--what-if", change, "--json").stdout
+        )
+        real = before["cost_usd"] - after["cost_usd"]
+        print(agent, change, profile["what_if"]["saving_usd"] / real)
+        assert (
+            profile["what_if"]["saving_usd"] == pytest.approx(real, rel=0.05)
+            and "script" in profile["caveats"][0]
+        )

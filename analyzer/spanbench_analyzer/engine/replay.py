@@ -155,15 +155,26 @@ class Replay:
         whole = self._whole if self._whole.has_runs else open_store(self.store)
         return whole.narrowed(f"run_id IN {text_rows(sorted(set(run_ids)))}")
 
-    def during(self, bounds_ns: Bounds, condition: str = "true") -> "Replay":
-        """The runs that meet a condition, with only what their model calls spent in a period in the bill's views."""
-        if bounds_ns == (None, None):
+    def during(self, bounds_ns: Bounds, condition: str = "true", branch: str | None = None) -> "Replay":
+        """The runs that meet a condition. The bill's views hold only their model calls in a period and on a branch."""
+        tests = [between("epoch_ns(moment)", bounds_ns)] * (bounds_ns != (None, None))
+        tests += [f"on_branch = {literal(branch)}"] * (branch is not None)
+        if not tests:
             return self.narrowed(condition)
+        within = " AND ".join(tests)
         chosen = "true" if condition == "true" else f"run_id IN (SELECT run_id FROM runs WHERE {condition})"
-        active = f"{between('epoch_ns(timestamp)', bounds_ns)} AND {chosen}"
-        other = self._only(self.values(f"SELECT DISTINCT run_id FROM billed_calls WHERE {active}"))
-        within = between("epoch_ns(moment)", bounds_ns)
-        other._database.execute(f"CREATE TEMP MACRO in_period(moment) AS coalesce({within}, false)")
+        calls = "SELECT run_id, timestamp AS moment, branch AS on_branch FROM billed_calls"
+        other = self._only(self.values(f"SELECT DISTINCT run_id FROM ({calls}) WHERE {within} AND {chosen}"))
+        other._database.execute(
+            f"CREATE TEMP MACRO is_selected(moment, on_branch) AS coalesce({within}, false)"
+        )
+        return other
+
+    def scripted(self, condition: str) -> "Replay":
+        """The scripted runs that meet a condition, with their estimates in the bill's views."""
+        other = self._only(self.values(f"SELECT run_id FROM runs WHERE driver = 'script' AND {condition}"))
+        other._parts = []  # They hold only what was spent.
+        other._database.execute("CREATE TEMP MACRO is_billed(is_scripted) AS true")
         return other
 
     def keep(self, view: str) -> None:

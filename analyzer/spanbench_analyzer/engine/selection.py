@@ -1,5 +1,6 @@
 """Which runs a report covers: a period, and filters."""
 
+import contextlib
 import re
 import time
 import zoneinfo
@@ -9,7 +10,7 @@ from msgspec import Struct
 
 from spanbench_core.errors import InputError
 from spanbench_core.fields import parse_time
-from .database import literal, text_rows
+from .database import literal, shared_database, text_rows
 
 DAY_NS = 86400 * 10**9
 Bounds = tuple[int | None, int | None]  # In nanoseconds. Either end may be open.
@@ -53,6 +54,11 @@ def between(time_ns: str, bounds: Bounds) -> str:
     return f"{time_ns} >= {bounds[0] or 0} AND {time_ns} < {2**62 if bounds[1] is None else bounds[1]}"
 
 
+def project_condition(text: str | None) -> str:
+    """Over `runs`: those whose project's folder holds the text."""
+    return f"contains(lower(project), {literal(text.lower())})" if text else "true"
+
+
 def revision_condition(revision: str) -> str:
     """A label, or a commit by seven digits or more."""
     exact = f"revision = {literal(revision)}"
@@ -76,14 +82,33 @@ def period(since: str | None, until: str | None, zone: tzinfo | None = UTC) -> t
     return None if start is None else iso_seconds(start), None if end is None else iso_seconds(end)
 
 
+def moment_of(text: str, flag: str, zone: tzinfo | None) -> str:
+    return iso_seconds(_in_zone(text, _moment(text, time.time_ns(), flag), zone) or 0)
+
+
 def zone_of(name: str) -> tzinfo | None:
     """None is the machine's own."""
     if name.lower() in ("local", "utc"):
         return UTC if name.lower() == "utc" else None
+    if re.fullmatch(r"[+-][01]\d:?[0-5]\d", name):
+        return datetime.strptime(name, "%z").tzinfo
     known = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
     if (found := known.get(name.strip().lower().replace(" ", "_"))) is None:
         raise InputError(f'--tz {name} is no time zone. Give one such as Europe/Berlin, or "local".')
     return zoneinfo.ZoneInfo(found)
+
+
+def zone_name(zone: tzinfo | None) -> str:
+    """A name that means the same on any machine. Where the machine's own has none, it is today's offset from UTC."""
+    if zone:
+        return str(zone) if zone is UTC or isinstance(zone, zoneinfo.ZoneInfo) else f"{datetime.now(zone):%z}"
+    with shared_database() as database:
+        ((name,),) = database.execute("SELECT current_setting('TimeZone')").fetchall()
+    now = datetime.now().astimezone()
+    with contextlib.suppress(LookupError, ValueError):
+        if now.astimezone(zoneinfo.ZoneInfo(name)).utcoffset() == now.utcoffset():
+            return str(name)
+    return f"{now:%z}"
 
 
 def _in_zone(text: str | None, time_ns: int | None, zone: tzinfo | None) -> int | None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from spanbench_analyzer.engine.replay import Replay
+from spanbench_analyzer.engine.selection import zone_of
 from .bill.profile import Profile, build_profile
 from .bill.sessions import CostlySession, sessions_of
 from .gate.causes import explain_routes
@@ -30,6 +31,7 @@ class Details(NamedTuple):
 
 def details_of(replay: Replay, summary: Summary) -> Details:
     selection, spending = summary.options.selection, summary.spending
+    zone = zone_of(summary.options.zone)
     pages = [PageDetails(own, page_history(own)) for own in page_histories(replay, selection)]
     pages.sort(key=lambda p: (p.history.verdict not in ("REGRESSION", "ERROR"), -p.measured[-1][0].start_ns))
     shown = [case for page in pages[:MAX_PAGES] for _, case in page.measured[-MAX_POINTS:] if case]
@@ -37,6 +39,6 @@ def details_of(replay: Replay, summary: Summary) -> Details:
     return Details(
         runs_by_scenario(replay, summary),
         summary.profile or (build_profile(spent_in(replay, summary.options)) if spending else None),
-        sessions_of(replay, selection.bounds_ns, spending.sessions[:MAX_SESSIONS]) if spending else [],
+        sessions_of(replay, selection.bounds_ns, spending.sessions[:MAX_SESSIONS], zone) if spending else [],
         pages,
     )

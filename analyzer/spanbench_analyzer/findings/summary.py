@@ -11,7 +11,7 @@ from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.evidence import Evidence, evidence_of
 from spanbench_analyzer.engine.prices import Rate
 from spanbench_analyzer.engine.replay import Replay
-from spanbench_analyzer.engine.selection import Selection
+from spanbench_analyzer.engine.selection import Selection, zone_of
 from spanbench_core.metrics import RUN_METRICS
 from spanbench_core.notes import Note
 from spanbench_core.settings import Client, ToolKinds, usual_clients
@@ -43,6 +43,7 @@ class SummaryOptions(Struct):
     thresholds: CompareSettings = field(default_factory=CompareSettings)
     clients: dict[str, Client] = field(default_factory=usual_clients)
     metrics: list[str] = field(default_factory=lambda: list(RUN_METRICS))
+    zone: str = "UTC"  # Of its days.
     edition: int = 3  # Of the rules, for whoever keeps reports. Nothing is judged by it.
 
 
@@ -109,7 +110,7 @@ def _summary(replay: Replay, options: SummaryOptions) -> Summary:
     (logged,) = replay.sql(
         "SELECT count(*) AS runs, count(started_at) AS dated, iso_time(max(started_at)) AS newest FROM runs"
     )
-    spending, context = spending_of(spent), context_by_mode(runs)
+    spending, context = spending_of(spent, zone_of(options.zone)), context_by_mode(runs)
     table = run_table(runs, "_current_runs") if run_count else None
     cells = {} if table is None else cells_of(table)
     has_schemas = any(cell.known("fixed_chars") for cell in cells.values())

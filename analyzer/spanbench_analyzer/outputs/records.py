@@ -13,7 +13,7 @@ import msgspec
 from spanbench_analyzer.engine.cache.manifest import code_version, stamp_of
 from spanbench_analyzer.engine.database import literal
 from spanbench_analyzer.engine.replay import Replay, Row
-from spanbench_analyzer.engine.selection import Selection
+from spanbench_analyzer.engine.selection import Selection, project_condition
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError
 from spanbench_core.scratch import sweep
@@ -57,7 +57,7 @@ def listed_runs(
         raise InputError(f'--status takes ok, failed or incomplete, and not "{status}".')
     conditions = [
         selection.condition(None),
-        project and f"contains(lower(project), {literal(project.lower())})",
+        project_condition(project),
         status and f"status = {literal(status.lower())}",
     ]
     chosen = f"""FROM runs WHERE {" AND ".join(filter(None, conditions))}

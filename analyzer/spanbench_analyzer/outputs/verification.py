@@ -135,7 +135,9 @@ def _in_fields(stated: Any, today: Any, is_exact: bool, place: str = "") -> Iter
     if stated == today or (not is_exact and (stated, today) == ("internal-only", "public-claim-worthy")):
         return
     are_lists = isinstance(stated, list) and isinstance(today, list)
-    if not is_exact and _WORDS.search(place):
+    # Findings that were ranked by their cost state no saving, and are advice that is no longer given.
+    is_advice = place.endswith(".findings") and are_lists and not any("saving_usd" in own for own in stated)
+    if not is_exact and (is_advice or _WORDS.search(place)):
         yield place[1:], True
     elif isinstance(stated, dict) and isinstance(today, dict):
         for key in stated | today if is_exact else stated:

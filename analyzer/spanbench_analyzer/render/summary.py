@@ -110,7 +110,7 @@ def summary_blocks(summary: Summary, limit: int = MOST_ROWS) -> list[Block]:
     blocks += [*_claim_blocks(summary, limit), Paragraph(answer.scope_text(summary))]
     blocks += bullets(answer.http_alarms(summary) if summary.run_count else [])
     if profile := summary.profile:
-        blocks += cause_blocks(profile) + detail_blocks(profile, limit)
+        blocks += cause_blocks(profile, in_full=True) + detail_blocks(profile, limit)
         blocks += note_blocks(profile.caveats, profile.total)
     blocks += titled("Caveats", bullets(capped(answer.caveat_lines(summary, only_telling=False), limit)))
     if spending := summary.spending:

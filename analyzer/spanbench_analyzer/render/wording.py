@@ -6,6 +6,7 @@ from typing import Any
 
 from spanbench_core.metrics import METRICS
 from spanbench_core.notes import Note
+from .bill.sentences import BILL_SENTENCES
 from .figures import counted, interval, number, percent, saved
 from .gate.sentences import GATE_SENTENCES
 from .quote import quote
@@ -15,8 +16,10 @@ _MAX_NAMED = 3
 # `{runs:#run}` gives "1 run" or "2 runs". The other formats are in _FORMS.
 _SENTENCES = {
     **GATE_SENTENCES,
+    **BILL_SENTENCES,
     # The bill.
     "unpriced": "No price is known for {names:few}, so no cost includes it. Add one under [prices] in spanbench.toml",
+    "bill_scripted": "The model was a script, so nothing was spent, and these figures are estimates",
     "bill_unread": "In {count:#run}, the source holds calls that are not read, or lacks their usage",
     "bill_unmetered": "Usage is missing for {count:#model call}",
     "bill_lost": "{count:#record} could not be read, and may have held calls",
@@ -25,15 +28,6 @@ _SENTENCES = {
     "bill_unsized": "The size is unknown for {count:#tool result}, so any tokens of theirs count as unexplained",
     "bill_cache_unknown": "Cache reads are not reported for {count:#model call}, so their input is priced as uncached",
     "bill_logged": "In {runs:#run}, {text}",
-    "try_read_again": "Tell the agent, in its instructions, not to read again a file that it has not changed.",
-    "try_large_result": "Have the agent read a range or filter the output, or leave such reading to a subagent.",
-    "try_repeated_failure": "Mend what makes the call fail, or put the call that works in the agent's instructions.",
-    "try_heavy_start": "Switch off unused MCP servers and skills, and shorten the instruction files.",
-    "try_unused_tools": "Offer the model only the tools that this task needs.",
-    "try_cache_miss_expired": "Compact the session before a break, or start a new one after it.",
-    "try_cache_miss_model_changed": "Change the model only at the start of a session.",
-    "try_cache_miss_broke": "Keep the system prompt and the list of tools the same from one call to the next.",
-    "try_cache_miss_unused": "Switch on the provider's prompt caching.",
     # A comparison's caveats.
     "covers_some": "{metric:label} covers {part} of {whole} scenarios",
     "medians_leave_out": "{metric:label} is unknown for {runs} of the ok runs, which its medians leave out",
@@ -123,6 +117,10 @@ _FORMS: dict[str, Callable[[Any], str]] = {
     "percent": percent,
     "saved": saved,
     "interval": interval,
+    "chars": lambda tokens: str(4 * tokens),
+    "twice": lambda tokens: str(2 * tokens),
+    "of_gemini_window": lambda tokens: f"{tokens / 2**20:.3f}",
+    "how_often": lambda calls: f"once in {calls} calls" if calls else "on every call",
     "newest": lambda is_newest: ", the newest among them" * is_newest,
 }
 _COMPOSED: dict[str, Callable[..., str]] = {

@@ -40,6 +40,29 @@ def savings_interval(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[float, flo
     return 100 * (1 - candidate / base * reach), 100 * (1 - candidate / base / reach)
 
 
+def ratio_interval(
+    before: Sequence[tuple[float, float]], after: Sequence[tuple[float, float]]
+) -> tuple[float, float] | None:
+    """The 95% interval, in percent, of the change in a rate: the pairs' first values over their second, summed.
+
+    Each pair is one session, since the calls within one are alike. The variance of each rate's logarithm is the
+    jackknife's, and the quantile is Student's for the side with fewer sessions that carry weight (Kish). None if a
+    side has under two sessions, or its sums rest on one.
+    """
+    logs, spread, freedom = [], 0.0, math.inf
+    for pairs in (before, after):
+        top, bottom = (math.fsum(pair[at] for pair in pairs) for at in (0, 1))
+        if len(pairs) < 2 or any(own >= top or count >= bottom for own, count in pairs):
+            return None
+        rests = [math.log((top - own) / (bottom - count)) for own, count in pairs]
+        spread += variance(rests) * (len(pairs) - 1) ** 2 / len(pairs)
+        weights = [(own / top + count / bottom) / 2 for own, count in pairs]
+        freedom = min(freedom, len(pairs) - 1, 1 / math.fsum(weight**2 for weight in weights))
+        logs.append(math.log(top / bottom))
+    reach, change = min(50, _t_975(round(freedom)) * math.sqrt(spread)), logs[1] - logs[0]
+    return round(100 * math.expm1(change - reach), 6), round(100 * math.expm1(change + reach), 6)
+
+
 def _t_975(freedom: int) -> float:
     if freedom <= len(_T_975):
         return _T_975[freedom - 1]

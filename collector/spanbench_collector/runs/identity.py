@@ -39,6 +39,8 @@ class LlmCall(Struct):
     is_cut: bool = False
     system_chars: int | None = None
     broken_prefix: tuple[str, int] | None = None
+    prompt_parts: dict[str, int] | None = None
+    branch: str | None = None
 
     def attributes(self) -> Attributes:
         return {
@@ -63,6 +65,8 @@ class LlmCall(Struct):
             v.SYSTEM_CHARS: self.system_chars or None,
             v.DIFFERS_IN: self.broken_prefix and self.broken_prefix[0],
             v.DIFFERS_AT: self.broken_prefix and self.broken_prefix[1],
+            v.PROMPT_PARTS: compact(self.prompt_parts) if self.prompt_parts else None,
+            v.BRANCH: _masked_branch(self.branch) if self.branch else None,
         }
 
 
@@ -200,6 +204,11 @@ def server_attributes(about: Mapping[str, Any], instructions: object) -> Attribu
 
 _ROOT_ID = derived_id("run")
 _FREE_TEXT = (v.SCENARIO_NAME, v.QUESTION, v.NOTES, v.INTERNAL, v.PROBLEM, v.CAVEATS, v.REVISION)
+
+
+@functools.lru_cache(maxsize=64)
+def _masked_branch(name: str) -> str:
+    return mask(name[:250])
 
 
 @functools.lru_cache(maxsize=64)

@@ -132,6 +132,9 @@ MEDIA = ("audio", "image", "video")
 IS_CUT = "spanbench.llm.is_cut"
 PROMPT_CHARS = "spanbench.llm.prompt_chars"  # New in its input, from the user or the agent's program.
 SYSTEM_CHARS = "spanbench.llm.system_chars"
+# JSON: the characters of those parts of the new text that the user can switch off, such as "skills".
+PROMPT_PARTS = "spanbench.llm.prompt_parts"
+BRANCH = "vcs.ref.head.name"
 # Where its request no longer begins as its conversation's last did: in the "tools" or the "system" prompt, at this
 # character, or in the "messages", at this block.
 DIFFERS_IN = "spanbench.llm.differs_in"

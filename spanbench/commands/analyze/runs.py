@@ -7,6 +7,7 @@ import typer
 from spanbench.commands._analysis import open_replay, print_blocks, print_json, say_how_to_start
 from spanbench.commands._options import (
     JsonOption,
+    ProjectOption,
     RevisionsOption,
     ScenariosOption,
     SinceOption,
@@ -23,7 +24,7 @@ def command(
     tag: TagsOption = None,
     mode: Annotated[list[str] | None, typer.Option(help="Only this mode. Repeatable.")] = None,
     revision: RevisionsOption = None,
-    project: Annotated[str | None, typer.Option(help="Only projects whose folder holds this text.")] = None,
+    project: ProjectOption = None,
     status: Annotated[str | None, typer.Option(help="Only ok, failed or incomplete runs.")] = None,
     sort: Annotated[
         str | None,

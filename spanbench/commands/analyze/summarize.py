@@ -16,6 +16,7 @@ from spanbench.commands._options import (
     TaskOption,
     UntilOption,
     VerboseOption,
+    ZoneOption,
 )
 
 
@@ -24,6 +25,7 @@ def command(
         str | None, typer.Option(help="An age such as 7d, or a date. Compares with the period before.")
     ] = None,
     until: UntilOption = None,
+    tz: ZoneOption = "UTC",
     scenario: ScenariosOption = None,
     tag: TagsOption = None,
     mode: Annotated[
@@ -57,7 +59,7 @@ def command(
 
     Example: analyze summarize --since 7d --html
     """
-    from spanbench_analyzer.engine.selection import Selection, period
+    from spanbench_analyzer.engine.selection import Selection, period, zone_name, zone_of
     from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
     from spanbench_analyzer.forge.brain import task_folder
     from spanbench_analyzer.outputs.reports import publish
@@ -68,12 +70,17 @@ def command(
 
     settings = load_settings()
     modes = [mode_name(name) for name in mode or []]
-    selection = Selection(*period(since, until), scenario or [], tag or [], modes, revision or [])
+    zone = zone_name(zone_of(tz))
+    selection = Selection(
+        *period(since, until, zone_of(zone)), scenario or [], tag or [], modes, revision or []
+    )
     is_given = price_per_million_tokens is not None
     price = price_per_million_tokens if is_given else settings.price_per_million_tokens
     replay = open_replay(store, baseline_mode)
     clients = usual_clients() | settings.clients
-    summary = build_summary(replay, SummaryOptions(selection, price, internal, settings.compare, clients))
+    summary = build_summary(
+        replay, SummaryOptions(selection, price, internal, settings.compare, clients, zone=zone)
+    )
     is_empty = not summary.evidence.spans
     compared = [comparison for comparison in summary.comparisons if comparison.scenario_count]
     flags = {"--price-per-million-tokens": is_given, "--internal": internal, "--baseline-mode": baseline_mode}

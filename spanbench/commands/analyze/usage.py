@@ -11,19 +11,27 @@ from spanbench.commands._analysis import (
     print_json,
     say_nothing_was_spent,
 )
-from spanbench.commands._options import JsonOption, SinceOption, StoreOption, UntilOption
+from spanbench.commands._options import (
+    BranchOption,
+    JsonOption,
+    ProjectOption,
+    SinceOption,
+    StoreOption,
+    UntilOption,
+    ZoneOption,
+)
 
 
 def command(
     by: Annotated[
         list[str] | None,
-        typer.Option(help="day, week, project, model, session or agent. Repeatable. Default: day."),
+        typer.Option(help="day, week, project, branch, model, session or agent. Repeatable. Default: day."),
     ] = None,
     since: SinceOption = None,
     until: UntilOption = None,
-    tz: Annotated[
-        str, typer.Option("--tz", metavar="ZONE", help="A zone such as Europe/Berlin, or local.")
-    ] = "UTC",
+    project: ProjectOption = None,
+    branch: BranchOption = None,
+    tz: ZoneOption = "local",
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
@@ -33,7 +41,7 @@ def command(
     """
     from msgspec.structs import asdict
 
-    from spanbench_analyzer.engine.selection import Selection, period, zone_of
+    from spanbench_analyzer.engine.selection import Selection, period, project_condition, zone_of
     from spanbench_analyzer.findings.bill.profile import gaps_in
     from spanbench_analyzer.findings.bill.usage import KEYS, spent_by
     from spanbench_analyzer.render.bill.usage import note_blocks, usage_table
@@ -44,8 +52,10 @@ def command(
         raise InputError(f'--by takes {", ".join(KEYS)}, and not "{unknown[0]}".')
     zone, replay = zone_of(tz), open_replay(store)
     is_dated = since or until or {"day", "week"} & {*keys}
-    no_effect("--tz", tz != "UTC" and not is_dated, "nothing goes by a date")
-    spent = replay.during(Selection(*period(since, until, zone)).bounds_ns)
+    no_effect("--tz", tz != "local" and not is_dated, "nothing goes by a date")
+    spent = replay.during(
+        Selection(*period(since, until, zone)).bounds_ns, project_condition(project), branch
+    )
     rows = spent_by(spent, keys, zone)
     if as_json:
         print_json([row.keys | {k: v for k, v in asdict(row).items() if k != "keys"} for row in rows])
@@ -53,4 +63,4 @@ def command(
         (total,) = spent_by(spent, [], zone)
         print_blocks([usage_table(rows, total), *note_blocks(gaps_in(total), total)])
     if not rows:
-        say_nothing_was_spent(replay)
+        say_nothing_was_spent(replay, branch)

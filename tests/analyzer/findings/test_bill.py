@@ -142,7 +142,8 @@ def test_carried_tokens_and_their_cost_add_up_in_any_session_and_period(seed):
             "SELECT sum(carried_tokens) AS n, sum(cost_usd) AS usd, min(carried_tokens) AS least FROM context_items"
         )
         (calls,) = own.sql(
-            "SELECT sum(input_tokens) AS n, sum(input_usd) AS usd FROM billed_calls WHERE in_period(timestamp)"
+            "SELECT sum(input_tokens) AS n, sum(input_usd) AS usd FROM billed_calls "
+            "WHERE is_selected(timestamp, branch)"
         )
         assert (items["n"], items["least"] >= 0) == (calls["n"], True) and items["usd"] == pytest.approx(
             calls["usd"], rel=1e-5

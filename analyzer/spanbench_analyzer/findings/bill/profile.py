@@ -7,11 +7,12 @@ from msgspec import Struct
 
 from spanbench_analyzer.engine.replay import Replay, Row
 from spanbench_core.notes import Note
+from .advice import Finding, advise
+from .conversations import Rereading
+from .starts import StartSizes, start_sizes
 from .usage import Spent, spent_by
 
-MAX_FINDINGS = 5
 _LISTED = 20
-_SERVER = "nullif(regexp_extract(tool_name, '^mcp__(.+?)__', 1), '')"
 _BY_COST = "cost_usd DESC NULLS LAST, carried_tokens DESC"
 
 
@@ -34,27 +35,13 @@ class CarriedResult(Struct):
     cost_usd: float | None
 
 
-class FindingCase(Struct):
-    """A row of the view bill_findings."""
+class MissCause(Struct):
+    """The rows of the view bill_findings that are cache misses of one cause."""
 
-    run_id: str
-    call_seq: int
-    tool_name: str | None
-    target: str | None
-    cause: str | None
-    idle_s: float | None
-    tokens: int
-    turns: int
-    cost_usd: float | None
-
-
-class Finding(Struct):
-    kind: str
+    cause: str
     count: int
-    carried_tokens: int
-    cost_usd: float | None
-    evidence: list[FindingCase]  # The costliest few.
-    remedy: Note
+    tokens: int
+    cost_usd: float | None  # Beyond what reading them from the cache would have cost.
 
 
 class Turn(Struct):
@@ -78,6 +65,11 @@ class Profile(Struct):
     files: list[Share]
     results: list[CarriedResult]
     findings: list[Finding]
+    losses: list[Finding]
+    cheaper_model: Finding | None
+    rereading: Rereading
+    cache_misses: list[MissCause]
+    start: StartSizes
     caveats: list[Note]
     growth: list[Turn] = []  # For one run.
 
@@ -92,7 +84,7 @@ def build_profile(replay: Replay) -> Profile | None:
         SELECT count(DISTINCT run_id) AS runs, usd(output_usd) AS output_usd,
             known(if(is_total, input_tokens, 0)) AS in_totals,
             count(*) FILTER (input_tokens > 0 AND cached_tokens IS NULL AND cost_usd IS NOT NULL) AS cache_unknown
-        FROM billed_calls WHERE in_period(timestamp)
+        FROM billed_calls WHERE is_selected(timestamp, branch)
     """)
     is_by_cost = bool(total.cost_usd) and not total.unpriced_models
     billed = (total.cost_usd if is_by_cost else total.input_tokens) or 0
@@ -113,11 +105,9 @@ def build_profile(replay: Replay) -> Profile | None:
         FROM context_items
     )"""
     # Where a transcript puts no server in a tool's name, a proxy or a plan has logged the server's tools.
-    by_server = f"""(
-        SELECT context_items.*, coalesce(served.server, {_SERVER}) AS server_name FROM context_items LEFT JOIN (
-            SELECT run_id, tool_name, min(server) AS server FROM tool_schemas
-            JOIN _schema_sources USING (run_id, source) GROUP BY ALL
-        ) AS served USING (run_id, tool_name)
+    by_server = """(
+        SELECT *, coalesce(server, server_in(tool_name)) AS server_name
+        FROM context_items LEFT JOIN _tool_servers USING (run_id, tool_name)
     )"""
     results = replay.sql(f"""
         SELECT * EXCLUDE (timestamp) FROM context_items WHERE source = 'tool' AND tokens > 0
@@ -134,7 +124,9 @@ def build_profile(replay: Replay) -> Profile | None:
         servers=shares("server_name", by_server),
         files=shares("file", by_file),
         results=msgspec.convert(results, list[CarriedResult]),
-        findings=_findings(replay),
+        **msgspec.structs.asdict(advise(replay, total.cost_usd, total.input_tokens or 0)),
+        cache_misses=_cache_misses(replay),
+        start=start_sizes(replay),
         caveats=_caveats(replay, total, whole),
     )
 
@@ -151,7 +143,7 @@ def growth_of(replay: Replay) -> dict[str, list[Turn]]:
             coalesce(
                 map_from_entries(list((source, tokens) ORDER BY source) FILTER (source IS NOT NULL)), MAP {}
             ) AS added
-        FROM _turns LEFT JOIN added USING (run_id, thread, turn) WHERE in_period(timestamp)
+        FROM _turns LEFT JOIN added USING (run_id, thread, turn) WHERE is_selected(timestamp, branch)
         GROUP BY run_id, seq, thread, input_tokens, is_fresh ORDER BY run_id, seq
     """)
     turns: dict[str, list[Turn]] = {}
@@ -170,19 +162,13 @@ def folded_stacks(replay: Replay) -> list[tuple[list[str], int]]:
     return [(row["stack"], row["tokens"]) for row in rows]
 
 
-def _findings(replay: Replay) -> list[Finding]:
-    rows = replay.sql(f"""
-        FROM (
-            SELECT kind, count(*) AS count, known(own.carried_tokens) AS carried_tokens, usd(own.cost_usd) AS cost_usd,
-                arg_min(own, (-coalesce(own.cost_usd, 0), -own.carried_tokens, run_id, call_seq, tool_seq), 3)
-                    AS evidence
-            FROM bill_findings AS own WHERE own.carried_tokens > 0 GROUP BY kind
-        ) ORDER BY {_BY_COST}, kind LIMIT {MAX_FINDINGS}
-    """)
-    for row in rows:
-        cause = row["evidence"][0]["cause"]
-        row["remedy"] = Note(f"try_{row['kind']}_{cause}" if cause else f"try_{row['kind']}")
-    return msgspec.convert(rows, list[Finding])
+def _cache_misses(replay: Replay) -> list[MissCause]:
+    query = """
+        SELECT miss_cause AS cause, count(*) AS count, known(missed_tokens) AS tokens, usd(extra_usd) AS cost_usd
+        FROM _turns WHERE missed_tokens > 0 AND is_selected(timestamp, branch)
+        GROUP BY 1 ORDER BY cost_usd DESC NULLS LAST, tokens DESC, cause
+    """
+    return replay.structs(MissCause, query)
 
 
 def _caveats(replay: Replay, total: Spent, whole: Row) -> list[Note]:

@@ -1,6 +1,6 @@
 """The summary's view of the bill: by day, project, model and session, and against the period before."""
 
-from datetime import UTC
+from datetime import UTC, tzinfo
 
 from msgspec import Struct
 
@@ -28,12 +28,14 @@ class Move(Struct):
     change_tokens: int
 
 
-def spending_of(replay: Replay) -> Spending | None:
+def spending_of(replay: Replay, zone: tzinfo | None) -> Spending | None:
     if not (totals := spent_by(replay, [], UTC)):
         return None
-    days, projects, models = (spent_by(replay, [key], UTC) for key in ("day", "project", "model"))
+    days, projects, models = (spent_by(replay, [key], zone) for key in ("day", "project", "model"))
     sessions = spent_by(replay, ["session", "project", "agent"], UTC, _MAX_SESSIONS)
-    (count,) = replay.values("SELECT count(DISTINCT run_id) FROM billed_calls WHERE in_period(timestamp)")
+    (count,) = replay.values(
+        "SELECT count(DISTINCT run_id) FROM billed_calls WHERE is_selected(timestamp, branch)"
+    )
     return Spending(totals[0], days, projects, models, sessions, count)
 
 

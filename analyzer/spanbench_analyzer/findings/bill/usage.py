@@ -9,7 +9,13 @@ from msgspec import Struct
 from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.replay import Replay
 
-_COLUMNS = {"project": "project", "model": "model", "session": "run_id", "agent": "coalesce(agent, mode)"}
+_COLUMNS = {
+    "project": "project",
+    "branch": "branch",
+    "model": "model",
+    "session": "run_id",
+    "agent": "coalesce(agent, mode)",
+}
 KEYS = ("day", "week", *_COLUMNS)
 
 # Every zone's day begins at a whole quarter of an hour.
@@ -68,7 +74,7 @@ def spent_by(
             )), 0)::BIGINT AS lost_records,
             count(DISTINCT run_id) FILTER (has_unread) AS unread_runs
         FROM billed_calls AS calls JOIN _run_labels USING (run_id) {dates}
-        WHERE in_period(timestamp) GROUP BY ALL HAVING count(*) > 0
+        WHERE is_selected(timestamp, branch) GROUP BY ALL HAVING count(*) > 0
         ORDER BY {"".join(f"_{key}, " for key in dated)} cost_usd DESC NULLS LAST, input_tokens DESC NULLS LAST
             {"".join(f", _{key}" for key in keys)}
         LIMIT {most or "ALL"}

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from spanbench_analyzer.engine.replay import Row
-from spanbench_core import vocabulary as v
 from spanbench_core.notes import Note
 from .runs import ScenarioSide
 
@@ -48,16 +47,12 @@ def _usage(side: ScenarioSide) -> Row:
         count(*) / {runs} AS calls, sum(input_tokens) / {runs} AS input, sum(output_tokens) / {runs} AS output,
         coalesce(sum(cached_tokens), 0) / {runs} AS cached, coalesce(sum(prompt_chars), 0) / {4 * runs} AS prompt,
         sum(cache_write_tokens) AS written, sum(hour_write_tokens) AS for_an_hour,
-        list_sort(list(DISTINCT concat(model, ' (' || tier || ')'))) AS models
+        list_sort(list(DISTINCT concat(model, ' (' || tier || ')'))) AS models,
+        coalesce(max(system_chars), 0) / 4 AS system,
+        min((differs_in, differs_at)) FILTER (differs_in IS NOT NULL) AS broken
         FROM llm_calls
     """)
-    (prefix,) = side.rows(f"""
-        coalesce(max(whole_count(attributes['{v.SYSTEM_CHARS}'])), 0) / 4 AS system,
-        min((attributes['{v.DIFFERS_IN}'], whole_count(attributes['{v.DIFFERS_AT}'])))
-            FILTER (attributes['{v.DIFFERS_IN}'] IS NOT NULL) AS broken
-        FROM spans
-    """)
-    return row | prefix
+    return row
 
 
 def _growth(base: ScenarioSide, head: ScenarioSide, old: Row, new: Row) -> Iterator[tuple[float, Note]]:

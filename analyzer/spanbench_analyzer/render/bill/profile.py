@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from spanbench_analyzer.findings.bill.profile import CarriedResult, Finding, FindingCase, Profile, Share, Turn
-from spanbench_analyzer.render.figures import counted, dollars, duration, number, percent, shortened
+from spanbench_analyzer.findings.bill.advice import MAX_FINDINGS
+from spanbench_analyzer.findings.bill.profile import CarriedResult, Profile, Share, Turn
+from spanbench_analyzer.findings.bill.starts import StartSizes
+from spanbench_analyzer.render.figures import counted, dollars, number, percent, shortened
 from spanbench_analyzer.render.formats.document import Block, Heading, Paragraph, Table
-from spanbench_analyzer.render.lists import bullets, only_columns
-from spanbench_analyzer.render.wording import worded
+from spanbench_analyzer.render.lists import bullets, only_columns, titled
+from spanbench_analyzer.render.wording import few, worded
 from spanbench_core.errors import printable
+from spanbench_core.notes import Note
+from .advice import LEADING, advice_blocks
 from .usage import cost_text, note_blocks, tokens_text
 
 SOURCES = {
@@ -21,20 +25,6 @@ SOURCES = {
 }
 RESENT = "Each model call is sent all that came before it, so whatever enters the context is billed again and again."
 _WRITING = "the model writing its replies"
-_TITLES = {
-    "read_again": "Files read again, unchanged",
-    "large_result": "Large results, carried for many turns",
-    "repeated_failure": "Failing calls, repeated",
-    "cache_miss": "The cache was missed",
-    "heavy_start": "A heavy start",
-    "unused_tools": "Tools that were never called",
-}
-_MISSES = {
-    "expired": "after a pause of {}",
-    "model_changed": "after a change of model",
-    "broke": "although they had been cached",
-    "unused": "and no call used the cache",
-}
 
 
 def headline_text(profile: Profile, subject: str) -> str:
@@ -69,56 +59,60 @@ def sources_table(profile: Profile) -> Table:
 
 def profile_blocks(profile: Profile, subject: str, in_full: bool) -> list[Block]:
     """Unless `in_full`, it fits one screen."""
-    results = detail_blocks(profile, 3)[:2] if profile.results else []
-    details = detail_blocks(profile, 10**6) if in_full else results
-    blocks = [Paragraph(headline_text(profile, subject)), *cause_blocks(profile), *details]
-    return blocks + note_blocks(profile.caveats, profile.total)
+    blocks = [Paragraph(headline_text(profile, subject)), *cause_blocks(profile, in_full)]
+    blocks += detail_blocks(profile, 10**6) if in_full else []
+    more = Paragraph("--verbose has the start's parts, the cache misses by cause, and the costliest results.")
+    return (
+        blocks
+        + note_blocks(profile.caveats, profile.total)
+        + [more] * (bool(profile.sources) and not in_full)
+    )
 
 
-def cause_blocks(profile: Profile) -> list[Block]:
+def cause_blocks(profile: Profile, in_full: bool = False) -> list[Block]:
     if not profile.sources:
         return []
-    return [sources_table(profile), Paragraph(RESENT), Heading("What to try", 3), *finding_blocks(profile)]
-
-
-def finding_blocks(profile: Profile) -> list[Block]:
-    lines = [
-        f"{finding_title(f)}. {evidence_text(f, profile.run_count > 1)} Try: {worded(f.remedy)}"
-        for f in profile.findings
+    advice = advice_blocks(profile, MAX_FINDINGS if in_full else LEADING)
+    return [
+        Heading("What to change", 3),
+        *advice,
+        Heading("Where it went", 3),
+        sources_table(profile),
+        Paragraph(RESENT),
     ]
-    nothing = Paragraph("Nothing stands out: no large or repeated result, cache miss or heavy start.")
-    return bullets(lines) or [nothing]
 
 
-def finding_title(finding: Finding) -> str:
-    cost = finding.cost_usd
-    amount = f"{number(finding.carried_tokens)} tokens" if cost is None else dollars(cost)
-    return f"{_TITLES[finding.kind]}: {amount}{' extra' if finding.kind == 'cache_miss' and cost else ''}"
+def _miss_blocks(profile: Profile) -> list[Block]:
+    lines = []
+    for own in profile.cache_misses:
+        amount = f"{number(own.tokens)} tokens" if own.cost_usd is None else f"{dollars(own.cost_usd)} extra"
+        cause, remedy = (worded(Note(f"{prefix}miss_{own.cause}")) for prefix in ("", "try_"))
+        lines.append(f"{amount} in {counted(own.count, 'call')}, {cause}. {remedy}")
+    return titled("The cache was missed", bullets(lines), 3)
 
 
-def evidence_text(finding: Finding, name_run: bool) -> str:
-    worst = finding.evidence[0]
-    text = _evidence(finding.kind, worst) + (f", in run {worst.run_id[:8]}" if name_run else "")
-    if finding.count > 1:
-        return f"The worst of {finding.count:,} cases: {text}."
-    return f"{text[0].upper()}{text[1:]}."
-
-
-def _evidence(kind: str, row: FindingCase) -> str:
-    tokens, turns = counted(row.tokens, "token"), counted(row.turns, "call")
-    if row.cause:
-        why = _MISSES[row.cause].format(duration(1000 * (row.idle_s or 0)))
-        return f"call {row.call_seq} paid in full for {tokens} {why}"
-    if kind == "heavy_start":
-        return f"before any work there were {tokens}, resent in {turns}"
-    if kind == "unused_tools":
-        return f"about {tokens} of schemas, such as {shortened(row.target)}, were resent in {turns}"
-    call = f"{row.tool_name} {shortened(row.target, 48)}".strip()
-    return f"the result of {call} had {tokens}, resent in {turns}"
+def _start_blocks(start: StartSizes, limit: int) -> list[Block]:
+    blocks: list[Block] = []
+    lists = {"part": start.whole + start.parts, "project": start.projects, "month": start.months}
+    for title, sizes in ((title, sizes) for title, sizes in lists.items() if title == "part" or sizes[1:]):
+        unnamed = "the whole start" if title == "part" else f"no {title}"
+        rows = [
+            [
+                shortened(own.name, 44) or unnamed,
+                own.agent,
+                number(own.sessions),
+                number(own.tokens),
+                few(own.unused_tools),
+            ]
+            for own in sizes[:limit]
+        ]
+        table = Table([title, "agent", "sessions", "median tokens", "never called"], rows, "llrrl")
+        blocks += [only_columns(table, [*[True] * 4, any(own.unused_tools for own in sizes)])] * bool(rows)
+    return titled("The start", blocks, 3)
 
 
 def detail_blocks(profile: Profile, limit: int) -> list[Block]:
-    blocks: list[Block] = []
+    blocks = _miss_blocks(profile) + _start_blocks(profile.start, limit)
     if rows := [*map(_result_row, profile.results[:limit])]:
         columns = ["tool", "target", "cost", "tokens", "turns", "billed tokens", "run and call"]
         blocks += [Heading("The costliest results", 3), _priced(profile, Table(columns, rows, "llrrrrl"))]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from spanbench_analyzer.findings.bill.spending import Move
 from spanbench_analyzer.findings.bill.usage import Spent
-from spanbench_analyzer.render.figures import dollars, number, shortened
+from spanbench_analyzer.render.figures import counted, dollars, number, shortened
 from spanbench_analyzer.render.formats.document import Block, Table
 from spanbench_analyzer.render.lists import bullets, tables
 from spanbench_analyzer.render.wording import worded
@@ -55,20 +55,27 @@ def costliest_text(session: Spent) -> str:
 
 
 def move_text(move: Move) -> str:
-    project, before, now, *_ = _move_row(move)
-    return f"The largest change from the period before is in {project}: {before} → {now}."
+    """With the calls, so that less work does not look like a saving."""
+    before, now = (
+        f"{cost_text(side)} for {counted(side.calls, 'model call')}" if side else "no model call"
+        for side in (move.before, move.now)
+    )
+    return f"The largest change from the period before is in {_move_row(move)[0]}: {before} → {now}."
 
 
 def move_tables(moves: Sequence[Move], limit: int) -> list[Block]:
     blocks: list[Block] = []
     for key in ("project", "model"):
         rows = [_move_row(move) for move in moves if move.key == key]
-        blocks += tables([key, "cost before", "now", "change", "input before", "now"], rows[:limit])
+        blocks += tables(
+            [key, "cost before", "now", "change", "calls before", "now", "input before", "now"], rows[:limit]
+        )
     return blocks
 
 
 def _move_row(move: Move) -> list[str]:
     costs = (cost_text(side) if side else "$0.00" for side in (move.before, move.now))
     inputs = (tokens_text(side, side.input_tokens) if side else "0" for side in (move.before, move.now))
+    calls = (number(side.calls if side else 0) for side in (move.before, move.now))
     name = shortened(move.name, 48) or f"no {move.key}"
-    return [name, *costs, dollars(move.change_usd, signed=True), *inputs]
+    return [name, *costs, dollars(move.change_usd, signed=True), *calls, *inputs]

@@ -12,6 +12,7 @@ from spanbench_analyzer.render.bill import profile
 from spanbench_analyzer.render.bill.usage import note_blocks
 from spanbench_analyzer.render.gate.pages import http_blocks
 from spanbench_analyzer.render.summary import period_blocks
+from spanbench_analyzer.render.wording import few
 from spanbench_core.errors import printable
 from spanbench_core.metrics import METRICS
 from .bill import SOURCES, bill_of
@@ -83,6 +84,7 @@ def _environment() -> Environment:
     offer(note_blocks=note_blocks, UNKNOWN=figures.UNKNOWN, metrics=METRICS, sources=SOURCES)
     forms = ("number", "percent", "interval", "counted", "measured", "duration", "dollars", "shortened")
     environment.filters |= {name: getattr(figures, name) for name in forms}
+    environment.filters["few"] = few
     environment.filters["kind"] = lambda block: type(block).__name__
     return environment
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, field, to_builtins
 
-from spanbench_collector.formats.loose import dig
+from spanbench_collector.formats.loose import dig, text_at
 from spanbench_collector.formats.usage import calls_beside, take_anthropic
 from spanbench_collector.log.spans import Span, compact, compact_size, derived_id
 from spanbench_collector.measure.tools import ToolCall
@@ -33,6 +33,14 @@ _READ = {"user", "assistant", "system", "attachment"}
 _IGNORED = {"progress", "result", "stream_event", "queue-operation", "file-history-snapshot"}
 _KNOWN_BLOCKS = {"text", "thinking", "redacted_thinking", "image", "document", "tool_use", "tool_result"}
 _UNSENT_ATTACHMENTS = {"hook_success", "hook_non_blocking_error", "command_permissions", "goal_status"}
+_SENT_HOOKS = ("SessionStart", "UserPromptSubmit")  # What these print goes to the model.
+_PARTS = {
+    "skill_listing": "skills",
+    "agent_listing_delta": "subagents",
+    "mcp_instructions_delta": "MCP instructions",
+    "hook_additional_context": "hooks",
+    "nested_memory": "instruction files",
+}
 
 _SIGN = re.compile(
     r'"(?:parentUuid|leafUuid|isSnapshotUpdate)"\s*:|"type"\s*:\s*"queue-operation"'
@@ -43,6 +51,7 @@ _SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([^"\\]+)"')
 _NOT_PROMPTS = ("<command-", "<local-command-", "<system-reminder>", "[Request interrupted")
 # Anthropic's ids are longer. A gateway's "call_0" is the same in every session.
 _MIN_UNIQUE_ID_CHARS = 16
+_WARM_UP = "Warmup"  # Some versions leave this prompt out of the file.
 _PLACEHOLDERS = "output tokens are unknown: the transcript has placeholders for some replies"
 
 
@@ -106,6 +115,7 @@ class _Line(Struct, rename="camel", gc=False):
     request_id: str | None = None
     agent_id: str | None = None
     cwd: str | None = None
+    git_branch: Any = None
     is_sidechain: bool | None = None
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
@@ -164,6 +174,7 @@ def _read_file(
     session = None
     lines = Lines(path, _Line, lambda value: value.get("type") in ("user", "assistant"))
     strangers: dict[str, list[str | bytes]] = {}
+    opening: list[_Line] = []  # Attachments from before the first message.
     for number, line in lines:
         message = line.message
         if not isinstance(message, _Message) or line.type not in ("user", "assistant"):
@@ -171,6 +182,8 @@ def _read_file(
                 readers[session].aside(line)
             elif session and line.type not in _IGNORED:
                 readers[session].transcript.unknown(line.type, lines.raw)
+            elif line.attachment:
+                opening.append(line)
             elif line.type not in _READ | _IGNORED:
                 strangers.setdefault(line.type, []).append(lines.raw)
             continue
@@ -190,6 +203,8 @@ def _read_file(
                 repo=repos.setdefault(session, line.cwd),
             )
             readers[session] = _Reader(Transcript(labels, NAME, CLAUDE_CODE, session, part))
+            while opening:
+                readers[session].aside(opening.pop())
         readers[session].add(line, message, moment(line.timestamp, path, number))
     for name, reader in readers.items():
         for kind, raws in strangers.items():
@@ -208,6 +223,7 @@ class _Reader:
         self._lines: set[tuple[str, int | None]] = set()
         self._makers: dict[str, set[str]] = {}  # The messages that made each call id.
         self._user_lines = 0
+        self._has_task = False
         self._reused: set[str] = set()
         self._latest: dict[str, str] = {}  # By message id, the key of the last reply that had it.
         self._of_line: dict[str, str] = {}
@@ -216,6 +232,8 @@ class _Reader:
     def add(self, line: _Line, message: _Message, time_ns: int | None) -> None:
         transcript, content = self.transcript, message.content
         transcript.saw(time_ns)
+        if line.git_branch is not None:  # A detached checkout, or a folder outside git, has "" or "HEAD".
+            transcript.branch = None if line.git_branch == "HEAD" else text_at(line.git_branch)
         blocks = [content] if isinstance(content, str) else content or []
         text = ""
         for block in blocks:
@@ -241,6 +259,7 @@ class _Reader:
                 transcript.heard(len(text), thread)
                 if in_own_thread and _is_prompt(line, text):
                     transcript.prompt(text, time_ns)
+                    self._has_task |= text != _WARM_UP
         for block in blocks:
             if isinstance(block, str):
                 continue
@@ -264,8 +283,14 @@ class _Reader:
         if line.subtype == "compact_boundary":
             self.transcript.compacted(0, self._thread_of(line))
             self.transcript.lacks(HIDDEN_COMPACTION)
-        elif line.attachment and str(dig(line.attachment, "type")) not in _UNSENT_ATTACHMENTS:
-            self.transcript.heard(compact_size(line.attachment), self._thread_of(line))
+        elif attachment := line.attachment:
+            kind = str(dig(attachment, "type"))
+            if kind == "hook_success" and dig(attachment, "hookEvent") in _SENT_HOOKS:
+                self.transcript.heard(
+                    len(text_at(attachment, "content") or ""), self._thread_of(line), "hooks"
+                )
+            elif kind not in _UNSENT_ATTACHMENTS:
+                self.transcript.heard(compact_size(attachment), self._thread_of(line), _PARTS.get(kind))
 
     def finish(self, lines: Lines[_Line] | None) -> Transcript:
         transcript = self.transcript
@@ -285,6 +310,8 @@ class _Reader:
             for key, one in {"": used, **{f" {n}": other for n, other in enumerate(beside)}}.items():
                 span = transcript.llm(f"llm {reply_id}{key}", one, reply.time_ns, reply.position)
                 _mark_if_common(span, "" if used.response_id in self._reused else reply_id)
+        is_idle = not (self._has_task or self._makers or self._early) and len(self._replies) == 1
+        transcript.part.is_warm_up = transcript.part.is_subagent and is_idle
         transcript.answer = self._last_reply.text if self._last_reply else None
         return transcript.finish(lines)
 

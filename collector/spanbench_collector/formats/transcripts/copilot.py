@@ -22,7 +22,7 @@ FOLDERS = (Folder("COPILOT_HOME", "~/.copilot", "session-state"),)
 _SIGN = re.compile(r'\s*\{[^\n]*"type"\s*:\s*"session\.start"')
 _OF_THE_SESSION = ("session.start", "session.resume", "session.shutdown", "session.compaction_complete")
 _OF_TOOLS = ("tool.execution_start", "tool.execution_complete")
-_READ = (*_OF_THE_SESSION, *_OF_TOOLS, "user.message", "assistant.message")
+_READ = (*_OF_THE_SESSION, *_OF_TOOLS, "session.context_changed", "user.message", "assistant.message")
 # About calls and tokens that the kinds above hold too.
 _IGNORED = re.compile(
     r"(?:permission|subagent|hook|external_tool|user_input|elicitation|exit_plan_mode|skill|system)\..*"
@@ -58,6 +58,7 @@ class _Metrics(Struct, gc=False):
 class _Data(Struct, rename="camel", gc=False):
     session_id: str | None = None
     context: Any = None
+    branch: Any = None
     content: Any = None
     model: str | None = None
     api_call_id: str | None = None
@@ -97,6 +98,7 @@ def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:
                 part = RunPart(session, repo=cwd, commit=commit)
                 readers[session] = _Reader(Transcript(options, NAME, "copilot-cli", session, part))
             reader = readers[session]
+            reader.transcript.branch = text_at(event.data.context, "branch")
         elif reader is None:
             raise headless(path, number)
         elif event.type in _READ:
@@ -122,7 +124,11 @@ class _Reader:
         if key in self._events:
             return
         self._events.add(key)
+        if event.type == "session.context_changed":
+            transcript.branch = text_at(data.branch)
+            return
         if event.type == "session.resume":
+            transcript.branch = text_at(data.context, "branch") if data.context else transcript.branch
             self._before_resume = set(self._uncovered)
             return
         if event.type == "session.shutdown":

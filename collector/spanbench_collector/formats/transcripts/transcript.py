@@ -38,6 +38,7 @@ class RunPart(Struct, omit_defaults=True):
     session: str = ""
     is_fork: bool = False  # May hold calls that were copied from another session.
     is_excerpt: bool = False  # History of this session, found in another session's file.
+    is_warm_up: bool = False  # A request that the agent's program sends at launch, before any prompt.
     born_ns: int = 0  # Of two forks that share calls, the older one made them.
     reader: int = 1
     records: int = 0  # With last_ns, tells an older copy from a newer one.
@@ -81,7 +82,9 @@ class Transcript:
         self._cursor = 0
         self.waiting: dict[str, tuple[str, ToolCall, int | None, int, str | None]] = {}  # By call id.
         self._heard: dict[str | None, int] = {}
+        self._prompt_parts: dict[str | None, dict[str, int]] = {}
         self._summaries: dict[str | None, int] = {}
+        self.branch: str | None = None  # Git's, for the model calls that follow.
         self._thread = part.name if part.is_subagent else None
         part.reader = READER
 
@@ -110,18 +113,24 @@ class Transcript:
         if time_ns is not None and time_ns > (part.last_ns or 0):
             part.last_ns = time_ns
 
-    def heard(self, chars: int, thread: str | None = None) -> None:
-        """Text that is no tool's result entered the context."""
+    def heard(self, chars: int, thread: str | None = None, part: str | None = None) -> None:
+        """Text that is no tool's result entered the context. `part` names it, if the user can switch it off."""
         self._heard[thread] = self._heard.get(thread, 0) + chars
+        if part and chars:
+            parts = self._prompt_parts.setdefault(thread, {})
+            parts[part] = parts.get(part, 0) + chars
 
     def compacted(self, summary_chars: int, thread: str | None = None) -> None:
         self._summaries[thread] = self._summaries.get(thread, 0) + summary_chars
         self._heard.pop(thread, None)
+        self._prompt_parts.pop(thread, None)
 
     def turn(self, call: LlmCall) -> LlmCall:
         """Give a model call what has entered its thread since the one before."""
         call.prompt_chars = self._heard.pop(call.thread, None)
+        call.prompt_parts = self._prompt_parts.pop(call.thread, None)
         call.summary_chars = self._summaries.pop(call.thread, None)
+        call.branch = self.branch
         return call
 
     def prompt(self, text: str, time_ns: int | None) -> None:
@@ -167,7 +176,7 @@ class Transcript:
     def llm(self, key: str, call: LlmCall, time_ns: int | None, position: int | None = None) -> Span:
         """No format says when a request was sent, so a reply has a time and no length."""
         begin, end, attributes = self._placed(time_ns, None, position)
-        call.thread = call.thread or self._thread
+        call.thread, call.branch = call.thread or self._thread, call.branch or self.branch
         span = self.spans[key] = self.run.llm_span(call, begin, end, attributes, key)
         return span
 
@@ -197,6 +206,7 @@ class Transcript:
         self.spans.clear()
         self.prompt_times.clear()
         self._heard.clear()
+        self._prompt_parts.clear()
         self._summaries.clear()
         self.part.start_ns = self.answer = self._first_prompt = None
 

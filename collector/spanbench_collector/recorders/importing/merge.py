@@ -231,7 +231,10 @@ def _run_span(transcript: Transcript, parts: dict[str, RunPart], more: Attribute
         if not _distance(later) and v.ANSWER_FOUND in later.attributes:
             attributes[v.ANSWER_FOUND] = later.attributes[v.ANSWER_FOUND]
     caveats = [text for part in ordered for text in part.caveats]
-    if main.is_subagent:
+    is_unused = all(part.is_warm_up for part in ordered)
+    if is_unused:
+        caveats.append("only the warm-up requests that the agent sends at launch were found, and no prompt")
+    elif main.is_subagent:
         caveats.append("only subagents' transcripts were found, not the session's own")
     if main.is_excerpt:
         caveats.append("only the history that a later session copied was found, not the session's own file")
@@ -252,5 +255,5 @@ def _run_span(transcript: Transcript, parts: dict[str, RunPart], more: Attribute
         **_gaps(ordered, bool(absent)),
         **more,
     }
-    status = "incomplete" if main.is_subagent or main.is_excerpt else main.status
+    status = "incomplete" if (main.is_subagent and not is_unused) or main.is_excerpt else main.status
     return run.end_span(min(starts, default=0), max(part.end_ns or 0 for part in timed), status, attributes)

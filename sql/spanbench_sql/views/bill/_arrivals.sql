@@ -2,7 +2,9 @@
 -- Reads: _steps, _turns
 CREATE VIEW _arrivals AS
 WITH texts AS (
-    SELECT run_id, thread, turn, 'tool' AS source, seq AS tool_seq, tool_name, kind, target, opened_files, is_error, payload_chars AS own_chars
+    SELECT
+        run_id, thread, turn, 'tool' AS source, seq AS tool_seq, tool_name, kind, target, opened_files, is_error, payload_chars AS own_chars,
+        count(*) FILTER (kind = 'edit' AND NOT is_error) OVER (PARTITION BY run_id ORDER BY seq) AS edit_count
     FROM _steps
     WHERE NOT is_call
     UNION ALL BY NAME
@@ -23,7 +25,8 @@ WITH texts AS (
     SELECT
         *,
         lag(tool_seq) OVER (PARTITION BY run_id, thread, epoch, target, opened_files, own_chars, is_error ORDER BY tool_seq) AS twin_seq,
-        count(*) FILTER (is_error) OVER (PARTITION BY run_id, thread, tool_name, target ORDER BY tool_seq) AS failures
+        -- A test that fails again after an edit is ordinary work.
+        count(*) FILTER (is_error) OVER (PARTITION BY run_id, thread, tool_name, target, edit_count ORDER BY tool_seq) AS failures
     FROM sized
 ), edited AS (
     SELECT DISTINCT reads.run_id, reads.tool_seq
@@ -32,7 +35,7 @@ WITH texts AS (
         AND coalesce(contains(changed, opened_files[1]), true)
 )
 SELECT
-    reads.* EXCLUDE (epoch, is_fresh, twin_seq, failures, own_chars, kind, is_error),
+    reads.* EXCLUDE (epoch, is_fresh, twin_seq, failures, edit_count, own_chars, kind, is_error),
     CASE
         WHEN is_error AND failures > 1 AND target IS NOT NULL THEN 'repeated_failure'
         WHEN NOT is_error AND kind = 'read' AND len(opened_files) > 0 AND twin_seq IS NOT NULL AND edited.tool_seq IS NULL THEN 'read_again'

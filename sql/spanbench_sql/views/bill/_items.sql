@@ -3,7 +3,7 @@
 -- Reads: _turns, _arrivals, billed_calls
 CREATE VIEW _items AS
 WITH weighed AS (
-    SELECT *, in_period(timestamp)::INTEGER AS own, own * scale AS kept, kept / nullif(old_tokens, 0) AS per_token FROM _turns
+    SELECT *, is_selected(timestamp, branch)::INTEGER AS own, own * scale AS kept, kept / nullif(old_tokens, 0) AS per_token FROM _turns
 ), onward AS (
     SELECT
         run_id, thread, turn, seq, timestamp,
@@ -35,4 +35,4 @@ SELECT
     run_id, thread, seq, timestamp, 'unexplained' AS source, input_tokens AS tokens, 1 AS turns, input_tokens AS carried_tokens,
     round(input_usd, 10) AS cost_usd
 FROM billed_calls
-WHERE is_total AND input_tokens > 0 AND in_period(timestamp);
+WHERE is_total AND input_tokens > 0 AND is_selected(timestamp, branch);

@@ -5,7 +5,8 @@ CREATE VIEW _steps AS
 WITH calls AS (
     SELECT
         run_id, billed.thread, seq, true AS is_call, billed.input_tokens IS NOT NULL AS is_measured,
-        start_ns AS at_ns, position, billed.output_tokens, reply_chars, prompt_chars, summary_chars
+        start_ns AS at_ns, position, billed.output_tokens, reply_chars, prompt_chars, summary_chars, differs_in,
+        prompt_parts, system_chars
     FROM billed_calls AS billed JOIN llm_calls USING (run_id, seq)
     WHERE NOT is_total
 ), both_kinds AS (

@@ -7,9 +7,14 @@ WITH gathered AS (
         run_id, thread, turn,
         max(seq) FILTER (is_measured) AS seq,
         count(summary_chars) > 0 AS is_compacted,
+        max(summary_chars) AS summary_chars,
+        first(prompt_parts) FILTER (is_measured) AS prompt_parts,
+        max(system_chars) AS system_chars,
         coalesce(sum(prompt_chars), 0)::BIGINT AS prompt_chars,
         coalesce(sum(payload_chars), 0)::BIGINT AS result_chars,
         count(payload_chars) + (count(prompt_chars) > 0)::INTEGER AS text_count,
+        max(differs_in) AS differs_in,
+        bool_or(tool_name IN ('ToolSearch', 'tool_search')) AS has_tool_search,
         max(reply_chars) FILTER (is_measured) AS reply_chars,
         -- A reply with no usage arrives with the next call's input.
         coalesce(sum(greatest(output_tokens, reply_chars // 4)) FILTER (is_call AND NOT is_measured), 0)::BIGINT AS skipped_output
@@ -58,15 +63,21 @@ WITH gathered AS (
     FROM compared
 )
 SELECT
-    run_id, thread, turn, seq, epoch, timestamp, model, input_tokens, is_fresh, is_compacted, prompt_chars, chars, text_count,
+    run_id, thread, turn, seq, epoch, timestamp, branch, model, input_tokens, is_fresh, is_compacted, prompt_chars, chars, text_count,
     new_tokens, old_tokens, start_part, output_part, text_part, missed_tokens, idle_s, new_usd,
+    model IS NOT DISTINCT FROM last_model AS is_same_model, summary_chars,
+    if(turn = 1, prompt_parts, NULL) AS start_parts,
+    if(turn = 1, system_chars, NULL) AS system_chars,
     input_usd - new_usd AS old_usd,
     missed_tokens * uncached_price AS missed_usd,
     missed_tokens * (uncached_price - read_price) AS extra_usd,
     CASE
         WHEN NOT has_cache THEN 'unused'
-        WHEN model <> last_model THEN 'model_changed'
+        -- After such a pause the cache is gone, whatever else has changed.
         WHEN idle_s > if(has_hour_cache, 3600, 300) THEN 'expired'
+        WHEN model <> last_model THEN 'model_changed'
+        WHEN differs_in IS NOT NULL THEN differs_in || '_changed'
+        WHEN has_tool_search THEN 'tool_search'
         ELSE 'broke'
     END AS miss_cause,
     -- How much of a token that was there at the epoch's start is left.

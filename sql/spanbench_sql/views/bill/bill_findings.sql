@@ -34,7 +34,7 @@ WITH unused AS (
         run_id, seq, 'cache_miss' AS kind, miss_cause AS cause, idle_s, missed_tokens AS tokens, 1 AS turns,
         missed_tokens AS warm_tokens, extra_usd AS warm_usd
     FROM _turns
-    WHERE missed_tokens > 0 AND in_period(timestamp)
+    WHERE missed_tokens > 0 AND is_selected(timestamp, branch)
 )
 SELECT
     run_id,                                      -- The run.
@@ -43,7 +43,7 @@ SELECT
     tool_seq,                                    -- For a tool's result, its seq in tool_events.
     tool_name,                                   -- Its tool.
     target,                                      -- Its query, file or command; for unused_tools, the heaviest of them.
-    cause,                                       -- For a cache_miss: expired, model_changed, broke or unused.
+    cause,                                       -- For a cache_miss: expired, model_changed, tool_search, tools_changed, system_changed, messages_changed, broke or unused.
     idle_s,                                      -- For a cache_miss, the seconds since its thread's last call.
     floor(tokens + 1e-6)::BIGINT AS tokens,      -- Its size.
     turns,                                       -- The model calls that carried it.

@@ -22,6 +22,7 @@ SELECT
     output_usd,          -- What its output cost, with the fees for its searches.
     cost_usd,            -- Both; null if the model is unpriced or a count is unknown.
     known_usd,           -- The part that is known and priced.
-    is_cut               -- As in llm_calls.
+    is_cut,              -- As in llm_calls.
+    branch               -- Likewise.
 FROM _priced_calls
-WHERE NOT is_scripted;
+WHERE is_billed(is_scripted);

@@ -23,6 +23,11 @@ WITH sightings AS (
         list_contains(keys, 'spanbench.llm.is_cut') AS is_cut,
         coalesce(attribute(keys, texts, 'spanbench.thread'), 'main') AS thread,
         whole_count(attribute(keys, texts, 'spanbench.llm.prompt_chars')) AS prompt_chars,
+        try(from_json(attribute(keys, texts, 'spanbench.llm.prompt_parts'), '"MAP(VARCHAR, UINTEGER)"')) AS prompt_parts,
+        whole_count(attribute(keys, texts, 'spanbench.llm.system_chars')) AS system_chars,
+        attribute(keys, texts, 'spanbench.llm.differs_in') AS differs_in,
+        whole_count(attribute(keys, texts, 'spanbench.llm.differs_at')) AS differs_at,
+        attribute(keys, texts, 'vcs.ref.head.name') AS branch,
         whole_count(attribute(keys, texts, 'spanbench.llm.reply_chars')) AS reply_chars,
         whole_count(attribute(keys, texts, 'spanbench.llm.summary_chars')) AS summary_chars,
         coalesce(whole_count(attribute(keys, texts, 'spanbench.llm.call_count')), 1) AS call_count
@@ -91,7 +96,12 @@ SELECT
     provider,                                        -- Who served it: a name, or the address that it went to.
     region,                                          -- Where it had to run, if that has prices of its own, such as us.
     units,                                           -- Counts with prices of their own, such as output_image tokens or web_searches; null if its source tells none apart.
-    is_cut                                           -- Whether it ended before its final usage, so that its counts are lower bounds.
+    is_cut,                                          -- Whether it ended before its final usage, so that its counts are lower bounds.
+    branch,                                          -- The git branch that was checked out, where its transcript says.
+    prompt_parts,                                    -- The characters of those parts of prompt_chars that can be switched off, such as skills.
+    system_chars,                                    -- The size of its system prompt, where the wire saw it.
+    differs_in,                                      -- The part in which its request first differs from the one before: tools, system or messages.
+    differs_at                                       -- At which character of that part, or at which block of the messages.
 FROM calls
 LEFT JOIN _run_headers USING (run_id)
 LEFT JOIN _setup_blocks USING (run_id);

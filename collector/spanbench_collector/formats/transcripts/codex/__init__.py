@@ -34,6 +34,12 @@ _IGNORED = re.compile(
     r"(?:exec|patch|apply_patch|mcp_tool|web_search|image_generation|view_image|collab|dynamic_tool|guardian|item"
     r"|request|elicitation|terminal|sub_agent|raw_response|task|turn)_\w+|reasoning|compaction|world_state"
 )
+_PARTS = {
+    "<skills_instructions>": "skills",
+    "<plugins_instructions>": "plugins",
+    "<apps_instructions>": "apps",
+    "# AGENTS.md instructions": "instruction files",
+}
 _ID_IN_NAME = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _UUID7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7[0-9a-f]{3}-")
 # Some versions write a call and its output together, once it is over.
@@ -145,6 +151,7 @@ class _Reader:
             commit=text_at(meta.git, "commit_hash"),
         )
         self.transcript = Transcript(options, NAME, "codex", self._id, part, parent_id)
+        self.transcript.branch = text_at(meta.git, "branch")
         if meta.forked_from_id and not parent_id:
             self.transcript.caveat(_FORK)
         self._born_ns = born_ns
@@ -244,7 +251,7 @@ class _Reader:
                 "tools that the provider ran, such as web searches, are not among the tool calls"
             )
         elif what == "message" and payload.role != "assistant":
-            transcript.heard(len(text_of(payload.content)))
+            transcript.heard(len(text_of(payload.content)) - self._hear_parts(payload.content))
         elif what in _OUTPUTS:
             transcript.saw(time_ns)
             output = payload.output if payload.tools is None else compact(payload.tools)
@@ -265,6 +272,15 @@ class _Reader:
             call = tool_call(what, payload.name, payload.namespace, arguments, call_id, self._cwd)
             self._waiting.setdefault(call_id, (call, time_ns, transcript.part.records))
         return True
+
+    def _hear_parts(self, content: Any) -> int:
+        """Note the blocks of a message that the user can switch off, and give their size."""
+        chars = 0
+        for said in (text_at(block, "text") or "" for block in mappings(content)):
+            if part := next((name for opening, name in _PARTS.items() if said.startswith(opening)), None):
+                self.transcript.heard(len(said), part=part)
+                chars += len(said)
+        return chars
 
     def _spoke(self, chars: int, time_ns: int | None) -> None:
         self._replied, self._prompt = True, None

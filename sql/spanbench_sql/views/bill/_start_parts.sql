@@ -1,0 +1,26 @@
+-- One row per part of a conversation's start that its source names, at four characters a token. A tool is unused if
+-- no run of its mode called it.
+-- Reads: _turns, _run_labels, tool_schemas, tool_usage, _tool_servers
+CREATE VIEW _start_parts AS
+WITH starts AS (
+    SELECT run_id, thread, start_parts, system_chars FROM _turns WHERE turn = 1
+), tools AS (
+    SELECT run_id, mode, tool_name, chars, coalesce(server, server_in(tool_name)) AS server
+    FROM tool_schemas JOIN _run_labels USING (run_id) LEFT JOIN _tool_servers USING (run_id, tool_name)
+    WHERE source = 'wire'
+), called AS (
+    SELECT DISTINCT mode, tool_name, true AS is_called
+    FROM tool_usage JOIN _run_labels USING (run_id) SEMI JOIN tools USING (mode)
+)
+SELECT run_id, thread, key AS part, value // 4 AS tokens
+FROM (SELECT run_id, thread, unnest(map_entries(start_parts), recursive := true) FROM starts)
+UNION ALL BY NAME
+SELECT run_id, thread, 'system prompt' AS part, system_chars // 4 AS tokens FROM starts WHERE system_chars > 0
+UNION ALL BY NAME
+SELECT
+    run_id, thread, coalesce('tools of ' || server, 'tools') AS part, (sum(chars) // 4)::BIGINT AS tokens,
+    (sum(chars) FILTER (is_called IS NULL) // 4)::BIGINT AS unused_tokens,
+    list(tool_name ORDER BY chars DESC, tool_name) FILTER (is_called IS NULL) AS unused_tools
+FROM tools LEFT JOIN called USING (mode, tool_name) JOIN starts USING (run_id)
+WHERE thread = 'main'
+GROUP BY run_id, thread, server;
