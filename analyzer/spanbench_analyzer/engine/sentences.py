@@ -35,6 +35,9 @@ SENTENCES = {
     "evidence": "surfaced {} of {} pieces of expected evidence",
     "early": "a call or mark is dated before the run began, so it gives no time",
     "late_mark": "a mark was set after the run ended, so it gives no time",
+    # Parts of a start.
+    "system_prompt": "system prompt",
+    "tools_of": "tools of ",
     # What a bill has no price for.
     "unnamed_model": "an unnamed model",
     "unpriced_output": "the output of ",

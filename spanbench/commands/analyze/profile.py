@@ -26,7 +26,7 @@ from spanbench.commands._options import (
 
 
 def command(
-    words: Annotated[
+    run: Annotated[
         list[str] | None, typer.Argument(metavar="[RUN]", help=f"{RUN_HELP} Default: all runs.")
     ] = None,
     what_if: Annotated[
@@ -74,10 +74,10 @@ def command(
     from spanbench_core.notes import Note
     from spanbench_core.store import replace_file
 
-    named = [word for word in words or [] if "=" not in word]
-    if named[1:] or (named != (words or []) and not what_if):
+    named = [word for word in run or [] if "=" not in word]
+    if named[1:] or (named != (run or []) and not what_if):
         raise InputError("profile takes one run, and changes after --what-if, as in: last --what-if cache=1h")
-    changes = parse_changes([*what_if, *(word for word in words or [] if "=" in word)]) if what_if else None
+    changes = parse_changes([*what_if, *(word for word in run or [] if "=" in word)]) if what_if else None
     zone = selection.zone_of(tz)
     moment = change_at and selection.moment_of(change_at, "--change-at", zone)
     replay, chosen = open_replay(store), selection.Selection(*selection.period(since, until, zone))

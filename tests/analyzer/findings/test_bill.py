@@ -272,18 +272,35 @@ def wasteful():
     return session.reply("g", fresh=0, read=size, written=5010)
 
 
-def test_findings_are_ranked_by_dollars_and_share_no_token(priced):
+def test_costs_that_could_be_changed_share_no_token(priced):
     imported(wasteful())
-    findings = printed("profile")["findings"]
-    # The sixth call missed the cache, so its tokens are in no other finding. The read after the edit is no repeat.
-    assert [pick(finding, "kind", "count", "carried_tokens", "cost_usd") for finding in findings] == [
-        ("cache_miss", 1, 22_240, 0.24464),
-        ("heavy_start", 1, 72_000, 0.204),
-        ("large_result", 1, 25_000, 0.08),
-        ("read_again", 1, 20_000, 0.075),
-        ("repeated_failure", 1, 200, 0.0013),
+    found = rows("SELECT kind, carried_tokens, cost_usd FROM bill_findings ORDER BY cost_usd DESC")
+    # The sixth call missed the cache, so its tokens are in no other row. The read after the edit is no repeat.
+    assert [tuple(row.values()) for row in found] == [
+        ("cache_miss", 22_240, 0.24464),
+        ("heavy_start", 72_000, 0.204),
+        ("large_result", 25_000, 0.08),
+        ("read_again", 20_000, 0.075),
+        ("repeated_failure", 200, 0.0013),
     ]
-    assert findings[0]["evidence"][0]["cause"] == "expired" and "before a break" in findings[0]["remedy"]
+    findings = printed("profile")["findings"]
+    assert [pick(finding, "kind", "saving_usd") for finding in findings] == [
+        ("large_result", 0.1675),
+        ("read_again", 0.075),
+        ("hour_cache", 0.02656),
+    ]
+    assert findings[0]["evidence"][0]["target"] == "big.py"
+
+
+def test_a_test_that_fails_again_after_an_edit_is_no_repeat():
+    session = Claude().prompt()
+    for number, tool in enumerate(["Bash", "Edit", "Bash", "Bash"]):
+        arguments = {"command": "pytest"} if tool == "Bash" else None
+        session.call(number, tool, arguments, fresh=1000 + 200 * number).result(
+            number, "x" * 400, tool == "Bash"
+        )
+    imported(session.reply("end", fresh=1800))
+    assert rows("SELECT kind, tool_seq FROM bill_findings") == [{"kind": "repeated_failure", "tool_seq": 4}]
 
 
 def test_the_summary_leads_with_the_bill_when_there_is_nothing_to_compare(priced, log):

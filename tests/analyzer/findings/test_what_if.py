@@ -180,7 +180,7 @@ def test_only_the_lists_in_a_start_count_as_a_saving():
         ("claude-code", "skills", 2000),
         ("claude-code", "hooks", 500),
         ("codex", "skills", 100),
-        ("codex", "instruction files", 100),
+        ("codex", "instructions", 100),
     }
     (finding,) = profile["findings"]
     assert pick(finding, "kind", "saving_usd", "least_saving_usd") == ("heavy_start", 0.0081, None)

@@ -48,7 +48,7 @@ def test_the_bill_leads_and_the_costliest_of_30_sessions_comes_first(browser, st
         "sessions",
     ]
     titles = texts(browser, ".session h3")
-    assert titles[0] == "1. $0.95 · /repo · 2026-02-17 09:00" and len(titles) == 24
+    assert titles[0] == "1. $0.95 · /repo · 2026-02-17" and len(titles) == 24
     assert "Sessions: 24 of 30 are shown, the costliest." in texts(browser, "#left-out li")
     assert len(boxes(browser, "#bill .history rect")) == 30 and texts(browser, "#bill .amount-row span") == [
         "/repo"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct, convert, structs
 
 from spanbench_analyzer.engine.database import literal
 from spanbench_analyzer.engine.replay import Replay
@@ -39,9 +39,20 @@ _SETTINGS = {
     "copilot-cli": (),
 }
 _CAPPED_TOOLS = {"claude-code": "Bash|Read|mcp__.*", "gemini-cli": "run_shell_command|mcp_.*"}
-_WANTED_PARTS = ("system prompt", "instruction files", "hooks")  # Somebody wrote these for the model to read.
-# The causes of a miss that a user can remove. That of a pause is for the longer cache to.
-_MENDABLE = ("model_changed", "tool_search", "tools_changed", "system_changed", "messages_changed", "unused")
+
+
+class FindingCase(Struct):
+    """A row of the view bill_findings."""
+
+    run_id: str
+    call_seq: int
+    tool_name: str | None
+    target: str | None
+    cause: str | None
+    idle_s: float | None
+    tokens: int
+    turns: int
+    cost_usd: float | None
 
 
 class Finding(Saving, kw_only=True):
@@ -52,6 +63,7 @@ class Finding(Saving, kw_only=True):
     count: int  # Of the conversations or cases that it touches.
     cost_usd: float | None  # The cost that it removes at most.
     share_pct: float | None  # That, of the whole bill.
+    evidence: list[FindingCase]  # The costliest few, for the kinds that the view has.
     title: Note
     remedy: Note | None
 
@@ -100,6 +112,15 @@ class _Adviser:
     ) -> None:
         self._replay, self.rereading, self._billed_usd = replay, rereading, billed_usd
         self._tariffs = Tariffs(replay.rates)
+        groups = replay.sql(f"""
+            SELECT if(agent IN {tuple(_SETTINGS)}, agent, NULL) AS known_agent, kind, cause, count(*) AS count,
+                arg_min(own, (-coalesce(cost_usd, 0), -carried_tokens, run_id, call_seq, tool_seq), 3) AS evidence,
+                list((run_id, coalesce(cost_usd, 0), if(cause IS NULL, carried_tokens, 0))
+                    ORDER BY run_id, call_seq, tool_seq
+                ) FILTER (kind IN ('read_again', 'repeated_failure', 'cache_miss')) AS gains
+            FROM bill_findings AS own JOIN _run_labels USING (run_id) GROUP BY ALL ORDER BY 1, 2, 3
+        """)
+        self._cases = {(row["known_agent"], row["kind"], row["cause"]): row for row in groups}
         self.least_amount = _LEAST_SHARE * (billed_usd or input_tokens)
 
     def amount(self, saving: Saving) -> float:
@@ -123,15 +144,13 @@ class _Adviser:
             yield self.finding(trial, agent, conversations)
 
     def _lighter_starts(self, agent: str | None, run_ids: set[str]) -> Iterator[_Trial]:
-        rows = self._replay.sql(f"FROM _start_parts WHERE part NOT IN {_WANTED_PARTS} ORDER BY ALL")
+        rows = self._replay.sql("FROM _start_parts WHERE spare_tokens > 0 ORDER BY ALL")
         for kind, is_of_tools in (("heavy_start", False), ("unused_tools", True)):
             cuts, names = Counter[tuple[str, str | None]](), Counter[str]()
-            for row in (
-                r for r in rows if r["run_id"] in run_ids and r["part"].startswith("tools") == is_of_tools
-            ):
-                if tokens := row["unused_tokens" if is_of_tools else "tokens"]:
-                    cuts[row["run_id"], row["thread"]] += tokens
-                    names.update(dict.fromkeys(row["unused_tools"] or [row["part"]], tokens))
+            for row in rows:
+                if row["run_id"] in run_ids and bool(row["unused_tools"]) == is_of_tools:
+                    cuts[row["run_id"], row["thread"]] += row["spare_tokens"]
+                    names.update(dict.fromkeys(row["unused_tools"] or [row["part"]], row["spare_tokens"]))
             if cuts:
                 about = {
                     "names": [name for name, _ in names.most_common()],
@@ -156,19 +175,12 @@ class _Adviser:
 
     def priced_faults(self) -> Iterator[Finding]:
         """Those whose cost is all saved once they are gone, if their remedy works."""
-        rows = self._replay.sql(f"""
-            SELECT if(agent IN {tuple(_SETTINGS)}, agent, NULL) AS known_agent, kind, cause, count(*) AS count,
-                list((run_id, coalesce(cost_usd, 0), if(cause IS NULL, carried_tokens, 0))
-                    ORDER BY run_id, call_seq, tool_seq) AS cases
-            FROM bill_findings JOIN _run_labels USING (run_id)
-            WHERE kind IN ('read_again', 'repeated_failure') OR cause IN {_MENDABLE}
-                OR (cause = 'broke' AND known_agent IS NULL)
-            GROUP BY ALL ORDER BY ALL
-        """)
-        for row in rows:
-            saving = saving_of([Gain(*case) for case in row["cases"]], None, bool(self._billed_usd))
-            trial = _Trial(row["kind"], Changes(), about={"count": row["count"]})
-            yield self._named(trial, row["known_agent"], saving, row["count"], row["cause"])
+        for (agent, kind, cause), row in self._cases.items():
+            # A pause is for the longer cache to mend. In a vendor's agent, nobody can mend an unknown cause.
+            if row["gains"] and cause != "expired" and not (agent and cause == "broke"):
+                saving = saving_of([Gain(*gain) for gain in row["gains"]], None, bool(self._billed_usd))
+                trial = _Trial(kind, Changes(), about={"count": row["count"]})
+                yield self._named(trial, agent, saving, row["count"], cause)
 
     def finding(
         self, trial: _Trial, agent: str | None, conversations: list[Conversation], has_range: bool = True
@@ -196,6 +208,7 @@ class _Adviser:
         usd, name = saving.saving_usd, f"miss_{cause}" if cause else trial.kind
         values = structs.asdict(trial.changes) | trial.about
         own = f"_in_{agent.replace('-', '_')}" if agent and trial.kind in _SETTINGS[agent] else ""
+        cases = self._cases.get((agent, trial.kind, cause), {}).get("evidence", [])
         return Finding(
             kind=trial.kind,
             agent=agent,
@@ -206,6 +219,7 @@ class _Adviser:
             share_pct=round(100 * usd / self._billed_usd, 6)
             if usd is not None and self._billed_usd
             else None,
+            evidence=convert(cases, list[FindingCase]),
             title=Note(f"do_{name}", **values),
             remedy=Note(f"try_{name}{own}", **values) if self.amount(saving) > 0 else None,
             **structs.asdict(saving),

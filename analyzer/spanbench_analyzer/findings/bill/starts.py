@@ -48,7 +48,7 @@ def start_sizes(replay: Replay) -> StartSizes:
         StartSize,
         f"""
         SELECT part AS name, agent, count(*) AS sessions, median(own.tokens)::BIGINT AS tokens,
-            coalesce(arg_max(own.unused_tools, (own.unused_tokens, run_id)), []) AS unused_tools
+            coalesce(arg_max(own.unused_tools, (own.spare_tokens, run_id)), []) AS unused_tools
         FROM _start_parts AS own JOIN {_STARTS} USING (run_id, thread)
         GROUP BY part, agent ORDER BY sum(own.tokens) DESC, name, agent LIMIT {_LISTED}
         """,

@@ -31,7 +31,7 @@ class Saving(Struct, kw_only=True):
     carried_tokens: int  # The input that is no longer billed.
     sessions_better: int
     sessions_worse: int
-    evidence: list[SessionSaving]  # The sessions that gain most.
+    better: list[SessionSaving]  # The sessions that gain most.
     worse: list[SessionSaving]  # And those that lose most.
 
 
@@ -117,6 +117,6 @@ def saving_of(most: list[Gain], least: list[Gain] | None, is_priced: bool) -> Sa
         carried_tokens=round(sum(tokens.values())),
         sessions_better=len(better),
         sessions_worse=len(worse),
-        evidence=listed(better),
+        better=listed(better),
         worse=listed(worse),
     )

@@ -91,7 +91,7 @@ def _lowered(text: str) -> str:
 
 def _sessions_text(saving: Saving) -> str:
     better = f"{counted(saving.sessions_better, 'session')} would have cost less"
-    if not (saving.worse or saving.evidence):
+    if not (saving.worse or saving.better):
         return "No session's cost would have changed."
     if not saving.worse:
         return f"{better}, and none more."
@@ -128,7 +128,7 @@ def what_if_blocks(result: WhatIf, subject: str) -> list[Block]:
         )
     rows = [
         [own.run_id[:8], dollars(own.saving_usd), number(own.carried_tokens)]
-        for own in result.evidence + result.worse
+        for own in result.better + result.worse
     ]
     return [*map(Paragraph, lines), *[Table(["run", "saving", "input tokens saved"], rows)] * bool(rows[1:])]
 

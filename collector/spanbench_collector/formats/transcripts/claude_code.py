@@ -39,7 +39,7 @@ _PARTS = {
     "agent_listing_delta": "subagents",
     "mcp_instructions_delta": "MCP instructions",
     "hook_additional_context": "hooks",
-    "nested_memory": "instruction files",
+    "nested_memory": "instructions",
 }
 
 _SIGN = re.compile(

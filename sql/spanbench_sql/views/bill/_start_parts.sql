@@ -1,5 +1,5 @@
--- One row per part of a conversation's start that its source names, at four characters a token. A tool is unused if
--- no run of its mode called it.
+-- One row per part of a conversation's start that its source names, at four characters a token. Spare is what only lists
+-- things on offer: not what somebody wrote for the model to read, nor a tool that any run of the mode called.
 -- Reads: _turns, _run_labels, tool_schemas, tool_usage, _tool_servers
 CREATE VIEW _start_parts AS
 WITH starts AS (
@@ -12,14 +12,14 @@ WITH starts AS (
     SELECT DISTINCT mode, tool_name, true AS is_called
     FROM tool_usage JOIN _run_labels USING (run_id) SEMI JOIN tools USING (mode)
 )
-SELECT run_id, thread, key AS part, value // 4 AS tokens
+SELECT run_id, thread, key AS part, value // 4 AS tokens, if(key IN ('instructions', 'hooks'), NULL, tokens) AS spare_tokens
 FROM (SELECT run_id, thread, unnest(map_entries(start_parts), recursive := true) FROM starts)
 UNION ALL BY NAME
-SELECT run_id, thread, 'system prompt' AS part, system_chars // 4 AS tokens FROM starts WHERE system_chars > 0
+SELECT run_id, thread, sentence('system_prompt') AS part, system_chars // 4 AS tokens FROM starts WHERE system_chars > 0
 UNION ALL BY NAME
 SELECT
-    run_id, thread, coalesce('tools of ' || server, 'tools') AS part, (sum(chars) // 4)::BIGINT AS tokens,
-    (sum(chars) FILTER (is_called IS NULL) // 4)::BIGINT AS unused_tokens,
+    run_id, thread, coalesce(sentence('tools_of') || server, 'tools') AS part, (sum(chars) // 4)::BIGINT AS tokens,
+    (sum(chars) FILTER (is_called IS NULL) // 4)::BIGINT AS spare_tokens,
     list(tool_name ORDER BY chars DESC, tool_name) FILTER (is_called IS NULL) AS unused_tools
 FROM tools LEFT JOIN called USING (mode, tool_name) JOIN starts USING (run_id)
 WHERE thread = 'main'

@@ -38,7 +38,7 @@ _PARTS = {
     "<skills_instructions>": "skills",
     "<plugins_instructions>": "plugins",
     "<apps_instructions>": "apps",
-    "# AGENTS.md instructions": "instruction files",
+    "# AGENTS.md instructions": "instructions",
 }
 _ID_IN_NAME = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _UUID7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7[0-9a-f]{3}-")
