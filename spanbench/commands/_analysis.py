@@ -9,14 +9,17 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from spanbench_analyzer.engine.replay import Replay
+    from spanbench_analyzer.engine.selection import Bounds
     from spanbench_analyzer.render.formats.document import Block
 
 
-def open_replay(store: Path | None, baseline_mode: str | None = None) -> "Replay":
+def open_replay(
+    store: Path | None, baseline_mode: str | None = None, needed_ns: "Bounds" = (None, None)
+) -> "Replay":
     from spanbench_analyzer.engine.replay import open_store
     from spanbench_core.store import find_store
 
-    return open_store(find_store(store), baseline_mode)
+    return open_store(find_store(store), baseline_mode, needed_ns=needed_ns)
 
 
 def no_effect(flag: str, applies: object, why: str) -> None:
@@ -45,6 +48,9 @@ def say_how_to_start(replay: "Replay") -> None:
 
 
 def say_nothing_was_spent(replay: "Replay", branch: str | None = None) -> None:
+    if replay.unread:
+        remark("No model call is in that selection. Widen or drop --since and the filters.")
+        return
     (logged,) = replay.sql("SELECT count(*) AS calls, max(timestamp)::DATE AS newest FROM billed_calls")
     if logged["calls"] and branch and not replay.sql("FROM billed_calls WHERE branch = ? LIMIT 1", [branch]):
         remark(

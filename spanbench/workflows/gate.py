@@ -8,16 +8,17 @@ from typing import NamedTuple
 from msgspec import structs
 
 from spanbench_analyzer.engine.database import text_rows
+from spanbench_analyzer.engine.edges import checks_by_age
 from spanbench_analyzer.engine.replay import Replay, replay
 from spanbench_analyzer.findings.gate.checks import evidence_for, load_report
 from spanbench_analyzer.findings.gate.measurements import load_measurements
 from spanbench_analyzer.findings.gate.result import Check, Report, RouteCase
 from spanbench_analyzer.forge import conductor
 from spanbench_analyzer.forge.baselines import FileBaseline, choose_baselines, url_key_of
-from spanbench_analyzer.forge.brain import task_folder, write_report
+from spanbench_analyzer.forge.brain import report_name, task_folder, write_report
 from spanbench_analyzer.forge.commit import commit_files
 from spanbench_analyzer.forge.files import Subject
-from spanbench_analyzer.forge.history import PastCheck, past_checks
+from spanbench_analyzer.forge.history import LENGTH, PastCheck, past_checks
 from spanbench_analyzer.render.gate.files import report_markdown
 from spanbench_collector.drivers.probe.probe import stated_span
 from spanbench_collector.drivers.probe.sampler import Readings
@@ -45,7 +46,7 @@ class Gate:
     def __post_init__(self) -> None:
         self.task = task_folder(self.brain, self.task_name)
         self._written: list[Path] = []
-        self._checks: list[Path] = []
+        self._checks: list[str] = []
 
     def require_passed_eval(self) -> None:
         conductor.require_passed_eval(self.task / conductor.FILE_NAME)
@@ -81,7 +82,7 @@ class Gate:
     def log(self, spans: list[Span]) -> None:
         is_check = all(span.attributes.get(h.PURPOSE) != "baseline" for span in spans)
         self._written.append(path := write_whole(self.store, CHECKS if is_check else "http", spans))
-        self._checks += [path] * is_check
+        self._checks += [path.relative_to(self.store.log).as_posix()] * is_check
 
     def load(self, report_id: str) -> tuple[Report, str]:
         """A baseline or check as the log now gives it, and its brain file's text."""
@@ -116,21 +117,32 @@ class Gate:
 
     def history(self, url: str | None = None, name: str | None = None) -> tuple[list[PastCheck], list[str]]:
         """The newest checks, and a message for each damaged file."""
-        key, history, task = url and url_key(url), replay(self.store, "http"), self.task
-        if (
-            self.task_name is None and not task.exists()
-        ):  # The brain is gone, so the log says which task was last.
-            newest = history.sql(
-                "SELECT task FROM verdicts WHERE task IS NOT NULL ORDER BY start_ns DESC LIMIT 1"
-            )
-            task = task_folder(self.brain, newest[0]["task"]) if newest else task
+        key, files = url and url_key(url), checks_by_age(self.store)
 
         def is_wanted(page: Subject) -> bool:
             return page.name == name if name is not None else key in (None, url_key_of(page, url_key))
 
-        checks, faults = past_checks(history, task, is_wanted)
+        # The newest few files usually hold all that is listed.
+        for count in (3 * LENGTH, None):
+            unread = files[count:] if count else []
+            newest = [file for _, file in files[:count]]
+            history = replay(self.store, "baselines", files=newest) if unread else replay(self.store, "http")
+            checks, faults = past_checks(history, self._last_task(history), is_wanted)
+            if not unread or (
+                len(checks) == LENGTH and checks[-1].file > report_name("check", unread[0][0] // 10**9 + 1)
+            ):
+                break
         return [structs.replace(check, url=shown_url(check.url)) for check in checks], faults
+
+    def _last_task(self, history: Replay) -> Path:
+        """Where the brain is gone, the log says which it was."""
+        if self.task_name is not None or self.task.exists():
+            return self.task
+        newest = history.sql(
+            "SELECT task FROM verdicts WHERE task IS NOT NULL ORDER BY start_ns DESC LIMIT 1"
+        )
+        return task_folder(self.brain, newest[0]["task"]) if newest else self.task
 
     def replay(self) -> Replay:
         """Every baseline and our own checks. Earlier checks have no say in a new one."""
-        return replay(self.store, "baselines", also=self._checks)
+        return replay(self.store, "baselines", files=self._checks)

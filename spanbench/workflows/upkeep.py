@@ -13,7 +13,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from spanbench_analyzer.engine.cache.refresh import held_still
+from spanbench_analyzer.engine.cache.refresh import follow_compression, held_still
 from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.replay import NO_RUNS, Replay, Row
 from spanbench_analyzer.engine.selection import iso_seconds
@@ -56,10 +56,13 @@ def compact(replay: Replay) -> Compacted:
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 batch = list(filter(None, pool.map(upkeep.pack, drafts, drafts.values())))
             with _alone(store):
+                gone = {}
                 for packed in batch:
                     if (size := upkeep.put_in_place(packed)) is not None:
                         done.files, done.bytes_after = done.files + 1, done.bytes_after + size
                         done.bytes_before += packed.before.st_size
+                        gone[packed.path.relative_to(store.log).as_posix()] = packed.before
+                follow_compression(store, gone)
         finally:
             for draft in drafts.values():
                 draft.unlink(missing_ok=True)

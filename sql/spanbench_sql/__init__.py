@@ -46,7 +46,9 @@ def views() -> dict[str, View]:
     return {name: found[name] for name in order.static_order() if name != LOG}
 
 
-def script(name: Literal["macros", "parse_lines", "read_any_lines", "read_whole_lines", "copies"]) -> str:
+def script(
+    name: Literal["macros", "parse_macros", "parse_lines", "read_any_lines", "read_whole_lines", "copies"],
+) -> str:
     return (_FOLDER / f"{name}.sql").read_text(encoding="utf-8")
 
 

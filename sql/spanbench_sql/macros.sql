@@ -48,20 +48,14 @@ CREATE MACRO is_within(stretches, from_ns, to_ns) AS
 CREATE MACRO covered_ns(stretches, until_ns) AS
     coalesce(list_sum(list_transform(stretches, lambda s: greatest(0, least(s.end_ns, until_ns) - s.start_ns))), 0);
 
--- The cache holds a span's attributes as a list of keys and a list of texts.
-CREATE MACRO attribute(keys, texts, key) AS texts[list_position(keys, key)];
 CREATE MACRO attribute_map(keys, texts) AS coalesce(
     try(map(keys, texts)),
     -- A map refuses a null or repeated key.
     map_from_entries(list_filter(list_zip(keys, texts), lambda pair, i: list_position(keys, pair[1]) = i AND pair[1] IS NOT NULL))
 );
--- An OTLP array as a plain JSON one.
-CREATE MACRO plain_value(text) AS CASE
-    WHEN starts_with(text, '{"values":[{"') THEN coalesce(try(to_json(json_extract_string(text, '$.values[*].*'))::VARCHAR), text)
-    WHEN text = '{"values":[]}' THEN '[]'
-    ELSE text
-END;
 
+-- Names a row of prices for the cache. Its rank moves whenever the log gains a model.
+CREATE MACRO rate_key(rate) AS hash(rate.model, rate.tier, rate.provider, rate.region, rate.since, rate.from_minute, rate.above_tokens);
 CREATE MACRO server_in(tool_name) AS nullif(regexp_extract(tool_name, '^mcp__(.+?)__', 1), '');
 
 -- A report on a period or a branch puts its own condition on model calls here.

@@ -90,6 +90,7 @@ def main(scratch):
     row("the first `import` and `usage` of 1 GB", first, "of 0.1 GB", tenth)
     whole, part = in_turns(3, lambda: profile(large), lambda: profile(small))
     row("`profile` of 1 GB, with no cache", whole, "of 0.1 GB", part)
+    row("the next `profile`", [spanbench(large, "analyze", "profile")], "the first", whole)
 
     call = {"session_id": "live", "tool_name": "Bash", "tool_input": {"command": "rg -n 'key: ' src"}}
     payload = json.dumps({**call, "tool_use_id": "toolu_1", "tool_response": {"stdout": "a.py:1:x"}}).encode()

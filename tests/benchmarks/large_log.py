@@ -1,18 +1,20 @@
 """Writes a large, seeded log with the product's own encoder: runs of 100 spans, 100 scenarios, 3 modes."""
 
-import itertools
 import random
 from pathlib import Path
 
+from spanbench_collector.log.files import log_path
 from spanbench_collector.log.spans import encode_line
 from spanbench_collector.measure.tools import ToolCall
 from spanbench_collector.runs.identity import LlmCall, Run
 from spanbench_core import vocabulary as v
+from spanbench_core.store import Store
 from spanbench_scenarios.scenario import Expect, Scenario
 
 SPANS_PER_RUN = 100
 _MODES = ("manual", "index_cold", "index_warm")
 _MS = 10**6
+FIRST_S, _APART_S = 1_735_689_600, 3153  # 10,000 runs fill the year 2025.
 
 
 def run_lines(number):
@@ -20,7 +22,7 @@ def run_lines(number):
     rng = random.Random(number)
     scenario = Scenario(f"scenario_{number // 3 % 100}", expect=Expect(files=["src/module_7.py"]))
     run = Run(scenario, _MODES[number % 3], f"{rng.getrandbits(64):016x}", label="v1", repo="/repo")
-    start = 1_769_850_000 * 10**9 + number * 60_000 * _MS
+    start = FIRST_S * 10**9 + number * _APART_S * 10**9
     clock = start + 200 * _MS
     spans = [run.start_span(start), run.span("setup", start, clock, {v.KIND: "setup"}, "setup")]
     for step in range(95):
@@ -45,9 +47,10 @@ def run_lines(number):
     return b"".join(map(encode_line, spans))
 
 
-def write_log(store: Path, runs: range, runs_per_file: int):
-    numbers = iter(runs)
-    while batch := list(itertools.islice(numbers, runs_per_file)):
-        path = store / "log" / f"day-{batch[0] // 500:04}" / f"runs-{batch[0]:07}.jsonl"
+def write_log(store: Path, runs: range):
+    """A file for each run, as the recorders leave it."""
+    for number in runs:
+        run_id = f"{random.Random(number).getrandbits(64):016x}"
+        path = log_path(Store(store), (FIRST_S + number * _APART_S) * 10**9, run_id, "0" * 8)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(b"".join(map(run_lines, batch)))
+        path.write_bytes(run_lines(number))

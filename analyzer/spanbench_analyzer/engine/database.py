@@ -41,7 +41,7 @@ def open_database(threads: int | None = None) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config=config)
     cases = " ".join(f"WHEN {literal(code)} THEN {literal(text)}" for code, text in SENTENCES.items())
     connection.execute(f"CREATE MACRO sentence(code) AS CASE code {cases} END")
-    connection.execute(f"SET enable_progress_bar = false; {script('macros')}")
+    connection.execute(f"SET enable_progress_bar = false; {script('parse_macros')} {script('macros')}")
     return connection
 
 

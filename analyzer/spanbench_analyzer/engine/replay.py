@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import duckdb
@@ -15,10 +14,11 @@ from spanbench_core.metrics import OUTLIER_METRICS
 from spanbench_core.settings import Prices, ToolKinds, load_settings
 from spanbench_core.store import Store, find_store, subject_of
 from spanbench_core.vocabulary import FORMAT_VERSION
+from spanbench_core.vocabulary.imports import PART_STATE
 from spanbench_sql import LOG, views
 from .cache.manifest import SkippedLine
 from .cache.parts import CACHED_VIEWS
-from .cache.refresh import PartSettings, Scope, refresh, with_parts_from
+from .cache.refresh import PartSettings, Scope, is_cached, refresh, with_parts_from
 from .cache.segments import MAX_LOCATED
 from .cache.tables import Cache, Mapper, on_threads
 from .database import (
@@ -31,6 +31,7 @@ from .database import (
     shared_database,
     text_rows,
 )
+from .edges import Unread, period_files
 from .prices import Rate, rates_macro, warn_of_unused
 from .selection import Bounds, between
 
@@ -60,7 +61,8 @@ class Replay:
         self.prices = cache.manifest.prices
         self._cache, self._spans, self._kept = cache, spans, "true"
         self._whole: Replay = self  # Before any narrowing.
-        self.has_runs = True  # False where only the gate's lines were read.
+        self.has_runs = True  # False where only the gate's lines, or only a period's runs, were read.
+        self.unread: Unread | None = None  # Set in the second case.
         self._segments, self._parts = cache.manifest.segments, cache.manifest.parts
         self.skipped_lines = sum(segment.skipped_count for segment in self._segments)
         located = sorted(line for segment in self._segments for line in segment.skipped)
@@ -120,8 +122,8 @@ class Replay:
 
         A user's gets every view unless it reads just views, since it may list them or name one in a text.
         """
-        names, has_function = _tables_in(query)
-        reads_just_views = names and not has_function and {*names} <= {*views()}
+        names, has_function, is_query = _tables_in(query)
+        reads_just_views = is_query and not has_function and {*names} <= {*views()}
         return self._with(names if is_ours or reads_just_views else views())
 
     def sql(self, query: str, parameters: Parameters = None) -> list[Row]:
@@ -142,7 +144,10 @@ class Replay:
         It opens only the files that hold them. HTTP spans stay, so `NO_RUNS` leaves just those.
         """
         if condition not in self._narrowed:
-            kept = [] if condition == NO_RUNS else self.values(f"SELECT run_id FROM runs WHERE {condition}")
+            is_none = condition == NO_RUNS or (
+                not self._parts and not any(s.run_spans for s in self._segments)
+            )
+            kept = [] if is_none else self.values(f"SELECT run_id FROM runs WHERE {condition}")
             self._narrowed[condition] = self._only(kept)
             self._narrowed[condition]._whole = self._whole
         return self._narrowed[condition]
@@ -151,9 +156,13 @@ class Replay:
         return Replay(self.store, self._cache, self.baseline_mode, self._spans, set(run_ids))
 
     def of_runs(self, run_ids: Iterable[str]) -> "Replay":
-        """With just these runs, also where this one holds only the gate's lines."""
-        whole = self._whole if self._whole.has_runs else open_store(self.store)
-        return whole.narrowed(f"run_id IN {text_rows(sorted(set(run_ids)))}")
+        """With just these runs, also where this one has not read them all."""
+        whole, wanted = self._whole, set(run_ids)
+        if not whole.has_runs and not (
+            whole.unread and wanted <= {r for s in whole._segments for r in s.run_spans}
+        ):
+            whole = open_store(self.store)
+        return whole.narrowed(f"run_id IN {text_rows(sorted(wanted))}")
 
     def during(self, bounds_ns: Bounds, condition: str = "true", branch: str | None = None) -> "Replay":
         """The runs that meet a condition. The bill's views hold only their model calls in a period and on a branch."""
@@ -187,6 +196,12 @@ class Replay:
         """The runs that count calls of which this one's runs hold copies."""
         return self.of_runs(copy.owner for copy in self.copies) if self.copies else None
 
+    def _has_forks(self) -> bool:
+        """Some agents date a fork's copied calls anew. In merged stores only its original then shows them as copies."""
+        query = f"""FROM {LOG} WHERE kind IS NULL AND run_id IS NOT NULL
+            AND regexp_matches(attribute(keys, texts, '{PART_STATE}'), '"is_(fork|excerpt)": true') LIMIT 1"""
+        return any(segment.has_sessions for segment in self._segments) and bool(self.sql(query))
+
     def _with(self, names: Iterable[str]) -> duckdb.DuckDBPyConnection:
         # The latest stage first, since deriving it gives the earlier ones on the way.
         for name in sorted(names, key=lambda name: -CACHED_VIEWS.index(name) if name in CACHED_VIEWS else 1):
@@ -216,14 +231,15 @@ class Replay:
 
 
 @lru_cache(128)
-def _tables_in(query: str) -> tuple[list[str], bool]:
-    """Their names, and whether it also reads a table function."""
+def _tables_in(query: str) -> tuple[list[str], bool, bool]:
+    """Their names, whether it also reads a table function, and whether it is a plain SELECT."""
     with shared_database() as database:
-        ((names, has_function),) = database.execute(f"""
-            SELECT json_extract_string(tree, '$..table_name'), contains(tree, '"TABLE_FUNCTION"')
+        ((names, has_function, is_query),) = database.execute(f"""
+            SELECT json_extract_string(tree, '$..table_name'), contains(tree, '"TABLE_FUNCTION"'),
+                (tree ->> 'error') = 'false' AND NOT contains(tree, '"SHOW_REF"')
             FROM (SELECT json_serialize_sql({literal(query)}) AS tree)
         """).fetchall()
-    return [name.lower() for name in names], has_function
+    return [name.lower() for name in names], has_function, is_query
 
 
 def replay(
@@ -235,10 +251,10 @@ def replay(
     tool_kinds: ToolKinds | None = None,
     prices: Prices | None = None,
     rates: list[Rate] | None = None,
-    also: Collection[Path] = (),
+    files: Collection[str] = (),
 ) -> Replay:
     """Bad lines are counted, named on stderr and passed over. "http" reads only the gate's lines,
-    and "baselines" leaves out the checks too, but for the files in `also`.
+    and "baselines" leaves out the checks too, but for those in `files`. "period" reads just `files`.
 
     `spans` is a condition that takes the log back to an earlier state. Every view is then worked out anew,
     with these `rates`.
@@ -246,7 +262,7 @@ def replay(
     if store.root.is_file():
         raise InputError(f"{store.root} is a file, but a store is a folder. Check --store.")
     rules = PartSettings(tool_kinds, prices or {}) if spans == "true" and tool_kinds is not None else None
-    cache = refresh(store, part, mapper, rules, also)
+    cache = refresh(store, part, mapper, rules, files)
     newest = max((segment.format_version for segment in cache.manifest.segments), default=0)
     if newest > FORMAT_VERSION:
         raise InputError(
@@ -266,11 +282,22 @@ def replay(
     return opened
 
 
-def open_store(store: Store, baseline_mode: str | None = None, mapper: Mapper = on_threads) -> Replay:
-    """The whole log, under the settings in force."""
+def open_store(
+    store: Store,
+    baseline_mode: str | None = None,
+    mapper: Mapper = on_threads,
+    needed_ns: Bounds = (None, None),
+) -> Replay:
+    """The log, under the settings in force. Unless all of it is cached, runs far from `needed_ns` may stay unread."""
     settings = load_settings()
     baseline = mode_name(baseline_mode or settings.baseline_mode)
-    return replay(store, "all", baseline, mapper, tool_kinds=settings.tool_kinds, prices=settings.prices)
+    rules: dict[str, Any] = {"tool_kinds": settings.tool_kinds, "prices": settings.prices}
+    if any(needed_ns) and not is_cached(store) and (period := period_files(store, needed_ns)):
+        opened = replay(store, "period", baseline, mapper, files=period.files, **rules)
+        opened.unread = period.unread
+        if not opened._has_forks():
+            return opened
+    return replay(store, "all", baseline, mapper, **rules)
 
 
 def connect(store: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConnection:

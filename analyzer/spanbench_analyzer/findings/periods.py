@@ -1,10 +1,12 @@
 """What changed against the period before."""
 
+import time
+
 import msgspec
 from msgspec import Struct
 
 from spanbench_analyzer.engine.replay import Replay
-from spanbench_analyzer.engine.selection import DAY_NS, Selection, iso_seconds
+from spanbench_analyzer.engine.selection import DAY_NS, Bounds, Selection, iso_seconds
 from spanbench_core.settings.check import CompareSettings
 from .bill.spending import Move, moves_between
 from .gate.measurements import load_measurements
@@ -85,6 +87,12 @@ def against_previous(
         http=[case for case in judge_pairs(whole, pairs_of(whole, *pages)) if case.verdict != "PASS"],
         spending=moves_between(spent_before, spent),
     )
+
+
+def with_period_before(selection: Selection) -> Bounds:
+    """All the time that a summary reads, at most."""
+    since, until = selection.bounds_ns
+    return since and max(0, 2 * since - (until or max(since, time.time_ns()) + DAY_NS)), until
 
 
 def _totals(replay: Replay) -> dict[str, ModeTotals]:

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from spanbench_analyzer.engine.cache.manifest import SkippedLine
 from spanbench_analyzer.engine.database import text_rows
+from spanbench_analyzer.engine.edges import Unread
 from spanbench_analyzer.engine.evidence import Evidence, evidence_of
 from spanbench_analyzer.engine.prices import Rate
 from spanbench_analyzer.engine.replay import Replay
@@ -44,6 +45,7 @@ class SummaryOptions(Struct):
     clients: dict[str, Client] = field(default_factory=usual_clients)
     metrics: list[str] = field(default_factory=lambda: list(RUN_METRICS))
     zone: str = "UTC"  # Of its days.
+    unread: Unread | None = None  # Set if the runs outside the period were not read.
     edition: int = 3  # Of the rules, for whoever keeps reports. Nothing is judged by it.
 
 
@@ -75,8 +77,10 @@ class Summary(Struct):
     checks: list[NewestCheck]
     context: list[Context]
     status_counts: dict[str, int]
-    runs_outside: int  # Of the period and the filters.
-    undated_runs: int  # In the whole log. No period holds them.
+    runs_outside: (
+        int | None
+    )  # Of the period and the filters. This and the next two are null if runs are unread.
+    undated_runs: int | None  # In the whole log. No period holds them.
     newest_run_at: str | None  # In the whole log.
     superseded_runs: int  # Of older revisions, so in no comparison.
     skipped: list[SkippedLine]  # The first few of the skipped lines, and the first of every other file.
@@ -134,9 +138,9 @@ def _summary(replay: Replay, options: SummaryOptions) -> Summary:
         checks=newest_checks(replay, options.selection),
         context=context,
         status_counts={row["status"]: row["count"] for row in statuses},
-        runs_outside=logged["runs"] - run_count,
-        undated_runs=logged["runs"] - logged["dated"],
-        newest_run_at=logged["newest"],
+        runs_outside=None if options.unread else logged["runs"] - run_count,
+        undated_runs=None if options.unread else logged["runs"] - logged["dated"],
+        newest_run_at=None if options.unread else logged["newest"],
         superseded_runs=run_count - sum(len(cell.run_ids) for cell in cells.values()),
         skipped=replay.first_skipped,
         rates=replay.rates,
@@ -158,6 +162,9 @@ def _comparisons(
     if baseline not in modes:
         return []
     logged = whole.sql("SELECT DISTINCT scenario_id, mode FROM runs")
+    logged += [
+        {"scenario_id": own, "mode": mode} for mode, ids in (options.unread or {}).items() for own in ids
+    ]
     comparisons = []
     for mode in sorted(modes - {baseline}):
         shown = {scenario_id for scenario_id, own in cells if own in (baseline, mode)}

@@ -95,7 +95,7 @@ def build_trends(
     def is_wanted(*names: str | None) -> bool:
         return all(any(word.casefold() in (name or "").casefold() for name in names) for word in words)
 
-    measured = page_histories(replay, selection)
+    measured = page_histories(replay, selection, only_newest=True)
     pages = [page_history(own) for own in measured if is_wanted(own[-1][0].url, own[-1][0].name)]
     # A run without a time has no place in a history, but is counted in every period's caveats.
     runs = replay.narrowed(f"started_at IS NULL OR ({selection.condition(replay.baseline_mode)})")

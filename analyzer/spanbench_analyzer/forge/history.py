@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from spanbench_analyzer.engine.database import literal, text_rows
-from spanbench_analyzer.engine.replay import Replay, Row
+from spanbench_analyzer.engine.replay import NO_RUNS, Replay, Row
 from spanbench_analyzer.engine.selection import iso_seconds
 from spanbench_analyzer.findings.gate.checks import load_checks, load_routes
 from spanbench_analyzer.findings.gate.measurements import Measurement
@@ -66,7 +66,7 @@ def _logged(replay: Replay, task: str, is_wanted: Callable[[Subject], bool]) -> 
     """The newest. A whole check is one entry: with the verdict of the whole, or the worst of its wanted routes."""
 
     def wanted(view: str, columns: str) -> list[Row]:
-        rows = replay.sql(f"""SELECT {columns} FROM {view}
+        rows = replay.narrowed(NO_RUNS).sql(f"""SELECT {columns} FROM {view}
             WHERE purpose = 'check' AND task = {literal(task)} AND url IS NOT NULL ORDER BY start_ns DESC""")
         return [row for row in rows if is_wanted(msgspec.convert(row, Subject))]
 

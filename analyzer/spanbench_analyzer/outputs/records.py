@@ -121,7 +121,7 @@ def sync_record_files(replay: Replay, folder: Path, digests: dict[str, str], mos
             draft.write(text)
         os.replace(prefix + _DRAFT, prefix + name)
         index[name] = sources[run_id], stamp_of(prefix + name)
-    if len(index) > len(digests):
+    if len(index) > len(digests) and not replay.unread:
         logged = set(map(_file_name, replay.values("SELECT run_id FROM runs")))
         for name in index.keys() - logged:
             (folder / Path(name).name).unlink(missing_ok=True)

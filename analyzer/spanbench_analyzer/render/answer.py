@@ -127,6 +127,8 @@ def scope_text(summary: Summary) -> str:
     text += period_text(chosen.since, chosen.until)
     filters = {name: getattr(chosen, f"{name}s") for name in ("scenario", "tag", "mode", "revision")}
     text += "".join(f"; {name} {' or '.join(values)}" for name, values in filters.items() if values) + "."
+    if summary.options.unread:
+        text += " The log has more runs, outside this period."
     if summary.runs_outside:
         text += f" The log has {counted(summary.runs_outside, 'more run')}"
         if summary.undated_runs and any(chosen.bounds_ns):

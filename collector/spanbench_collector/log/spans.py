@@ -113,7 +113,11 @@ def _body(span: Span) -> dict[str, Any]:
 
 
 def _key_values(attributes: Attributes) -> list[dict[str, Any]]:
-    return [{"key": key, "value": _any_value(own)} for key, own in attributes.items() if own is not None]
+    return [
+        {"key": key, "value": {"stringValue": own} if type(own) is str else _any_value(own)}
+        for key, own in attributes.items()
+        if own is not None
+    ]
 
 
 def _any_value(value: object) -> dict[str, Any]:

@@ -80,7 +80,8 @@ def command(
     changes = parse_changes([*what_if, *(word for word in run or [] if "=" in word)]) if what_if else None
     zone = selection.zone_of(tz)
     moment = change_at and selection.moment_of(change_at, "--change-at", zone)
-    replay, chosen = open_replay(store), selection.Selection(*selection.period(since, until, zone))
+    chosen = selection.Selection(*selection.period(since, until, zone))
+    replay = open_replay(store, needed_ns=(None, None) if named else chosen.bounds_ns)
     no_effect("--verbose", verbose and as_json, "--json has every figure")
     run_id = find_run(replay, named[0]) if named else None
     conditions = [f"run_id = {literal(run_id)}"] * len(named) + [selection.project_condition(project)] * bool(

@@ -60,6 +60,7 @@ def command(
     Example: analyze summarize --since 7d --html
     """
     from spanbench_analyzer.engine.selection import Selection, period, zone_name, zone_of
+    from spanbench_analyzer.findings.periods import with_period_before
     from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
     from spanbench_analyzer.forge.brain import task_folder
     from spanbench_analyzer.outputs.reports import publish
@@ -76,12 +77,15 @@ def command(
     )
     is_given = price_per_million_tokens is not None
     price = price_per_million_tokens if is_given else settings.price_per_million_tokens
-    replay = open_replay(store, baseline_mode)
+    replay = open_replay(store, baseline_mode, with_period_before(selection))
     clients = usual_clients() | settings.clients
     summary = build_summary(
-        replay, SummaryOptions(selection, price, internal, settings.compare, clients, zone=zone)
+        replay,
+        SummaryOptions(
+            selection, price, internal, settings.compare, clients, zone=zone, unread=replay.unread
+        ),
     )
-    is_empty = not summary.evidence.spans
+    is_empty = not (summary.evidence.spans or replay.unread)
     compared = [comparison for comparison in summary.comparisons if comparison.scenario_count]
     flags = {"--price-per-million-tokens": is_given, "--internal": internal, "--baseline-mode": baseline_mode}
     for flag, given in flags.items():

@@ -50,12 +50,12 @@ def command(
     keys = [key.strip().lower() for given in by or ["day"] for key in given.split(",")]
     if unknown := [key for key in keys if key not in KEYS]:
         raise InputError(f'--by takes {", ".join(KEYS)}, and not "{unknown[0]}".')
-    zone, replay = zone_of(tz), open_replay(store)
+    zone = zone_of(tz)
+    bounds_ns = Selection(*period(since, until, zone)).bounds_ns
+    replay = open_replay(store, needed_ns=bounds_ns)
     is_dated = since or until or {"day", "week"} & {*keys}
     no_effect("--tz", tz != "local" and not is_dated, "nothing goes by a date")
-    spent = replay.during(
-        Selection(*period(since, until, zone)).bounds_ns, project_condition(project), branch
-    )
+    spent = replay.during(bounds_ns, project_condition(project), branch)
     rows = spent_by(spent, keys, zone)
     if as_json:
         print_json([row.keys | {k: v for k, v in asdict(row).items() if k != "keys"} for row in rows])

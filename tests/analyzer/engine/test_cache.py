@@ -183,7 +183,7 @@ def test_a_new_version_rebuilds_it(log, store, monkeypatch):
     log.add_run()
     replay(store)
     before = cache_files(store)
-    monkeypatch.setattr(manifest, "code_version", lambda: "the next one")
+    monkeypatch.setattr(manifest, "parser_version", lambda: "the next one")
     assert only_run()["token_proxy"] == 100
     assert cache_files(store) and not before & cache_files(store)
 

@@ -264,3 +264,10 @@ def test_warm_up_requests_alone_are_no_incomplete_session():
         save(f"sessions/agent-a{name}.jsonl", (own.prompt(prompt) if prompt else own).reply("a").lines)
     spanbench("import", "sessions")
     assert sorted(row["status"] for row in rows("FROM runs")) == ["incomplete", "ok", "ok"]
+
+
+def test_a_model_that_the_log_gains_later_moves_no_other_models_price():
+    imported(session(1, "main", calls=5, model=SONNET))
+    before = printed("profile", "--what-if", "cap-results=100")["what_if"]
+    imported(session(2, "other", calls=5, model="claude-haiku-4-5"))
+    assert printed("profile", "--branch", "main", "--what-if", "cap-results=100")["what_if"] == before

@@ -21,6 +21,8 @@ Stamp = tuple[int, int, int]  # Size, and the times of the last write and the la
 
 _FILE_NAME = "manifest"
 _BLOCK_BYTES = 2**22
+_GZIP_RATIO = 20
+_SQL = Path(spanbench_sql.__file__).parent
 
 
 def stamp_of(path: str | Path) -> Stamp:
@@ -56,6 +58,11 @@ class Piece(Struct, array_like=True):
     checksum: int = 0
     is_open: bool = False  # More bytes would change how it reads: it is gzipped, or ends mid-line.
 
+    @property
+    def size(self) -> int:
+        """About as many bytes as its lines have."""
+        return (self.end - self.start) * (_GZIP_RATIO if self.file.endswith(".gz") else 1)
+
 
 class SkippedLine(Struct, order=True):
     file: str
@@ -76,7 +83,7 @@ class Segment(Struct):
 
     @property
     def size(self) -> int:
-        return sum(piece.end - piece.start for piece in self.pieces)
+        return sum(piece.size for piece in self.pieces)
 
 
 class CachePart(Struct):
@@ -96,6 +103,7 @@ class Manifest(Struct):
     copies: list[Copy] = []
     prices: Prices = {}
     rates: list[Rate] = []
+    derived_by: str = ""  # The code that made the parts, copies and rates. `version` is that of the segments.
 
     @property
     def uses(self) -> set[ModelUse]:
@@ -105,15 +113,29 @@ class Manifest(Struct):
         parsed = [segment.parquet for segment in self.segments if segment.parquet]
         return parsed + [file for part in self.parts for file in part.tables.values()]
 
+    def follow(self, log: Path, compressed: dict[str, os.stat_result]) -> None:
+        """These files, each as it then was, now lie gzipped. What was read from them still holds."""
+        whole = {}
+        for name, was in compressed.items():
+            if (
+                self.files.get(name, ())[:2] == (was.st_size, was.st_mtime_ns)
+                and f"{name}.gz" not in self.files
+            ):
+                del self.files[name]
+                self.files[f"{name}.gz"] = stamp = stamp_of(path := log / f"{name}.gz")
+                whole[name] = Piece(f"{name}.gz", 0, stamp[0], checksum(path), is_open=True)
+        for segment in self.segments:
+            segment.pieces = [whole.get(piece.file, piece) for piece in segment.pieces]
+
     @staticmethod
     def load(folder: Path) -> "Manifest":
         """An empty one if it is missing, damaged or another version's."""
         with contextlib.suppress(OSError, ValueError, msgspec.DecodeError):
             check, _, body = (folder / _FILE_NAME).read_bytes().partition(b"\n")
             manifest = msgspec.json.decode(body, type=Manifest)
-            if int(check) == zlib.crc32(body) and manifest.version == code_version():
+            if int(check) == zlib.crc32(body) and manifest.version == parser_version():
                 return manifest
-        return Manifest(code_version())
+        return Manifest(parser_version())
 
     def save(self, folder: Path) -> None:
         body = msgspec.json.encode(self)
@@ -121,9 +143,23 @@ class Manifest(Struct):
 
 
 @functools.cache
+def parser_version() -> str:
+    """Changes with the code that decides what a segment holds."""
+    sources = [
+        *_SQL.glob("parse_*.sql"),
+        *_SQL.glob("read_*.sql"),
+        Path(__file__),
+        Path(__file__).with_name("segments.py"),
+    ]
+    return f"{duckdb.__version__} {_checksum_of(sources)}"
+
+
+@functools.cache
 def code_version() -> str:
     """Changes with any code that decides what the cache holds."""
-    sql, engine = Path(spanbench_sql.__file__).parent, Path(__file__).parents[1]
-    sources = sorted([*sql.glob("*.sql"), *sql.glob("views/*/*.sql"), *engine.rglob("*.py")])
-    own = zlib.crc32(b"".join(path.read_bytes() for path in sources))
-    return f"{duckdb.__version__} {version('genai-prices')} {own}"
+    sources = [*_SQL.glob("*.sql"), *_SQL.glob("views/*/*.sql"), *Path(__file__).parents[1].rglob("*.py")]
+    return f"{duckdb.__version__} {version('genai-prices')} {_checksum_of(sources)}"
+
+
+def _checksum_of(sources: list[Path]) -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(sources)))

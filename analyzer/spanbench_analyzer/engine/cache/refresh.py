@@ -18,12 +18,13 @@ from spanbench_core.settings import Prices, ToolKinds
 from spanbench_core.store import Store, may_hold_baselines
 from . import parts, segments
 from .copies import Copy, find_copies
-from .manifest import CacheFile, CachePart, Manifest, Piece, Segment, Stamp, checksum, stamp_of
+from .manifest import CacheFile, CachePart, Manifest, Piece, Segment, Stamp, checksum, code_version, stamp_of
 from .tables import Cache, Mapper
 
 T = TypeVar("T")
-# Each has a cache of its own: the whole log, the gate's lines, and those of them that a new check needs.
-Scope = Literal["all", "http", "baselines"]
+# Each has a cache of its own: the whole log, a period's runs, the gate's lines, and those that a new check needs.
+Scope = Literal["all", "period", "http", "baselines"]
+WITH_RUNS = ("all", "period")
 
 _MAX_SMALL = 16  # Past this many small segments or parts, they are made anew as one.
 _KEEP_DROPPED_S = 3600  # Another process may still be reading a file that we dropped.
@@ -37,9 +38,12 @@ class PartSettings(NamedTuple):
 
 
 def refresh(
-    store: Store, scope: Scope, mapper: Mapper, rules: PartSettings | None, also: Collection[Path] = ()
+    store: Store, scope: Scope, mapper: Mapper, rules: PartSettings | None, files: Collection[str] = ()
 ) -> Cache:
-    """Without `rules`, the cache keeps those that it has. `also` are log files to read whatever the scope."""
+    """Without `rules`, the cache keeps those that it has.
+
+    `files` names the runs' and checks' log files that the scopes "period" and "baselines" read.
+    """
     folder = store.cache / scope
     if not store.log.exists():
         return Cache(folder, Manifest(""))
@@ -49,7 +53,7 @@ def refresh(
         with FileLock(folder / "lock"):
             old = Manifest.load(folder)
             before = msgspec.json.encode(old)
-            cache = _updated(Cache(folder, old, mapper), store, scope, _stamps(store, scope, also), rules)
+            cache = _updated(Cache(folder, old, mapper), store, scope, _stamps(store, scope, files), rules)
             if msgspec.json.encode(cache.manifest) != before:
                 cache.manifest.save(folder)
             _sweep(cache, old)
@@ -57,7 +61,12 @@ def refresh(
     except (OSError, duckdb.IOException):
         # The store is read-only or full. What its cache holds is still used, and the rest is made aside.
         aside = Cache(folder, Manifest.load(folder)).aside()
-        return _updated(aside, store, scope, _stamps(store, scope, also), rules)
+        return _updated(aside, store, scope, _stamps(store, scope, files), rules)
+
+
+def is_cached(store: Store) -> bool:
+    """Whether the whole log has been parsed, if not yet its newest lines."""
+    return bool(Manifest.load(store.cache / "all").segments)
 
 
 @contextlib.contextmanager
@@ -68,6 +77,14 @@ def held_still(store: Store) -> Iterator[None]:
             (store.make_cache() / scope).mkdir(exist_ok=True)
             locks.enter_context(FileLock(store.cache / scope / "lock"))
         yield
+
+
+def follow_compression(store: Store, compressed: dict[str, os.stat_result]) -> None:
+    """Call it while the caches are held still."""
+    for folder in (store.cache / scope for scope in get_args(Scope)):
+        if (manifest := Manifest.load(folder)).segments:
+            manifest.follow(store.log, compressed)
+            manifest.save(folder)
 
 
 def with_parts_from(cache: Cache, condition: str, tool_kinds: ToolKinds, rates: list[Rate]) -> Cache:
@@ -84,8 +101,24 @@ def _run_ids(held: list[Segment]) -> set[str]:
     return set().union(*(segment.run_spans for segment in held))
 
 
+def _are_alike(one: Manifest, other: Manifest) -> bool:
+    """Whether both derive their parts in the same way."""
+    return all(getattr(one, name) == getattr(other, name) for name in ("derived_by", "tool_kinds", "prices"))
+
+
+def _with_whole_files(kept: list[Segment], every: list[Segment]) -> list[Segment]:
+    """A gzipped file can only be read whole. Where it was read in pieces before, its segments go together."""
+    while True:
+        staying = set(map(id, kept))
+        lost = {
+            p.file for own in every if id(own) not in staying for p in own.pieces if p.file.endswith(".gz")
+        }
+        if len(kept) == len(kept := [own for own in kept if lost.isdisjoint(p.file for p in own.pieces)]):
+            return kept
+
+
 def _rates(current: Manifest, old: Manifest) -> list[Rate]:
-    known, rates = old.uses if current.prices == old.prices else set(), []
+    known, rates = old.uses if _are_alike(current, old) else set(), []
     for use in sorted(current.uses):
         rates += [r for r in old.rates if r.use == use] if use in known else rates_of(use, current.prices)
     return rates
@@ -103,20 +136,24 @@ def _updated(
 ) -> Cache:
     old = cache.manifest
     kept = [segment for segment in old.segments if _still_holds(segment, cache, store.log, files)]
-    kept = _unless_many(kept, lambda segment: segment.size < segments.SEGMENT_BYTES // 8)
+    kept = _with_whole_files(
+        _unless_many(kept, lambda own: own.size < segments.SEGMENT_BYTES // 8), old.segments
+    )
     parse = functools.partial(
-        segments.parse_segment, log=store.log, folder=cache.folder, only_http=scope != "all"
+        segments.parse_segment, log=store.log, folder=cache.folder, only_http=scope not in WITH_RUNS
     )
     parsed: list[Segment] = cache.mapper(parse, segments.plan_segments(store.log, _unread(files, kept)))
     kinds, prices = rules or (old.tool_kinds, old.prices)
     manifest = Manifest(old.version, files, kept + parsed, [], kinds, prices=prices)
-    if scope == "all":
+    if scope in WITH_RUNS:
+        manifest.derived_by = code_version()
         manifest.rates = _rates(manifest, old)
         unchanged = set(map(id, kept))
         changed = [segment for segment in old.segments + parsed if id(segment) not in unchanged]
         touched = _run_ids(changed)
         sharing = {run for copy in old.copies for run in (copy.run_id, copy.owner)}
-        is_stale = any(segment.has_sessions for segment in changed) or touched & sharing
+        is_stale = any(segment.has_sessions for segment in changed) or bool(touched & sharing)
+        is_stale = is_stale or old.derived_by != manifest.derived_by
         manifest.copies = _copies(cache, manifest) if is_stale else old.copies
         touched |= {copy.run_id for copy in set(manifest.copies) ^ set(old.copies)}
         manifest.parts = _updated_parts(cache, manifest, touched)
@@ -126,7 +163,7 @@ def _updated(
 def _updated_parts(cache: Cache, current: Manifest, touched: set[str]) -> list[CachePart]:
     """A run that changed leaves its part, whose other runs keep their rows."""
     old, kept = cache.manifest, []
-    for part in old.parts if (current.tool_kinds, current.prices) == (old.tool_kinds, old.prices) else []:
+    for part in old.parts if _are_alike(current, old) else []:
         staying = [run_id for run_id in part.run_ids if run_id not in touched]
         left = part.left + sorted(touched.intersection(part.run_ids))
         if len(staying) > len(left) and all(_is_intact(cache, file) for file in part.tables.values()):
@@ -141,11 +178,10 @@ def _unless_many(items: list[T], is_small: Callable[[T], bool]) -> list[T]:
     return large if len(items) - len(large) > _MAX_SMALL else items
 
 
-def _stamps(store: Store, scope: Scope, also: Collection[Path]) -> dict[str, Stamp]:
-    stamps, log, named = {}, os.fspath(store.log), {path.name for path in also}
-    for name in store.log_files():
-        is_named = name.rpartition("/")[2].removesuffix(".gz") in named
-        if scope != "baselines" or may_hold_baselines(name) or is_named:
+def _stamps(store: Store, scope: Scope, files: Collection[str]) -> dict[str, Stamp]:
+    stamps, log, named = {}, os.fspath(store.log), {name.removesuffix(".gz") for name in files}
+    for name in sorted(files) if scope == "period" else store.log_files():
+        if scope != "baselines" or may_hold_baselines(name) or name.removesuffix(".gz") in named:
             for now in (name, f"{name}.gz"):  # It may have been removed or gzipped since it was listed.
                 with contextlib.suppress(FileNotFoundError):
                     stamps[now] = stamp_of(f"{log}/{now}")

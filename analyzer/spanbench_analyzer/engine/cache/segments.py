@@ -26,7 +26,6 @@ MAX_LOCATED = 20
 _BLOCK_BYTES = 2**16
 _thread = threading.local()
 _FORMAT_PATTERN = rf'"{FORMAT}","value":\{{"\w+":"?(\d+)'
-_GZIP_RATIO = 20
 # What stands in for a line that DuckDB must not see. Neither is JSON, so each is counted in its place.
 _STAND_INS = {
     b"!long\n": f"is over the limit of {MAX_LINE_BYTES // 2**20} MB",
@@ -37,14 +36,17 @@ _STAND_INS = {
 def plan_segments(log: Path, unread: list[Piece]) -> list[list[Piece]]:
     """Pack small ranges together and cut large ones between lines."""
     planned: list[list[Piece]] = []
-    room = 0
+    # Two cores then finish together, unless the work is slight.
+    room, most = (
+        0,
+        min(SEGMENT_BYTES, max(SEGMENT_BYTES // 4, sum(piece.size for piece in unread) * 51 // 100)),
+    )
     for piece in itertools.chain.from_iterable(_cut(log, whole) for whole in unread):
-        size = (piece.end - piece.start) * (_GZIP_RATIO if piece.file.endswith(".gz") else 1)
-        if size > room or not planned:
+        if piece.size > room or not planned:
             planned.append([])
-            room = SEGMENT_BYTES
+            room = most
         planned[-1].append(piece)
-        room -= size
+        room -= piece.size
     return planned
 
 

@@ -112,6 +112,9 @@ class _Adviser:
     ) -> None:
         self._replay, self.rereading, self._billed_usd = replay, rereading, billed_usd
         self._tariffs = Tariffs(replay.rates)
+        self._gains: dict[
+            object, dict[int, Gain]
+        ] = {}  # By trial and conversation, which several steps replay.
         groups = replay.sql(f"""
             SELECT if(agent IN {tuple(_SETTINGS)}, agent, NULL) AS known_agent, kind, cause, count(*) AS count,
                 arg_min(own, (-coalesce(cost_usd, 0), -carried_tokens, run_id, call_seq, tool_seq), 3) AS evidence,
@@ -196,10 +199,16 @@ class _Adviser:
         def cut_of(own: Conversation) -> StartCut:
             return trial.cuts.get((own.run_id, own.thread), StartCut(0))
 
-        most = gains(conversations, changes, tariffs, cut_of)
+        def replay_with(again: float) -> list[Gain]:
+            known = self._gains.setdefault((trial.kind, changes, again), {})
+            new = [own for own in conversations if id(own) not in known]
+            known.update(zip(map(id, new), gains(new, changes, tariffs, cut_of, again), strict=True))
+            return [known[id(own)] for own in conversations]
+
+        most = replay_with(0)
         least = None if trial.kind == "heavy_start" or not has_range else most
         if least and changes.drops_text and self._billed_usd:
-            least = gains(conversations, changes, tariffs, cut_of, self.rereading.share)
+            least = replay_with(self.rereading.share)
         return saving_of(most, least, bool(self._billed_usd))
 
     def _named(

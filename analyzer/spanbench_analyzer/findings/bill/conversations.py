@@ -79,7 +79,7 @@ def conversations_of(replay: Replay, is_large: str) -> list[Conversation]:
             is_selected(calls.timestamp, calls.branch), if(coalesce(is_fresh, true), coalesce(start_part, 0), NULL),
             coalesce(idle_s, 0), coalesce(is_same_model, false),
             coalesce(tokens, 0), coalesce(files, 0), coalesce(file_share, 0), large
-        FROM _priced_calls AS calls JOIN _run_labels USING (run_id) LEFT JOIN prices USING (rank)
+        FROM _priced_calls AS calls JOIN _run_labels USING (run_id) LEFT JOIN prices ON rate_key(prices) = rate_key
         LEFT JOIN _turns AS turns USING (run_id, seq)
         LEFT JOIN results ON (results.run_id, results.thread, results.turn) = (calls.run_id, turns.thread, turns.turn)
         WHERE is_billed(is_scripted) ORDER BY calls.run_id, turns.thread, turns.turn, seq

@@ -19,12 +19,18 @@ from .routes import judge_route
 from .scenarios import logged_scenarios
 
 
-def load_routes(replay: Replay, condition: str = "true") -> list[tuple[Sampled, RouteCase | None]]:
-    """The measurements that meet a condition, oldest first, each with its verdict if it was made to be judged."""
+def load_routes(
+    replay: Replay, condition: str = "true", only_newest: bool = False
+) -> list[tuple[Sampled, RouteCase | None]]:
+    """The measurements that meet a condition, oldest first, each with its verdict if it was made to be judged.
+
+    `only_newest` spares judging all but each page's last.
+    """
     if not (sides := load_measurements(replay, condition)):
         return []
     known = {side.measurement_id: side for side in sides}
-    rows = _rows(replay, f"FROM _pairs WHERE measurement_id IN {text_rows(known)}")
+    wanted = {side.page_key: side.measurement_id for side in sides}.values() if only_newest else known
+    rows = _rows(replay, f"FROM _pairs WHERE measurement_id IN {text_rows(wanted)}")
     pairs = {row["measurement_id"]: row for row in rows}
     if others := {row["baseline_id"] for row in pairs.values()} - {None, *known}:
         bases = load_measurements(replay, f"measurement_id IN {text_rows(others)}")

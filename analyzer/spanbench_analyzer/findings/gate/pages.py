@@ -69,9 +69,9 @@ def newest_checks(replay: Replay, selection: Selection) -> list[NewestCheck]:
     ]
 
 
-def page_histories(replay: Replay, selection: Selection) -> list[History]:
+def page_histories(replay: Replay, selection: Selection, only_newest: bool = False) -> list[History]:
     """Each page's baselines and checks in the period, of every task, oldest first."""
-    found = load_routes(replay, f"purpose <> 'against' AND {selection.http_condition}")
+    found = load_routes(replay, f"purpose <> 'against' AND {selection.http_condition}", only_newest)
     found.sort(key=lambda entry: (entry[0].name or entry[0].url_key, entry[0].page_key or ""))
     return [list(own) for _, own in groupby(found, lambda entry: entry[0].page_key)]
 

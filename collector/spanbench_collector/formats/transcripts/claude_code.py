@@ -1,6 +1,8 @@
 """Claude Code's session files: JSON Lines, with one content block of a message on each line."""
 
+import fnmatch
 import functools
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +21,8 @@ from spanbench_core.fields import Count
 from spanbench_core.vocabulary import CALL_ID
 from spanbench_core.vocabulary.imports import FINGERPRINT
 from .contract import Folder, ImportOptions
-from .records import Lines, moment, read_head, text_of
+from .heads import from_head
+from .records import Lines, moment, text_of
 from .transcript import HIDDEN_COMPACTION, RunPart, Transcript
 
 NAME = "Claude Code"
@@ -140,21 +143,27 @@ def detect(head: str) -> bool:
 
 def members(path: Path) -> list[Path]:
     """Subagents' files: in the session's own folder, or in older versions beside it."""
-    if path.name.startswith("agent-"):
-        return []
-    found = sorted((path.parent / path.name.partition(".")[0] / "subagents").rglob("agent-*.jsonl*"))
-    if beside := _agents_in(path.parent.absolute(), path.parent.stat().st_mtime_ns):
-        sessions = set(_SESSION_ID.findall(read_head(path)))
-        found += [path.parent / name for name, session in beside if session in sessions]
+    folder, name = os.path.split(path)
+    is_agent, below = name.startswith("agent-"), os.path.join(folder, name.partition(".")[0], "subagents")
+    found = sorted(Path(below).rglob("agent-*.jsonl*")) if not is_agent and os.path.isdir(below) else []
+    if beside := _agents_in(folder or ".", (status := os.stat(folder or ".")).st_ino, status.st_mtime_ns):
+        sessions = from_head(path, _claude_sessions)[: 1 if is_agent else None]
+        found += [own for session in sessions for own in beside.get(session, ()) if own.name != name]
     return found
 
 
-@functools.lru_cache(maxsize=4)
-def _agents_in(folder: Path, modified_ns: int) -> list[tuple[str, str]]:
-    agents = []
-    for path in sorted(folder.glob("agent-*.jsonl*")):
+def _claude_sessions(head: str) -> list[str]:
+    return list(dict.fromkeys(_SESSION_ID.findall(head)))
+
+
+@functools.lru_cache(maxsize=64)
+def _agents_in(folder: str, inode: int, modified_ns: int) -> dict[str, list[Path]]:
+    """By session."""
+    agents: dict[str, list[Path]] = {}
+    for name in sorted(fnmatch.filter(os.listdir(folder), "agent-*.jsonl*")):
         try:
-            agents += [(path.name, session) for session in _SESSION_ID.findall(read_head(path))[:1]]
+            for session in from_head(path := Path(folder, name), _claude_sessions)[:1]:
+                agents.setdefault(session, []).append(path)
         except InputError:
             continue  # It may be another session's. Importing the folder names it.
     return agents
@@ -305,7 +314,10 @@ class _Reader:
             if used.output_tokens is not None and len(reply.text) > 20 * used.output_tokens + 200:
                 used.output_tokens = None
                 transcript.caveat(_PLACEHOLDERS)
-            beside, caveat = calls_beside(used, reply.usage.iterations, reply.hops)
+            has_more = reply.usage.iterations or reply.hops
+            beside, caveat = (
+                calls_beside(used, reply.usage.iterations, reply.hops) if has_more else ([], None)
+            )
             transcript.caveat(caveat)
             for key, one in {"": used, **{f" {n}": other for n, other in enumerate(beside)}}.items():
                 span = transcript.llm(f"llm {reply_id}{key}", one, reply.time_ns, reply.position)

@@ -17,6 +17,7 @@ from spanbench_core.errors import InputError
 from spanbench_core.fields import Count
 from spanbench_core.reading import read_text
 from .contract import Folder, ImportOptions
+from .heads import from_head
 from .records import Lines, moment, read_head, reply_chars, text_of, typed_file
 from .transcript import HIDDEN_COMPACTION, RunPart, Transcript
 
@@ -75,8 +76,15 @@ def detect(head: str) -> bool:
 
 def members(path: Path) -> list[Path]:
     """Subagents' files, in a folder named after the session."""
-    session = _SESSION_ID.search(read_head(path))
-    return sorted((path.parent / session[1]).glob("*.json*")) if session else []
+    return [
+        own
+        for name in from_head(path, _gemini_session)
+        for own in sorted((path.parent / name).glob("*.json*"))
+    ]
+
+
+def _gemini_session(head: str) -> list[str]:
+    return _SESSION_ID.findall(head)[:1]
 
 
 def read(path: Path, options: ImportOptions) -> Iterator[Transcript]:

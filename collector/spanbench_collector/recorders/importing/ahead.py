@@ -86,7 +86,7 @@ class _DraftLedger(ImportLedger):
     def _save(self, run_id: str, spans: list[Span]) -> None:
         place, data = whole_file(self._store, run_id, spans)
         (path := _drafts(self._store) / random_id()).write_bytes(data)
-        self._files.setdefault(run_id, []).append(path)
+        self._files.setdefault(run_id, []).append(str(path))
         self.draft.files.append((str(path), run_id, str(place)))
 
 

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+import msgspec
+
+from spanbench_collector.formats.transcripts import heads
 from spanbench_collector.formats.transcripts.contract import ImportOptions
 from spanbench_collector.log.spans import derived_id
 from spanbench_core.errors import InputError
@@ -14,7 +17,7 @@ from spanbench_core.store import Store
 from .ahead import reading_ahead
 from .ledger import ImportLedger
 from .merge import NO_RUN, Merged, merge_file
-from .sources import PassedOver, Source, file_state, find_sources
+from .sources import PassedOver, Source, find_sources, reader_version
 
 Outcome = Literal["new", "updated", "unchanged"]
 
@@ -47,37 +50,40 @@ def import_paths(
 ) -> ImportReport:
     """`track` can show progress. `patience_s` is how long to wait for another import into the store."""
     report, ledger, finished = ImportReport(), ImportLedger(store, patience_s), False
-    settings = repr((options.scenario, options.mode, options.label, options.rules))
+    settings = repr((options.scenario, options.mode, options.label, options.rules, reader_version()))
     done: list[tuple[Source, str, list[Merged]]] = []
     try:
-        heads = {} if ledger.is_empty else ledger.index.heads()  # Waits for another import.
-        sources = find_sources(paths, store, heads, report)
-        unseen = [source for source in sources if source.key not in heads]
+        earlier = {} if ledger.is_empty else ledger.index.sources()  # Waits for another import.
+        heads.begin_import({} if ledger.is_empty else ledger.index.heads(reader_version()))
+        sources = find_sources(paths, store, report)
+        unseen = [source for source in sources if source.key not in earlier]
         with reading_ahead(unseen, store, ledger, options) as ahead:
             options = dataclasses.replace(options, ledger=ledger)
             for source in track(sources):
-                signature = derived_id(settings, source.state, *map(file_state, source.members))
+                signature = derived_id(settings, source.state)
                 try:
-                    if (merged := _unchanged(source, signature, ledger)) is None:
+                    if (merged := _unchanged(earlier.get(source.key), signature, ledger)) is None:
                         merged = ahead(source) or merge_file(source, ledger, options)
-                        done += [(source, signature, merged)] if merged else []
+                        done.append((source, signature, merged))
                 except InputError as error:
                     report.errors.append(str(error))
                 else:
                     report.add(source, merged)
-        for source, signature, merged in done:
-            versions = {own.run_id: ledger.version(own.run_id) for own in merged}
-            ledger.index.note_source(source.path.absolute(), signature, versions)
-            ledger.index.note_head(source.key, source.state, source.format_name, source.first_time)
+        if done and not ledger.is_empty:
+            for source, signature, merged in done:
+                versions = {own.run_id: ledger.version(own.run_id) for own in merged}
+                ledger.index.note_source(source.key, signature, versions)
+            ledger.index.note_heads(reader_version(), heads.remembered)
         finished = True
     finally:
         ledger.close(keep_index=finished)
     return report
 
 
-def _unchanged(source: Source, signature: str, ledger: ImportLedger) -> list[Merged] | None:
-    """Its runs, if neither they nor it have changed since it was imported."""
-    earlier = None if ledger.is_empty else ledger.index.source(source.path.absolute(), signature)
-    if earlier and all(ledger.version(run_id) == version for run_id, version in earlier.items()):
-        return [Merged(run_id, True, False) for run_id in earlier]
-    return None
+def _unchanged(earlier: tuple[str, str] | None, signature: str, ledger: ImportLedger) -> list[Merged] | None:
+    """A source's runs, if neither they nor it have changed since it was imported."""
+    if earlier is None or earlier[0] != signature:
+        return None
+    versions = msgspec.json.decode(earlier[1])
+    is_same = all(ledger.version(run_id) == version for run_id, version in versions.items())
+    return [Merged(run_id, True, False) for run_id in versions] if is_same else None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from spanbench_collector.formats.transcripts.heads import Remembered
 from spanbench_core.errors import InputError
 from spanbench_core.store import Store
 
@@ -18,7 +19,7 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS calls (id TEXT PRIMARY KEY, run TEXT) WITHOUT ROWID",
     "CREATE TABLE IF NOT EXISTS sessions (id TEXT PRIMARY KEY, run TEXT, time_ns INTEGER) WITHOUT ROWID",
     "CREATE TABLE IF NOT EXISTS sources (path TEXT PRIMARY KEY, signature TEXT, runs TEXT) WITHOUT ROWID",
-    "CREATE TABLE IF NOT EXISTS heads (path TEXT PRIMARY KEY, state TEXT, format TEXT, time TEXT) WITHOUT ROWID",
+    "CREATE TABLE IF NOT EXISTS starts (reader INTEGER, remembered BLOB)",
 )
 
 
@@ -90,22 +91,21 @@ class ImportIndex:
             (ascii(session), run_id, time_ns),
         )
 
-    def source(self, path: Path, signature: str) -> dict[str, str] | None:
-        """The runs of a file that was imported just so, each with a digest of its log files then."""
-        query = "SELECT runs FROM sources WHERE path = ? AND signature = ?"
-        row = self._db.execute(query, (ascii(str(path)), signature)).fetchone()
-        return dict(json.loads(row[0])) if row else None
+    def sources(self) -> dict[str, tuple[str, str]]:
+        """By each imported file: its signature, and as JSON its runs, each with a digest of its log files then."""
+        return {row[0]: row[1:] for row in self._db.execute("SELECT * FROM sources")}
 
-    def heads(self) -> dict[str, tuple[str, str, str]]:
-        """By a file's path: its state, and the format and first time that its start showed then."""
-        return {row[0]: row[1:] for row in self._db.execute("SELECT * FROM heads")}
+    def note_source(self, key: str, signature: str, runs: dict[str, str]) -> None:
+        self._db.execute("REPLACE INTO sources VALUES (?, ?, ?)", (key, signature, json.dumps(runs)))
 
-    def note_head(self, path: str, state: str, format_name: str, first_time: str) -> None:
-        self._db.execute("REPLACE INTO heads VALUES (?, ?, ?, ?)", (path, state, format_name, first_time))
+    def heads(self, reader: int) -> Remembered:
+        """What this version of the readers has seen at the start of each file."""
+        row = self._db.execute("SELECT remembered FROM starts WHERE reader = ?", (reader,)).fetchone()
+        return msgspec.msgpack.decode(row[0], type=Remembered) if row else {}
 
-    def note_source(self, path: Path, signature: str, runs: dict[str, str]) -> None:
-        row = (ascii(str(path)), signature, json.dumps(runs))
-        self._db.execute("REPLACE INTO sources VALUES (?, ?, ?)", row)
+    def note_heads(self, reader: int, remembered: Remembered) -> None:
+        self._db.execute("DELETE FROM starts")
+        self._db.execute("INSERT INTO starts VALUES (?, ?)", (reader, msgspec.msgpack.encode(remembered)))
 
 
 def _connect(path: Path | str, patience_s: float) -> sqlite3.Connection:

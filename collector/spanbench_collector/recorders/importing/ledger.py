@@ -1,7 +1,7 @@
 """What the log holds of each imported run, and the one way to change it: by adding corrections."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,12 +9,12 @@ import msgspec
 
 from spanbench_collector.formats.intake import masked
 from spanbench_collector.formats.transcripts.transcript import RunPart
-from spanbench_collector.log.files import UNREADABLE, files_by_subject, open_log, read_spans, write_whole
+from spanbench_collector.log.files import UNREADABLE, open_log, read_spans, write_whole
 from spanbench_collector.log.spans import Span, derived_id, encode_line
 from spanbench_collector.runs.logged import LoggedRun, ids, logged_count
 from spanbench_collector.runs.sessions import session_run_id
 from spanbench_core import vocabulary as v
-from spanbench_core.store import Store
+from spanbench_core.store import Store, subject_of
 from spanbench_core.vocabulary.imports import FINGERPRINT, PART, PART_STATE, PREFIX, SESSION
 from .index import ImportIndex
 
@@ -28,7 +28,7 @@ class ImportLedger:
         self._store = store
         self._patience_s = patience_s
         self._index: ImportIndex | None = None
-        self._files: dict[str, list[Path]] = {}
+        self._files: dict[str, list[str]] = {}  # By subject, as paths below the log.
         self._runs: dict[str, LoggedRun] = {}
         self._disk = ThreadPoolExecutor(1)  # Waits for the disk while the next file is read.
         self._flushes: list[Future[None]] = []
@@ -41,7 +41,8 @@ class ImportLedger:
     def index(self) -> ImportIndex:
         if self._index is None:
             self._index = ImportIndex(self._store, self._patience_s)
-            self._files = files_by_subject(self._store)
+            for name in self._store.log_files():
+                self._files.setdefault(subject_of(name), []).append(name)
             self._catch_up(self._index)
         return self._index
 
@@ -82,7 +83,7 @@ class ImportLedger:
 
     def version(self, run_id: str) -> str:
         """Changes whenever anything is logged for the run."""
-        return derived_id(*sorted({self._name(path) for path in self._files.get(run_id, [])}))
+        return derived_id(*sorted({*map(_key, self._files.get(run_id, []))}))
 
     def write(
         self, logged: LoggedRun, spans: Iterable[Span], retract: Iterable[Span] = (), freshness: int = 0
@@ -123,8 +124,8 @@ class ImportLedger:
     def took(self, run_id: str, path: Path) -> None:
         """Note a file that has just been put in the log."""
         self._flushes.append(self._disk.submit(_flush, path))
-        self._files.setdefault(run_id, []).append(path)
-        self.index.note_log(self._name(path), path.stat().st_size)
+        self._files.setdefault(run_id, []).append(name := f"{path.parent.name}/{path.name}")
+        self.index.note_log(_key(name), path.stat().st_size)
 
     def is_new(self, run_id: str) -> bool:
         """Whether the log has nothing of a run. It is then forgotten that we looked it up."""
@@ -136,12 +137,13 @@ class ImportLedger:
     def copy(self, subject: str, spans: list[Span]) -> bool:
         """Add the lines of another store's log that this one lacks. They carry their own corrections."""
         index = self.index
-        logged = set(map(encode_line, read_spans(self._files.get(subject, []))))
+        logged = set(map(encode_line, self._spans_of(subject)))
         lacking = (masked(span) for span in spans if encode_line(span) not in logged)
         new = [span for span in lacking if encode_line(span) not in logged]
         if new:
             new.sort(key=lambda span: SESSION not in span.attributes)  # See `_is_imported`.
-            self._files.setdefault(subject, []).append(write_whole(self._store, subject, new))
+            path = write_whole(self._store, subject, new)
+            self._files.setdefault(subject, []).append(f"{path.parent.name}/{path.name}")
             self._runs.pop(subject, None)
             _note_spans(index, subject, self.run(subject).spans.values())
         return bool(new)
@@ -149,7 +151,7 @@ class ImportLedger:
     def _read(self, run_id: str) -> LoggedRun:
         logged = LoggedRun(run_id)
         sequences: dict[tuple[str, str], int] = {}
-        for span in sorted(read_spans(self._files.get(run_id, [])), key=_sequence):
+        for span in sorted(self._spans_of(run_id), key=_sequence):
             logged.sequence, key = _sequence(span), ids(span)
             span.attributes.pop(v.SEQUENCE, None)
             span.attributes.pop(v.LOGGED, None)
@@ -161,23 +163,28 @@ class ImportLedger:
             logged.put(span)
         return logged
 
-    def _name(self, path: Path) -> str:
-        return ascii(f"{path.parent.name}/{path.name.removesuffix('.gz')}")
+    def _spans_of(self, subject: str) -> Iterator[Span]:
+        return read_spans(self._store.log / name for name in self._files.get(subject, []))
 
     def _catch_up(self, index: ImportIndex) -> None:
         """Take in the log files that the hook, a merge or an interrupted import has added."""
-        paths = {self._name(path): path for paths in self._files.values() for path in paths}
-        seen = index.logs()
-        sized = ((paths.get(name), size) for name, size in seen.items() if size is not None)
+        log, seen = os.fspath(self._store.log), index.logs()
+        paths = {_key(name): f"{log}/{name}" for names in self._files.values() for name in names}
+        sized = ((paths.get(key), size) for key, size in seen.items() if size is not None)
         if any(path is None or _size(path) != size for path, size in sized):
             index.clear()
             seen = {}
-        for run_id, files in self._files.items():
-            new = {path: _is_imported(path) for path in files if self._name(path) not in seen}
-            for path, imported in new.items():
-                index.note_log(self._name(path), _size(path) if imported else None)
+        for run_id, names in self._files.items():
+            new = {key: _is_imported(Path(paths[key])) for key in map(_key, names) if key not in seen}
+            for key, imported in new.items():
+                index.note_log(key, _size(paths[key]) if imported else None)
             if any(new.values()):
                 _note_spans(index, run_id, self.run(run_id).spans.values())
+
+
+def _key(name: str) -> str:
+    """A log file in the index, whether it is compressed or not."""
+    return ascii(name.removesuffix(".gz"))
 
 
 def parts_of(logged: LoggedRun) -> dict[str, RunPart]:
@@ -210,10 +217,10 @@ def _is_imported(path: Path) -> bool:
         return False
 
 
-def _size(path: Path) -> int:
+def _size(path: str) -> int:
     """Before compression, which gzip notes in its last four bytes. So compacting the log keeps the index."""
-    if path.suffix != ".gz":
-        return path.stat().st_size
+    if not path.endswith(".gz"):
+        return os.path.getsize(path)
     with open(path, "rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 4))
         return int.from_bytes(file.read(), "little")

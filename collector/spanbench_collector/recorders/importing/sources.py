@@ -3,19 +3,20 @@
 import functools
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from spanbench_collector.formats.transcripts import FORMATS, FileFormat
+from spanbench_collector.formats.transcripts.heads import from_head, seen
 from spanbench_collector.formats.transcripts.records import Lines, read_head, typed_file
 from spanbench_core.errors import InputError
 from spanbench_core.reading import is_json_lines
 from spanbench_core.store import Store
 
 Skip = Literal["empty", "foreign", "idle"]  # The last is of a known format, with no call of its own.
-Heads = dict[str, tuple[str, str, str]]  # As the index holds them.
 
 _BY_NAME = {known.NAME: known for known in FORMATS}
 _JSON_ENDINGS = (".json", ".jsonl", ".ndjson", ".traj")
@@ -38,24 +39,33 @@ class Source:
     modified_ns: int
     size: int
     key: str  # Its path in the index.
-    state: str  # Changes with the file, and with the code that reads it.
+
+    @property
+    def state(self) -> str:
+        return " ".join(seen(path)[1] for path in (self.path, *self.members))
 
     @property
     def format(self) -> FileFormat:
         return _BY_NAME[self.format_name]
 
 
-def find_sources(paths: Iterable[Path], store: Store, heads: Heads, report: PassedOver) -> list[Source]:
+def find_sources(paths: Iterable[Path], store: Store, report: PassedOver) -> list[Source]:
     found: dict[str, Source] = {}
     faults: dict[str, str] = {}
     for given in paths:
         for path in _files_below(given, store, report) if given.is_dir() else [given]:
             try:
-                if source := _recognise(path, heads):
-                    found.setdefault(os.path.abspath(path), source)
-                elif not read_head(path).strip():
+                if path is given and path.exists() and not path.is_file():
+                    raise InputError(
+                        f"{path}: import reads a file more than once, so it cannot take a pipe. Save it first."
+                    )
+                name, first_time = from_head(path, _format_and_time)
+                if name in _BY_NAME:
+                    source = _source(path, name, first_time)
+                    found.setdefault(source.key, source)
+                elif name == "empty":
                     report.skipped[path] = "empty"
-                elif path == given:
+                elif path is given:
                     _check_whole(path)
                     names = ", ".join(known.NAME for known in FORMATS)
                     raise InputError(f"{path}: not a format that import knows ({names}).")
@@ -69,9 +79,9 @@ def find_sources(paths: Iterable[Path], store: Store, heads: Heads, report: Pass
     for name, source in sorted(found.items(), key=lambda item: -len(item[1].members)):
         if name not in taken:
             sources.append(source)
-            taken.update(map(os.path.abspath, source.members))
+            taken.update(seen(member)[0] for member in source.members)
     report.errors += faults.values()
-    return sorted(sources, key=lambda source: (source.first_time, source.modified_ns, source.path))
+    return sorted(sources, key=lambda source: (source.first_time, source.modified_ns, source.key))
 
 
 def usual_places() -> dict[str, list[Path]]:
@@ -88,29 +98,27 @@ def _files_below(folder: Path, store: Store, report: PassedOver) -> Iterator[Pat
         report.errors.append(f"{error.filename}: cannot read it ({error.strerror}). Check its permissions.")
 
     for parent, folders, files in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(
-            name
-            for name in folders
-            if name not in _NEVER_SEARCHED and Path(os.path.abspath(os.path.join(parent, name))) != store.root
-        )
-        yield from (path for name in sorted(files) if (path := Path(parent, name)).is_file())
+        own = {store.root.name} if os.path.abspath(parent) == os.fspath(store.root.parent) else set()
+        folders[:] = sorted({*folders} - _NEVER_SEARCHED - own)
+        base = Path(parent)
+        for path in map(base.joinpath, sorted(files)):
+            if (status := seen(path)[2]) and stat.S_ISREG(status.st_mode):
+                yield path
 
 
-def _recognise(path: Path, heads: Heads) -> Source | None:
-    if path.exists() and not path.is_file():
-        raise InputError(
-            f"{path}: import reads a file more than once, so it cannot take a pipe. Save it first."
-        )
-    key, state = ascii(os.path.abspath(path)), f"{file_state(path)} {_reader_version()}"
-    earlier, name, first_time = heads.get(key, ("", "", ""))
-    if earlier != state:
-        head = read_head(path)
-        name = next((known.NAME for known in FORMATS if known.detect(head)), "")
-        first_time = found[1] if (found := _TIME.search(head)) else ""
-    if (known := _BY_NAME.get(name)) is None:
-        return None
-    members, status = known.members(path) if hasattr(known, "members") else [], path.stat()
-    return Source(path, name, members, first_time, status.st_mtime_ns, status.st_size, key, state)
+def _format_and_time(head: str) -> list[str]:
+    name = next(
+        (known.NAME for known in FORMATS if known.detect(head)), "foreign" if head.strip() else "empty"
+    )
+    return [name, found[1] if (found := _TIME.search(head)) else ""]
+
+
+def _source(path: Path, name: str, first_time: str) -> Source:
+    known, (key, _, status) = _BY_NAME[name], seen(path)
+    members = known.members(path) if hasattr(known, "members") else []
+    return Source(
+        path, name, members, first_time, *((status.st_mtime_ns, status.st_size) if status else (0, 0)), key
+    )
 
 
 def _check_whole(path: Path) -> None:
@@ -129,15 +137,7 @@ def _check_whole(path: Path) -> None:
         typed_file(path, object)
 
 
-def file_state(path: Path) -> str:
-    try:
-        state = path.stat()
-    except (OSError, ValueError):
-        return f"{path} absent"
-    return f"{path.name} {state.st_size} {state.st_mtime_ns} {state.st_ctime_ns}"
-
-
 @functools.cache
-def _reader_version() -> int:
+def reader_version() -> int:
     """Another version of this package may read the same file differently."""
     return max(path.stat().st_mtime_ns for path in Path(__file__).parents[2].rglob("*.py"))

@@ -38,7 +38,7 @@ WITH whole_runs AS (
     GROUP BY run_id, seq
 ), split AS (
     SELECT
-        calls.*, rank, prices.input, prices.output, prices.cache_read, prices.cache_write, prices.cache_write_1h,
+        calls.*, rate_key(prices) AS rate_key, prices.input, prices.output, prices.cache_read, prices.cache_write, prices.cache_write_1h,
         least(coalesce(cached_tokens, 0), input_tokens) AS read_part,
         least(coalesce(cache_write_tokens, 0), input_tokens - read_part) AS written_part,
         least(coalesce(hour_write_tokens, 0), written_part) AS hour_part,
@@ -61,7 +61,7 @@ SELECT
     (output_tokens * output + output_extra) / 1e6 AS output_usd,
     if(is_cut, NULL, input_usd + output_usd) AS cost_usd,
     coalesce(input_usd + output_usd, input_usd, output_usd) AS known_usd,
-    is_cut, branch, rank, read_part, written_part, hour_part,
+    is_cut, branch, rate_key, read_part, written_part, hour_part,
     (input_extra + if(output_usd IS NULL, 0, output_extra)) / 1e6 AS fees_usd,
     run_id IN (SELECT run_id FROM _run_headers WHERE attributes['spanbench.run.driver'] = 'script') AS is_scripted
 FROM split;

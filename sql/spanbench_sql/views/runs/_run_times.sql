@@ -30,17 +30,18 @@ WITH setup_pieces AS (
     FROM tool_events SEMI JOIN wanted USING (run_id)
     WHERE is_counted
 ), files AS (
-    SELECT run_id, end_ns, end_is_known, string_split(unnest(list_concat(
-        opened_files, list_filter(surfaced_files, lambda file: NOT list_contains(no_evidence, file))
-    )), '/') AS parts
-    FROM events
-    WHERE NOT is_error
+    SELECT run_id, end_ns, end_is_known, unnest(opened_files) AS file FROM events WHERE NOT is_error
+    UNION ALL
+    SELECT run_id, end_ns, end_is_known, file
+    FROM (SELECT *, unnest(surfaced_files) AS file FROM events WHERE NOT is_error)
+    WHERE NOT list_contains(no_evidence, file)
 ), shown AS (
     SELECT run_id, end_ns, end_is_known, 'fact ' || unnest(facts_found) AS piece FROM events
     UNION ALL
     -- A path's ending is enough.
-    SELECT run_id, end_ns, end_is_known, 'file ' || unnest(list_transform(parts, lambda part, i: array_to_string(parts[i:], '/')))
-    FROM files
+    SELECT run_id, end_ns, end_is_known, piece
+    FROM files JOIN (SELECT run_id, piece, piece[6:] AS path FROM wanted WHERE starts_with(piece, 'file ')) USING (run_id)
+    WHERE ends_with(file, path) AND ends_with('/' || file, '/' || path)
 ), first_shown AS (
     SELECT run_id, piece, min(end_ns) AS at_ns, bool_and(end_is_known) AS is_known FROM shown GROUP BY run_id, piece
 ), evidence AS (
