@@ -2,6 +2,7 @@
 
 import inspect
 import typing
+from collections import Counter
 
 import msgspec
 import typer
@@ -42,11 +43,21 @@ def _table(columns, rows):
 
 
 def commands_text():
-    sections = []
+    """An argument that three commands or more have, with one meaning, is explained once."""
+    rows = {
+        name: [(", ".join(f"`{flag}`" for flag in _spellings(p)), p.help) for p in command.params]
+        for name, command in commands().items()
+    }
+    shared = [row for row, count in Counter(row for own in rows.values() for row in own).items() if count > 2]
+    sections = ["## Arguments that commands share", _table(["argument", "meaning"], sorted(shared))]
     for name, command in commands().items():
         about = " ".join(command.help.partition("\n\n")[0].split())
-        rows = [[", ".join(f"`{flag}`" for flag in _spellings(p)), p.help] for p in command.params]
-        sections += [f"## {name}", about, _table(["argument", "meaning"], rows)]
+        also, own = (
+            [row[0] for row in rows[name] if row in shared],
+            [row for row in rows[name] if row not in shared],
+        )
+        sections += [f"## {name}", about + f" Shared arguments: {', '.join(also)}." * bool(also)]
+        sections += [_table(["argument", "meaning"], own)] * bool(own)
     return "\n\n".join(sections)
 
 

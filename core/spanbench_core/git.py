@@ -1,5 +1,6 @@
 """Runs git, and names the commit that a measurement is made at."""
 
+import contextlib
 import os
 import subprocess
 from pathlib import Path
@@ -15,6 +16,13 @@ def git(*words: str | Path, folder: Path | None = None, timeout_s: float = 60) -
     return subprocess.check_output(
         command, cwd=folder, env=given, input=b"", stderr=subprocess.PIPE, timeout=timeout_s
     )
+
+
+def branch_name() -> str | None:
+    """The one that is checked out. GitHub checks a pull request out on none, and names its branch instead."""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        return git("symbolic-ref", "--short", "HEAD", timeout_s=10).decode(errors="replace").strip()
+    return os.environ.get("GITHUB_HEAD_REF") or None
 
 
 def commit_of(ref: str = "HEAD") -> str | None:

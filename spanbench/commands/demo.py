@@ -21,8 +21,8 @@ def command(
     from spanbench_analyzer.render.formats.document import Paragraph
 
     scripted = (
-        "The shop, its pull request, the index servers and the model are scripted; the model is priced like "
-        "Claude Sonnet 4.5. Every figure is measured now."
+        "The shop, its agent, the index servers and the model, priced like Claude Sonnet 4.5, are scripted."
+        " Every figure is measured now."
     )
     print_blocks([Paragraph(scripted)])
     for blocks in run_demo(store, repeat):

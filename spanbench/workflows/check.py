@@ -31,8 +31,10 @@ from spanbench_collector.drivers.probe.probe import Probe
 from spanbench_collector.drivers.probe.request import Request
 from spanbench_collector.drivers.probe.sampler import Readings
 from spanbench_collector.log.spans import Attributes, Span
+from spanbench_collector.privacy.masking import mask
 from spanbench_core import vocabulary as v
 from spanbench_core.errors import InputError, remark
+from spanbench_core.git import branch_name
 from spanbench_core.settings import FILE_NAME, Settings, load_settings, read_settings, settings_file
 from spanbench_core.settings.service import UNNAMED
 from spanbench_core.vocabulary import http as h
@@ -69,7 +71,10 @@ class Checker:
         place = terms.folder.relative_to(self._own.root)
         name = terms.service.name or (place.as_posix() if place.parts else UNNAMED)
         self._record = CheckRecord(name, gate.task.name, purpose)
-        self._facts: Attributes = {h.REVISION: self._own.revision}
+        self._facts: Attributes = {
+            h.REVISION: self._own.revision,
+            v.BRANCH: mask(branch_name() or "") or None,
+        }
         self._notes: list[str] = []
         self._spans: list[Span] = []
 

@@ -25,7 +25,15 @@ def test_the_demo_shows_the_three_jobs_on_one_screen_in_a_store_of_its_own(proje
     assert not store.root.exists() and not (project / "brain").exists()
     assert sum(len(line) // 110 + 1 for line in shown.splitlines()) < 40 and "are scripted" in shown
     assert "GET /orders: 1 → 26 queries a request: 25 × SELECT name FROM customers" in shown
-    assert "Files read again, unchanged: $" in shown and (project / shown.split()[-1]).stat().st_size > 0
+    assert (
+        "more CPU time" in shown
+        and "audit (shop.py:38) is new" in shown
+        and "the cache is never read" in shown
+    )
+    assert (
+        "Cap tool results at 2,500 tokens: saves $" in shown
+        and (project / shown.split()[-1]).stat().st_size > 0
+    )
 
     report = json.loads((project / "spanbench-demo/reports/summary.json").read_text())
     assert [entry["mode"] for entry in report["ranking"]["modes"]] == [

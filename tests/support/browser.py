@@ -1,4 +1,4 @@
-"""Real headless Chromium, for the HTML report."""
+"""Real headless Chromium and Firefox, for the HTML report."""
 
 import contextlib
 import html
@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -20,6 +21,14 @@ FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --hide-scrollbars"
 )
+FIREFOX_OFFLINE = {
+    "datareporting.healthreport.uploadEnabled": False,
+    "datareporting.policy.dataSubmissionEnabled": False,
+    "toolkit.telemetry.enabled": False,
+    "app.update.disabledForTesting": True,
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+}
 
 
 def find_chromium():
@@ -68,6 +77,26 @@ def browser(tmp_path_factory):
     if not find_chromium():
         pytest.skip("needs chromium and chromedriver on PATH")
     with chromium(tmp_path_factory.mktemp("profile")) as opened:
+        yield opened
+
+
+@pytest.fixture
+def firefox(monkeypatch):
+    if not (shutil.which("firefox") and shutil.which("geckodriver")):
+        pytest.skip("needs firefox and geckodriver on PATH")
+    for name, value in {
+        "SE_AVOID_STATS": "true",
+        "SE_OFFLINE": "true",
+        "no_proxy": "localhost,127.0.0.1",
+    }.items():
+        monkeypatch.setenv(name, value)
+    options, program = webdriver.FirefoxOptions(), Path(shutil.which("firefox"))
+    # conda-forge's is a script, and the driver wants the program.
+    options.binary_location = str(next(program.parent.glob("FirefoxApp/firefox"), program))
+    options.add_argument("--headless")
+    for name, value in FIREFOX_OFFLINE.items():
+        options.set_preference(name, value)
+    with webdriver.Firefox(options, webdriver.FirefoxService(shutil.which("geckodriver"))) as opened:
         yield opened
 
 

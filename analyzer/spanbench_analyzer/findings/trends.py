@@ -122,7 +122,8 @@ def page_history(history: History) -> PageHistory:
         caveats.append(Note("failed_measurements", count=failed, is_newest=last not in answered[-1:]))
     if unlike := len(answered) - len(alike):
         caveats.append(Note("unlike_measurements", count=unlike))
-    if alike and models[-1].purpose != "baseline":
+    has_own_base = case and case.baseline and case.baseline.purpose == "against"
+    if alike and models[-1].purpose != "baseline" and not has_own_base:
         caveats.append(Note("no_baseline"))
     logged = {name: value for side in alike for name, value in side.rules.items() if value is not None}
     for name, metric in HTTP_METRICS.items():

@@ -10,7 +10,7 @@ from spanbench_core.metrics import RUN_METRICS
 from .bill.profile import headline_text
 from .clients import disagreement_text
 from .figures import counted, moved, number, period_text, short_revision
-from .gate.pages import check_alarms
+from .gate.pages import check_alarms, pages_text
 from .wording import few, worded
 
 ESTIMATES = {
@@ -31,8 +31,8 @@ def answer_text(summary: Summary) -> str:
         return f"There is nothing to compare yet. {no_comparison_text(summary)}"
     if alarms := http_alarms(summary):
         return " ".join(alarms)
-    if checked := sum(entry.verdict is not None for entry in summary.http):
-        return f"Nothing got worse in the newest check of {counted(checked, 'page')}."
+    if checked := [entry for entry in summary.http if entry.verdict]:
+        return f"Nothing got worse in the newest check of {pages_text(checked)}."
     if summary.http:
         return "No page was checked since its baseline."
     return "Nothing to report: no run and no HTTP measurement falls within this period and these filters."
@@ -123,10 +123,17 @@ def scope_text(summary: Summary) -> str:
     statuses = ", ".join(f"{count:,} {status}" for status, count in summary.status_counts.items())
     text = f"{counted(summary.run_count, 'run')} ({statuses})" if statuses else "No run"
     if summary.http:
-        text = f"{text} and " * bool(statuses) + counted(len(summary.http), "page")
+        text = f"{text} and " * bool(statuses) + pages_text(summary.http)
     text += period_text(chosen.since, chosen.until)
     filters = {name: getattr(chosen, f"{name}s") for name in ("scenario", "tag", "mode", "revision")}
     text += "".join(f"; {name} {' or '.join(values)}" for name, values in filters.items() if values) + "."
+    if (
+        any(chosen.bounds_ns)
+        and summary.run_count
+        and (spending := summary.spending)
+        and spending.session_count > summary.run_count
+    ):
+        text = f"{counted(spending.session_count, 'run')} spent in this period. Begun in it: {text}"
     if summary.options.unread:
         text += " The log has more runs, outside this period."
     if summary.runs_outside:

@@ -25,13 +25,19 @@ def measured(value: float | None, unit: str) -> str:
     return duration(value) if unit == "ms" else number(value)
 
 
+def times_text(ratio: float) -> str:
+    """The larger figure as a multiple of the smaller."""
+    times = max(ratio, 1 / ratio)
+    return f"{times:,.{0 if times >= 9.95 else 1}f}×"
+
+
 def ratio_text(ratio: float, unit: str = "") -> str:
     """Such as "24× more", "41.5% less" or "2.2× slower"."""
     less, more = ("faster", "slower") if unit == "ms" else ("less", "more")
     if ratio >= 2 or (unit == "ms" and 0 < ratio <= 0.5):
-        times = max(ratio, 1 / ratio)
-        return f"{times:,.{0 if times >= 9.95 else 1}f}× {more if ratio > 1 else less}"
-    return "the same" if ratio == 1 else f"{percent(100 * abs(ratio - 1))} {more if ratio > 1 else less}"
+        return f"{times_text(ratio)} {more if ratio > 1 else less}"
+    share = percent(100 * abs(ratio - 1))
+    return "the same" if share == percent(0) else f"{share} {more if ratio > 1 else less}"
 
 
 def moved(before: float | None, after: float | None, unit: str = "") -> str:
@@ -48,8 +54,11 @@ def interval(bounds: Sequence[float] | None, unit: str = "") -> str:
     """Of a saving, from its better end to its worse, or outward from no change."""
     if bounds is None:
         return UNKNOWN
-    first, last = (saved(bound, unit) for bound in (bounds if bounds[0] > 0 else bounds[::-1]))
+    ends = bounds if bounds[0] > 0 else bounds[::-1]
+    first, last = (saved(bound, unit) for bound in ends)
     figure, _, word = first.rpartition(" ")
+    if "×" in last and last.endswith(word):  # Both ends in one unit.
+        figure = times_text(1 - ends[0] / 100)
     return first if first == last else f"{figure if last.endswith(word) else first} to {last}"
 
 

@@ -29,7 +29,6 @@ def ranking_table(ranking: Ranking, comparisons: Sequence[Comparison], in_full: 
         "time to full proof": [_time_text(time) if time else "" for time in times],
     }
     if in_full:
-        columns["with a cache"] = [number(entry.cached) for entry in modes]
         columns["token proxy"] = [number(entry.token_proxy) for entry in modes]
         columns["calls"] = [number(entry.tool_calls) for entry in modes]
     shown = {name: cells for name, cells in columns.items() if name == label or {*cells} - {UNKNOWN, ""}}

@@ -117,7 +117,7 @@ _FORMS: dict[str, Callable[[Any], str]] = {
     "percent": percent,
     "saved": saved,
     "interval": interval,
-    "chars": lambda tokens: str(4 * tokens),
+    "chars": lambda tokens: str(3 * tokens),  # Code and logs have about so many.
     "twice": lambda tokens: str(2 * tokens),
     "of_gemini_window": lambda tokens: f"{tokens / 2**20:.3f}",
     "how_often": lambda calls: f"once in {calls} calls" if calls else "on every call",

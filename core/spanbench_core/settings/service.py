@@ -53,7 +53,7 @@ class Login(Step, kw_only=True):
 class Route(Step, kw_only=True):
     name: Name | None = None
     expect: Name | None = None  # Must be in the body.
-    status: Annotated[int, Meta(ge=100, le=599)] | None = None  # By default, any below 400.
+    status: Annotated[int, Meta(ge=100, le=599)] | None = None  # By default, any below 300, or 304.
     concurrency: Annotated[int, Meta(ge=1, le=512)] | None = None
     follow: bool = False
     compressed: bool = False

@@ -31,8 +31,18 @@ def orders_one_by_one() -> list[Any]:
     return [(order, query("SELECT name FROM customers WHERE id = ?", owner)[0][0]) for order, owner in listed]
 
 
+def render(rows: list[Any], rounds: int = 160) -> list[str]:
+    return [str(sum(ord(letter) for _ in range(rounds) for letter in name)) + name for (name,) in rows]
+
+
+def audit(rows: list[Any]) -> list[Any]:
+    for _ in range(38):
+        sum(ord(letter) for (name,) in rows for letter in name)
+    return rows
+
+
 def customers() -> list[Any]:
-    return query("SELECT name FROM customers")
+    return render(query("SELECT name FROM customers"))
 
 
 ROUTES = {"/orders": orders, "/customers": customers}

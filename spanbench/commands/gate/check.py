@@ -1,6 +1,7 @@
 """spanbench check"""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -28,6 +29,10 @@ def command(
     ] = False,
     markdown: MarkdownOption = None,
     junit: JunitOption = None,
+    html: Annotated[
+        Path | None,
+        typer.Option("--html", metavar="FILE", help="Write a self-contained page, with the evidence."),
+    ] = None,
     no_eval_gate: Annotated[
         bool, typer.Option("--no-eval-gate", help="Check even though conductor.log shows no passed eval.")
     ] = False,
@@ -68,7 +73,7 @@ def command(
     from spanbench_analyzer.render.gate.report import answer, gate_blocks, junit_cases
     from spanbench_collector.drivers.probe.request import Request
     from spanbench_core.errors import ExitCodes, InputError, remark
-    from spanbench_core.store import check_writable
+    from spanbench_core.store import check_writable, replace_file
 
     ExitCodes.cannot_judge = 125 if bisect else 2
     if url is not None and base is not None:
@@ -79,8 +84,8 @@ def command(
         raise InputError("--against compares two pages, so give a URL too. For a service, use --base REF.")
     if same_replies and base is None:
         raise InputError("--same-replies compares the replies of two sides, so add --base REF.")
-    check_writable(markdown)
-    check_writable(junit)
+    for output in (markdown, junit, html):
+        check_writable(output)
     request = Request(
         url or "", name, header or (), method, data, follow, compressed, cacert, insecure, bundle
     )
@@ -107,6 +112,10 @@ def command(
         print_blocks(report_blocks(check) if isinstance(check, RouteCase) else gate_blocks(check, verbose))
     cases = [junit_case(check)] if isinstance(check, RouteCase) else junit_cases(check)
     write_for_ci(markdown, report_blocks(check), junit, "spanbench check", cases)
+    if html:
+        from spanbench_analyzer.render.html.page import check_html
+
+        replace_file(html, check_html(check).encode())
     if check.verdict == "ERROR" and (as_json or not sys.stdout.isatty()):  # Else it is on the screen already.
         remark(f"{check.url}: {problem_text(check)}" if isinstance(check, RouteCase) else answer(check))
     remark(f"Wrote {path}")

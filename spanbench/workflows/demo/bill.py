@@ -8,7 +8,7 @@ from typing import Any
 from spanbench_analyzer.engine.database import literal
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.findings.bill.profile import build_profile
-from spanbench_analyzer.render.bill.advice import finding_text
+from spanbench_analyzer.render.bill.advice import saving_text, share_text, title_text
 from spanbench_analyzer.render.bill.profile import headline_text
 from spanbench_analyzer.render.formats.document import Block, Bullets, Heading, Paragraph
 from spanbench_core.store import Store
@@ -62,6 +62,6 @@ def trace_a_bill(store: Store) -> list[Block]:
             server.shutdown()
     profile = build_profile(replay(store).narrowed(f"run_id = {literal(run_id)}"))
     assert profile
-    findings = [finding_text(own) for own in profile.findings[:2]]
-    title = Heading("3. Where did the agent's bill go?  (analyze profile)", 3)
+    findings = [f"{title_text(own)}: {saving_text(own)}{share_text(own)}." for own in profile.findings[:2]]
+    title = Heading("3. What would make the agent cheaper?  (analyze profile)", 3)
     return [title, Paragraph(headline_text(profile, "The session")), Bullets(findings)]

@@ -6,6 +6,7 @@ from typing import Any
 import httpx
 
 from spanbench_analyzer.engine.replay import replay
+from spanbench_analyzer.engine.selection import Selection
 from spanbench_analyzer.findings.summary import SummaryOptions, build_summary
 from spanbench_analyzer.render.answer import answer_text
 from spanbench_analyzer.render.formats.document import Block, Heading, Paragraph
@@ -26,8 +27,11 @@ def rank_tools(store: Store, repeat: int) -> list[Block]:
         for file, entry in index.items()
         for name, line, _ in entry["symbols"]
     }
-    run_scenarios(store, [_scenario(name, *places[name]) for name in _FUNCTIONS if name in places], repeat)
-    summary = build_summary(replay(store), SummaryOptions())
+    scenarios = [_scenario(name, *places[name]) for name in _FUNCTIONS if name in places]
+    run_scenarios(store, scenarios, repeat)
+    summary = build_summary(
+        replay(store), SummaryOptions(Selection(scenarios=[own["scenario_id"] for own in scenarios]))
+    )
     assert summary.ranking
     large = next(entry for entry in summary.ranking.modes if entry.mode == "big_index_warm")
     return [

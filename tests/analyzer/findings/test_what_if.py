@@ -90,7 +90,7 @@ def test_changes_are_taken_as_people_type_them():
         == round(result["billed_usd"] - result["replayed_usd"], 8)
     )
     text = spanbench("analyze", "profile", "--what-if", "mask-after=10").stdout
-    assert "That costs $" in text and f"and 1 more ({runs()[0]['run_id'][:8]})" in text
+    assert "That costs $" in text and f"dearer in 1 ({runs()[0]['run_id'][:8]})" in text
 
 
 @pytest.mark.parametrize(

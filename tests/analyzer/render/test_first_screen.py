@@ -15,6 +15,7 @@ from support.product import spanbench, spanbench_process
         (100, 112, "ms", "12.0% slower"),
         (90, 30, "ms", "3.0× faster"),
         (5, 0, "ms", "100.0% faster"),
+        (10_000, 9999, "ms", "the same"),
         (0, 5, "", "up from 0"),
         (None, 5, "", "n/a"),
     ],
@@ -26,6 +27,7 @@ def test_a_change_is_said_in_words(before, after, unit, words):
 def test_an_interval_has_no_negative_saving():
     said = [interval(bounds) for bounds in ((-336.3, 92.2), (20, 30), (-300, -100))]
     assert said == ["92.2% less to 4.4× more", "20.0% to 30.0% less", "2.0× to 4.0× more"]
+    assert interval((32.5, 85.5), "ms") == "1.5× to 6.9× faster"
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_the_page_opens_with_no_errors_no_requests_and_every_part(browser, log, 
     add_study(log)
     assert_sound(browser, write_page(store, "--since", "2026-01-31"))
     sections = browser.execute_script("return [...document.querySelectorAll('section')].map(e => e.id)")
-    assert sections == ["headline", "savings", "spread", "timelines", "context", "http"]
+    assert sections == ["headline", "checks", "http", "savings", "spread", "timelines", "context"]
     assert len(boxes(browser, "#spread circle.runs")) == 2 * 2 * 5 * 3 - 1
     assert len(boxes(browser, "#spread .chart use[href='#outlier']")) == 1
 

@@ -1,5 +1,7 @@
 """What a reader must be able to find on the page: on a desktop, on a phone, and by keyboard alone."""
 
+import re
+import shutil
 from itertools import pairwise
 
 import pytest
@@ -11,9 +13,9 @@ from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
 from spanbench_core.vocabulary import http as h
 from spanbench_scenarios.scenario import Scenario
-from support.browser import assert_sound, boxes, browser, texts, unfold, visit, write_page  # noqa: F401
+from support.browser import assert_sound, boxes, browser, firefox, texts, unfold, visit, write_page  # noqa: F401
 from support.gate import HttpLog
-from support.product import MS, T0, spanbench
+from support.product import MS, ROOT, T0, spanbench
 from support.transcripts import Claude, save
 
 # ruff: noqa: F811
@@ -98,23 +100,89 @@ def test_a_check_is_shown_against_its_own_baseline_and_not_as_drift(browser, sto
     http.replay()
     assert_sound(browser, write_page(store))
     newest, drift = texts(browser, ".history small")[:2]
-    assert newest == "Newest check: 100 ms → 259 ms, 2.6× slower; limit 150 ms."
+    assert newest == "Check 1: 100 ms → 259 ms, 2.6× slower; limit 150 ms."
     assert drift == "Drift since 2026-01-31, when it was 485 ms: 46.6% faster."
-    row = texts(browser, "#http details tbody tr")[0].split("\t")
-    assert row[1:] == [
-        "REGRESSION",
-        "TTFB",
-        "100 ms",
-        "259 ms",
-        "2.6× slower",
-        "150 ms",
-        "Replies are 2.6× slower (100 → 259 ms).",
-    ]
+    assert texts(browser, ".check .pair")[0].split("\n")[0] == "Total 2.6× slower · limit 150 ms"
+    assert "against the baseline of 2026-01-31" in texts(browser, ".check h3")[0]
     size_tips = browser.execute_script(
         "return [...document.querySelectorAll('.history')[2].querySelectorAll('title')].map(e => e.textContent)"
     )
     assert size_tips[-1].endswith("within its limit") and "REGRESSION" not in "".join(size_tips)
-    assert "0 runs" not in texts(browser, "body")[0] and texts(browser, "section > h2") == ["HTTP history"]
+    assert "0 runs" not in texts(browser, "body")[0] and texts(browser, "section > h2") == [
+        "Checks",
+        "History",
+    ]
+
+
+@pytest.fixture
+def three_checks(store):
+    """Against main: an N+1 query and more CPU time, then nothing, then a lost index, a lost field and failures."""
+    shutil.copytree(ROOT / "tests" / "data" / "store-checks", store.root)
+    return write_page(store)
+
+
+def assert_tells_of_three_checks(browser):
+    titles = texts(browser, ".check h3")
+    assert [re.sub(r" \(.*?\)", "", title) for title in titles] == [
+        "Check 3: new-schema against main REGRESSION",
+        "Check 2: tidy against main PASS",
+        "Check 1: show-authors against main REGRESSION",
+    ]
+    newest, _, oldest = texts(browser, ".check")  # No fold is open.
+    for evidence in (
+        "55 of 440 replies failed",
+        "SEARCH notes USING COVERING INDEX",
+        "SCAN notes",
+        "field $.page is gone",
+    ):
+        assert evidence in newest
+    assert "25 × SELECT name FROM users" in oldest and "95% interval +" in oldest
+    assert texts(browser, ".flames .new")[0] == "audit"
+    before, after = (boxes(browser, f"#check-1 .pair .{side}")[0]["width"] for side in ("even", "loss"))
+    assert after == pytest.approx(26 * before, rel=0.1)
+    # The line of a check runs from its base's square to its own triangle.
+    chart = "#page-1 > .panels > :first-child "
+    line, base, own = (
+        boxes(browser, chart + part)[-1]
+        for part in (".measured path", "use[href='#baseline']", "use[href='#regression']")
+    )
+    assert base["top"] < line["bottom"] < base["bottom"] and own["top"] < line["top"] < own["bottom"]
+    assert texts(browser, "header p") == ["3 routes."] and "no baseline" not in texts(browser, "body")[0]
+    tab_to(browser, "Check 1")
+    assert 0 <= boxes(browser, "#check-1")[0]["top"] < 100
+
+
+def test_each_check_says_what_got_worse_against_what_and_why(browser, three_checks):
+    assert_sound(browser, three_checks)
+    visit(browser, three_checks)
+    assert_tells_of_three_checks(browser)
+    assert "Check 1: 1 → 26, 26× more; limit 3." in texts(browser, ".history small")
+    assert "12.5%" in texts(browser, "#http tbody tr")[2]
+
+
+def test_firefox_shows_the_same(firefox, three_checks, store):
+    firefox.set_window_size(1200, 900)
+    firefox.get(three_checks.as_uri())
+    assert_tells_of_three_checks(firefox)
+    session("long", 30)
+    spanbench("import", "s")
+    firefox.set_window_size(500, 900)
+    firefox.get(write_page(store).as_uri())
+    unfold(firefox)
+    assert firefox.execute_script("return document.documentElement.scrollWidth <= window.innerWidth")
+    assert len({box["left"] for box in boxes(firefox, ".lane rect.read")}) == 30
+    assert boxes(firefox, ".session path.from-tool")[0]["height"] > 50
+
+
+def test_sessions_lead_with_a_saving_and_a_resumed_one_shows_the_days_on_which_it_spent(browser, store):
+    session("resumed", 30, second=14 * 3600 - 40, idle_after=14)  # It goes on past midnight.
+    session("short", 2, second=86_400)
+    spanbench("import", "s")
+    visit(browser, write_page(store, "--since", "2026-02-01"))
+    assert texts(browser, "header p")[0].startswith("2 runs spent in this period. Begun in it: 1 run")
+    assert "saves" in texts(browser, "#headline .advice h3")[0] and "Timelines" not in texts(browser, "nav a")
+    assert texts(browser, ".session h3")[0].endswith(" · 2026-02-01")
+    assert re.search(r"Its costliest results\s+#\d+ Read .*\s+\d+ tokens · \$", texts(browser, ".filling")[0])
 
 
 @pytest.mark.parametrize("error", ["timeout", "connection"])

@@ -10,7 +10,7 @@ from spanbench_core.judge import VERDICTS, Verdict
 from spanbench_core.notes import Note
 from .checks import load_checks, load_routes
 from .measurements import Sampled
-from .result import RouteCase, ScenarioCase
+from .result import Change, RouteCase, ScenarioCase
 
 History = list[tuple[Sampled, RouteCase | None]]  # One page's measurements, each with any verdict.
 
@@ -45,6 +45,7 @@ class HttpEntry(Struct):
     assets_bytes: int | None
     figures: dict[str, int | float]
     regressed: list[str]
+    reasons: list[Change]
 
 
 class NewestCheck(Struct):
@@ -80,7 +81,9 @@ def http_summary(replay: Replay, selection: Selection) -> list[HttpEntry]:
     entries = []
     for history in page_histories(replay, selection):
         (side, case), verdicts = history[-1], [case.verdict for _, case in history if case]
-        fields = structs.asdict(side) | (structs.asdict(case) if case else {"verdict": None, "regressed": []})
+        fields = structs.asdict(side) | (
+            structs.asdict(case) if case else {"verdict": None, "regressed": [], "reasons": []}
+        )
         fields["baseline_count"] = sum(m.purpose == "baseline" and not m.error_type for m, _ in history)
         fields["verdict_counts"] = {verdict: verdicts.count(verdict) for verdict in VERDICTS}
         entries.append(HttpEntry(*(fields[name] for name in HttpEntry.__struct_fields__)))

@@ -175,6 +175,7 @@ class Check(GateResult, kw_only=True):
     timestamp: str
     start_ns: int
     revision: str | None = None
+    branch: str | None = None
     base_name: str | None = None
     base_revision: str | None = None
     routes: list[RouteCase] = []

@@ -13,6 +13,7 @@ from spanbench_analyzer.render.lists import bullets
 from spanbench_analyzer.render.wording import few, worded
 
 LEADING = 3
+NOTHING = "No change that was tried would have saved 1% of this."
 _AGENTS = {"claude-code": "Claude Code", "codex": "Codex", "gemini-cli": "Gemini CLI", "opencode": "OpenCode"}
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "cost_per_call_usd": ("cost of a model call", dollars),
@@ -27,8 +28,7 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
 def advice_blocks(profile: Profile, limit: int = LEADING) -> list[Block]:
     shown = profile.findings[:limit]
     lines = [f"{finding_text(found)} {worded(found.remedy)}" for found in shown]
-    nothing = Paragraph("No change that was tried would have saved 1% of this.")
-    return (bullets(lines) or [nothing]) + [*map(Paragraph, advice_notes(profile, shown))]
+    return (bullets(lines) or [Paragraph(NOTHING)]) + [*map(Paragraph, advice_notes(profile, shown))]
 
 
 def advice_notes(profile: Profile, shown: list[Finding]) -> list[str]:
@@ -46,12 +46,15 @@ def advice_notes(profile: Profile, shown: list[Finding]) -> list[str]:
 
 
 def finding_text(found: Finding) -> str:
-    share = (
+    return f"{title_text(found)}: {saving_text(found)}{share_text(found)}. {sessions_text(found)}"
+
+
+def share_text(found: Finding) -> str:
+    return (
         ""
         if found.share_pct is None
         else f", {'up to ' * _is_range(found)}{found.share_pct:.0f}% of the bill"
     )
-    return f"{title_text(found)}: {saving_text(found)}{share}. {_sessions_text(found)}"
 
 
 def saving_text(saving: Saving) -> str:
@@ -89,16 +92,14 @@ def _lowered(text: str) -> str:
     return text[:1].lower() + text[1:]
 
 
-def _sessions_text(saving: Saving) -> str:
-    better = f"{counted(saving.sessions_better, 'session')} would have cost less"
+def sessions_text(saving: Saving) -> str:
     if not (saving.worse or saving.better):
         return "No session's cost would have changed."
-    if not saving.worse:
-        return f"{better}, and none more."
     worst = "above all " * (saving.sessions_worse > len(saving.worse)) + few(
         [own.run_id[:8] for own in saving.worse]
     )
-    return f"{better}, and {saving.sessions_worse:,} more ({worst})."
+    dearer = f"{saving.sessions_worse:,} ({worst})" if saving.worse else "none"
+    return f"Cheaper in {counted(saving.sessions_better, 'session')}, and dearer in {dearer}."
 
 
 def _rereading_text(seen: Rereading) -> str:
@@ -119,7 +120,7 @@ def what_if_blocks(result: WhatIf, subject: str) -> list[Block]:
         else f" {dollars(result.replayed_usd)} in place of {dollars(result.billed_usd)}"
     )
     text = f"With {changes}, {_lowered(subject)} would have cost{billed}." if billed else f"With {changes}:"
-    lines = [f"{text} That {saving_text(result)}. {_sessions_text(result)}"]
+    lines = [f"{text} That {saving_text(result)}. {sessions_text(result)}"]
     if result.rereading and _is_range(result):
         lines.append(_rereading_text(result.rereading))
     if any(change.startswith("model=") for change in result.changes):

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from spanbench_analyzer.findings.gate.measurements import Measurement
 from spanbench_analyzer.findings.gate.pages import HttpEntry, NewestCheck
-from spanbench_analyzer.findings.gate.result import RouteCase
+from spanbench_analyzer.findings.gate.result import Change, RouteCase
 from spanbench_analyzer.findings.trends import PageHistory
 from spanbench_analyzer.forge.history import PastCheck
-from spanbench_analyzer.render.figures import UNKNOWN, number, short_revision
+from spanbench_analyzer.render.figures import UNKNOWN, counted, number, percent, short_revision
 from spanbench_analyzer.render.formats.document import Block, Heading, Paragraph, Table
 from spanbench_analyzer.render.formats.junit import JunitCase
-from spanbench_analyzer.render.lists import bullets
+from spanbench_analyzer.render.lists import bullets, only_columns
 from spanbench_analyzer.render.wording import few, worded
 from spanbench_core.metrics import BY_KEY, HTTP_METRICS
-from spanbench_core.settings.service import UNNAMED
+from spanbench_core.settings.service import ASSETS, SERVER, UNNAMED
 from .reasons import amount, delta, doubts_of, label, over_ceiling, reasons_of
 
 _MAX_ASSETS_SHOWN = 20
@@ -109,33 +109,51 @@ def check_alarms(checks: Sequence[NewestCheck], pages: Sequence[HttpEntry | Page
 def http_blocks(entries: Sequence[HttpEntry]) -> list[Block]:
     if not entries:
         return []
-    columns = ["Page", "Newest", "TTFB ms", "Total ms", "Bytes", "Checks", "Regressions", "Errors"]
-    rows = [
-        [
-            page_title(entry),
-            f"{entry.verdict} ({', '.join(entry.regressed)})"
-            if entry.regressed
-            else entry.verdict or (UNKNOWN if entry.problem else "baseline"),
-            *map(
-                number,
-                (
-                    entry.ttfb_ms,
-                    entry.total_ms,
-                    entry.assets_bytes or entry.size_bytes,
-                    sum(entry.verdict_counts.values()),
-                ),
-            ),
-            *(number(entry.verdict_counts[verdict]) for verdict in ("REGRESSION", "ERROR")),
-        ]
-        for entry in entries
-    ]
+    columns = ["Page", "Newest", "What got worse", "Total ms", "p95 ms", "Queries", "Failed replies", "Bytes"]
+    table = Table(
+        [*columns, "Checks", "Regressions", "Not judged"], [*map(_entry_row, entries)], "lll" + "r" * 8
+    )
+    kept = [any(row[place] for row in table.rows) for place in range(len(table.columns))]
     notes = [
         f"{page_title(entry)}: {worded(note)}"
         for entry in entries
         for note in (entry.problem and f"{worded(entry.problem)}.", *entry.caveats)
         if note
     ]
-    return [Heading("HTTP"), Table(columns, rows, "llrrrrrr"), *bullets(notes)]
+    return [Heading("HTTP"), only_columns(table, kept), *bullets(notes)]
+
+
+def _entry_row(entry: HttpEntry) -> list[str]:
+    worse = "; ".join(map(worse_text, entry.reasons))
+    figures = (
+        entry.total_ms,
+        entry.total_p95_ms,
+        entry.db_queries,
+        entry.error_pct,
+        entry.assets_bytes or entry.size_bytes,
+    )
+    cells = ["" if figure is None else number(figure) for figure in figures]
+    cells[3] = "" if entry.error_pct is None else percent(entry.error_pct)
+    counts = (
+        sum(entry.verdict_counts.values()),
+        *(entry.verdict_counts[own] for own in ("REGRESSION", "ERROR")),
+    )
+    verdict = entry.verdict or (UNKNOWN if entry.problem else "baseline")
+    return [page_title(entry), verdict, worse, *cells, *map(number, counts)]
+
+
+def worse_text(change: Change) -> str:
+    if change.baseline is None and change.current is None:
+        return change.loss or label(change.metric)
+    sides = (amount(value, change.unit) for value in (change.baseline, change.current) if value is not None)
+    return f"{label(change.metric)} {' → '.join(sides)}"
+
+
+def pages_text(entries: Sequence[HttpEntry]) -> str:
+    """Such as "3 routes and 1 page". The assets and the server are neither."""
+    routes = sum(entry.service is not None and entry.name not in (ASSETS, SERVER) for entry in entries)
+    counts = {"route": routes, "page": sum(entry.service is None for entry in entries)}
+    return " and ".join(counted(count, kind) for kind, count in counts.items() if count) or "the assets"
 
 
 def _title(measurement: Measurement) -> str:

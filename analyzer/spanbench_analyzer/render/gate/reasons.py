@@ -4,7 +4,7 @@ import math
 
 from spanbench_analyzer.findings.gate.result import Case, Change, Part, RouteCase
 from spanbench_analyzer.findings.runs.cells import QUALITIES
-from spanbench_analyzer.render.figures import UNKNOWN, moved, number, percent
+from spanbench_analyzer.render.figures import UNKNOWN, moved, number, percent, times_text
 from spanbench_analyzer.render.wording import worded
 from spanbench_core.metrics import BY_KEY
 
@@ -150,7 +150,7 @@ def _route_text(case: RouteCase, change: Change) -> str | None:
     cause = grown if grown and 2 * grown.rise >= rise else None
 
     def how(better: str, worse: str) -> str:
-        times = f"{change.times:.1f}× " if change.times else ""
+        times = f"{times_text(change.times)} " if change.times else ""
         return (
             f"{times}{better if is_gain else worse} ({step(change.baseline, change.current)} {change.unit})"
         )

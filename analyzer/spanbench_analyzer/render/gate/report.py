@@ -58,7 +58,7 @@ def gate_blocks(result: GateResult, in_full: bool = True) -> list[Block]:
         for case in cases
         if isinstance(case, RouteCase)
         and case.reasons
-        and (tables := [*_plans(case), *_work_table(case), *assets_table(case)])
+        and (tables := [*_plans(case), *work_table(case), *assets_table(case)])
     ]
     for case, tables in details[:_MAX_DETAILED] if in_full else ():
         blocks += [Heading(f"Behind {name_of(case)}"), *tables]
@@ -68,33 +68,47 @@ def gate_blocks(result: GateResult, in_full: bool = True) -> list[Block]:
                 "--verbose lists all that was gated, and what the server does for the routes that got worse."
             )
         )
+    if notes := notes_of(result):
+        blocks += [Heading("Notes"), *bullets(notes)]
+    return [
+        *blocks,
+        *accept_blocks(result),
+        *map(Paragraph, provenance(result)),
+        Paragraph(f"Verdict: {result.verdict}"),
+    ]
+
+
+def notes_of(result: GateResult) -> list[str]:
+    cases = result.cases
     notes = [worded(note) for note in result.caveats if not (isinstance(note, Note) and note.code == "about")]
     notes += _notes({name_of(case): doubts_of(case) for case in cases})
     shown = {change.loss for case in cases for change in case.accepted}
     notes += dict.fromkeys(
         f"Accepted, that {key}: {why}" for c in cases for key, why in c.allowed.items() if key not in shown
     )
-    if notes := notes + _footnotes(result) + _unread(result):
-        blocks += [Heading("Notes"), *bullets(notes)]
-    if entries := [entry for case in cases if case.check_id and (entry := _acceptance(case))]:
-        blocks += [
-            Paragraph("If this is meant, accept it in the settings. Ratios have some room for noise:"),
-            Code("\n\n".join(dict.fromkeys(entries))),
-        ]
-    return [*blocks, *map(Paragraph, _provenance(result)), Paragraph(f"Verdict: {result.verdict}")]
+    return notes + _footnotes(result) + _unread(result)
+
+
+def accept_blocks(result: GateResult) -> list[Block]:
+    entries = [entry for case in result.cases if case.check_id and (entry := _acceptance(case))]
+    advice = Paragraph("If this is meant, accept it in the settings. Ratios have some room for noise:")
+    return [advice, Code("\n\n".join(dict.fromkeys(entries)))] if entries else []
 
 
 def case_blocks(cases: Sequence[Case], most_listed: int | None = None) -> list[Block]:
     """Why each moved, and then the figures."""
     blocks = bullets([f"{name_of(case)}: {reason}" for case in cases for reason in reasons_of(case)])
     shown = [case for case in cases if len(cases) <= (most_listed or len(cases)) or case.verdict != "PASS"]
+    return blocks + figure_tables(shown)
+
+
+def figure_tables(cases: Sequence[Case]) -> list[Block]:
     tables: dict[str, list[_Row]] = {"Route": [], "Server": [], "Scenario": []}
-    for case in shown:
+    for case in cases:
         heading = "Scenario" if isinstance(case, ScenarioCase) else "Server" if _is_server(case) else "Route"
         intervals = {BY_KEY[c.metric].name: span_of(c.interval_pct) for c in case.metrics if c.interval_pct}
         tables[heading].append(_Row([name_of(case), case.verdict], *_figures(case), intervals))
-    blocks += [_table(rows, [heading, "Verdict"]) for heading, rows in tables.items() if rows]
-    return blocks
+    return [_table(rows, [heading, "Verdict"]) for heading, rows in tables.items() if rows]
 
 
 def name_of(case: Case) -> str:
@@ -202,7 +216,7 @@ def _plans(case: RouteCase) -> list[Block]:
     return [*map(Code, dict.fromkeys(texts))]
 
 
-def _work_table(case: RouteCase) -> list[Block]:
+def work_table(case: RouteCase) -> list[Block]:
     if not any(BY_KEY[name].cause in ("time", "db", "call") for name in case.regressed if name in BY_KEY):
         return []
     # What is done more often comes before what only takes longer.
@@ -262,7 +276,7 @@ def _unread(result: GateResult) -> list[str]:
     )
 
 
-def _least_seen(result: GateResult) -> str:
+def least_seen(result: GateResult) -> str:
     seen = sorted(
         (c.least_seen_pct, name_of(case)) for case in result.cases for c in case.metrics if c.least_seen_pct
     )
@@ -292,7 +306,7 @@ def _acceptance(case: Case) -> str | None:
     return "\n".join([*lines, 'reason = ""  # Say why.'])
 
 
-def _provenance(result: GateResult) -> list[str]:
+def provenance(result: GateResult) -> list[str]:
     if isinstance(result, PatchResult):
         runs = f"Medians of {counted(result.head_runs, 'run')} against {result.base_runs}. " * bool(
             result.base_runs
@@ -304,7 +318,7 @@ def _provenance(result: GateResult) -> list[str]:
     if result.base_name:
         return [
             f"{own} against {result.base_name} ({short_revision(result.base_revision)}), sampled in turn."
-            + _least_seen(result)
+            + least_seen(result)
         ]
     bases = [case.baseline for case in result.cases if isinstance(case, RouteCase) and case.baseline]
     at = f", at {short_revision(bases[0].revision)}" if bases and bases[0].revision else ""

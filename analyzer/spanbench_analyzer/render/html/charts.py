@@ -85,6 +85,13 @@ class Chart:
             chart._draw("text", "end", x=-6, y=y, dy=4).text = label
         return chart
 
+    def labels(self, texts: Sequence[str]) -> "Chart":
+        """Under the points of a history: as many as fit, and always the last."""
+        self._root.set("height", str(self._height + 20))
+        for index in range(len(texts) - 1, -1, -math.ceil(len(texts) / _MAX_STEPS)):
+            self._draw("text", "middle", x=self._x(index), y=self._height + 18).text = texts[index]
+        return self
+
     def bar(self, value: float, style: str) -> "Chart":
         ranges = [Range(min(0, value), max(0, value), style, "")] if value else []
         return self.ranges(ranges, self._height - 4)
@@ -97,7 +104,9 @@ class Chart:
     def line(self, points: Sequence[tuple[float, float | None]], style: str) -> "Chart":
         """An unknown value leaves a gap."""
         # A path cannot take percentages, so it stretches in a frame of its own.
-        frame = self._draw("svg", style, viewBox=f"0 0 100 {self._height}", preserveAspectRatio="none")
+        frame = self._draw(
+            "svg", style, height=self._height, viewBox=f"0 0 100 {self._height}", preserveAspectRatio="none"
+        )
         for _, stretch in groupby(points, lambda point: point[1] is None):
             if places := [f"{self._x(x)[:-1]} {self._y(y)}" for x, y in stretch if y is not None]:
                 SubElement(frame, "path", d="M" + "L".join(places))
@@ -113,7 +122,9 @@ class Chart:
 
     def stacks(self, columns: Sequence[Sequence[tuple[str, float]]]) -> "Chart":
         """A column for each point, of layers from the bottom up. Every column lists the same styles."""
-        frame = self._draw("svg", "", viewBox=f"0 0 100 {self._height}", preserveAspectRatio="none")
+        frame = self._draw(
+            "svg", "", height=self._height, viewBox=f"0 0 100 {self._height}", preserveAspectRatio="none"
+        )
         for layer, (style, _) in reversed(list(enumerate(columns[0]))):
             tops = (self._y(sum(value for _, value in column[: layer + 1])) for column in columns)
             steps = "".join(f"V{top}H{self._x(index + 0.5)[:-1]}" for index, top in enumerate(tops))

@@ -1,22 +1,27 @@
 """Puts the page together. Its words come from the helpers that also write the markdown."""
 
+import re
+from collections.abc import Mapping
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from spanbench_analyzer.findings.gate.result import Check, RouteCase
 from spanbench_analyzer.findings.page import Details
 from spanbench_analyzer.findings.runs.timelines import Course
 from spanbench_analyzer.findings.summary import Summary
 from spanbench_analyzer.render import answer, clients, comparisons, figures, ranking
 from spanbench_analyzer.render import context as usage
-from spanbench_analyzer.render.bill import profile
+from spanbench_analyzer.render.bill import advice, profile
 from spanbench_analyzer.render.bill.usage import note_blocks
 from spanbench_analyzer.render.gate.pages import http_blocks
 from spanbench_analyzer.render.summary import period_blocks
-from spanbench_analyzer.render.wording import few
+from spanbench_analyzer.render.wording import few, worded
 from spanbench_core.errors import printable
 from spanbench_core.metrics import METRICS
 from .bill import SOURCES, bill_of
 from .charts import Chart, Scale
+from .checks import card_of, check_cards
 from .http import page_cards
 from .limits import PageLimits
 from .savings import savings_of
@@ -41,9 +46,16 @@ def to_html(summary: Summary, details: Details, courses: list[list[Course]], sha
     timelines = timelines_of(courses, summary.run_count, limits)
     # A session that is its scenario's only run has its calls on its own card.
     carded = {card.session.run["run_id"] for card in bill.cards} if bill else set()
-    lone = (t for t in timelines if len(t.typical + t.others) == 1)
-    alone = {t.scenario_id: t.typical[0] for t in lone if t.typical[0].run["run_id"] in carded}
-    timelines = [timeline for timeline in timelines if timeline.scenario_id not in alone]
+    lone = {t.scenario_id: t.typical[0] for t in timelines if len(t.typical + t.others) == 1}
+    alone = {name: lane for name, lane in lone.items() if lane.run["run_id"] in carded}
+    # Among sessions, one that is too cheap for a card is not worth a section either.
+    timelines = [
+        own
+        for own in timelines
+        if own.scenario_id not in (lone if summary.profile and len(carded) > 1 else alone)
+    ]
+    checks = check_cards(details.checks, limits)
+    pages = page_cards(details.pages, {own.report_id: n for n, own in enumerate(details.checks, 1)}, limits)
     previous = summary.previous_period
     had_spent = previous and any(move.before for move in previous.spending)
     has_period = previous and (previous.run_count or previous.http or had_spent)
@@ -61,11 +73,21 @@ def to_html(summary: Summary, details: Details, courses: list[list[Course]], sha
         contexts=contexts,
         amount_bar=lambda chars: Chart.lane(scale, 14).bar(chars or 0, "amount").svg(),
         http_blocks=http_blocks(entries)[1:],
-        pages=page_cards(details.pages, limits),
+        checks=checks,
+        carded_checks={card.number for card in checks},
+        pages=pages,
+        page_anchors={page.title: f"page-{place}" for place, page in enumerate(pages, 1)},
+        run_anchors={run_id[:8]: f"run-{place}" for place, run_id in enumerate(sorted(carded), 1)},
         left_out=limits.left_out,
         rows=limits.scaled(_ROWS),
         named=_NAMED,
     )
+
+
+def check_html(check: Check | RouteCase) -> str:
+    limits = PageLimits()
+    card = card_of(check, 1, limits)
+    return _environment().get_template("check.html").render(card=card, left_out=limits.left_out)
 
 
 def _environment() -> Environment:
@@ -81,12 +103,25 @@ def _environment() -> Environment:
     offer(
         answer=answer, clients=clients, comparisons=comparisons, ranking=ranking, usage=usage, causes=profile
     )
-    offer(note_blocks=note_blocks, UNKNOWN=figures.UNKNOWN, metrics=METRICS, sources=SOURCES)
+    offer(advice=advice, note_blocks=note_blocks, UNKNOWN=figures.UNKNOWN, metrics=METRICS, sources=SOURCES)
     forms = ("number", "percent", "interval", "counted", "measured", "duration", "dollars", "shortened")
     environment.filters |= {name: getattr(figures, name) for name in forms}
-    environment.filters["few"] = few
+    environment.filters |= {"few": few, "worded": worded, "linked": _linked, "lines": _lines}
     environment.filters["kind"] = lambda block: type(block).__name__
     return environment
+
+
+def _linked(text: str, anchors: Mapping[str, str]) -> Markup:
+    """The text, or else each run id in it, leads to its place on the page."""
+    parts = [text] if text in anchors or not anchors else re.split(r"\b([0-9a-f]{8})\b", text)
+    link = Markup('<a href="#{}">{}</a>')
+    return Markup().join(
+        link.format(anchors[p], _visible(p)) if p in anchors else str(_visible(p)) for p in parts
+    )
+
+
+def _lines(text: str) -> Markup:
+    return Markup("\n").join(str(_visible(line.expandtabs())) for line in text.split("\n")[:_ROWS])
 
 
 def _visible(value: object) -> object:

@@ -27,6 +27,10 @@ class FileFormat(Protocol):
 
     That names the other files which `read(path)` takes in, and they are not imported on their own. A format that
     an agent keeps in a usual place also has `FOLDERS`.
+
+    `read` feeds calls to a `Transcript`, which handles copies, forks and labels. Hand it the records that you do not
+    know (`unknown`), and tell it where tokens were spent that the file does not state (`lacks`).
+    pi.py is a short example.
     """
 
     NAME: str

@@ -11,6 +11,7 @@ SELECT
     coalesce(attributes['spanbench.http.task'], 'unknown') AS task,
     coalesce(attributes['spanbench.http.service'], 'unknown') AS service,
     attributes['spanbench.http.revision'] AS revision,
+    attributes['vcs.ref.head.name'] AS branch,
     attributes['spanbench.http.base_name'] AS base_name,
     attributes['spanbench.http.base_revision'] AS base_revision,
     whole_count(attributes['spanbench.http.check_count']) AS case_count,
