@@ -23,7 +23,7 @@ outputs:
 runs:
   using: composite
   steps:
-    # The job's own Python stays first on PATH, since the service may need it.
+    # The job's own Python stays first on PATH, since the service may need it. With -I, ours imports nothing of the job's.
     - id: python
       uses: actions/setup-python@v6
       with:
@@ -34,10 +34,10 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
-        "$PYTHON" -m venv "$RUNNER_TEMP/spanbench-venv"
-        "$RUNNER_TEMP/spanbench-venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+        "$PYTHON" -I -m venv "$RUNNER_TEMP/spanbench-venv"
+        "$RUNNER_TEMP/spanbench-venv/bin/python" -I -m pip install --quiet --disable-pip-version-check \
           --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
-    # This step runs the pull request's code, so it is given no token.
+    # This step runs the pull request's code, so the token is not in its environment.
     - id: check
       name: Check
       shell: bash
@@ -45,14 +45,17 @@ runs:
       env:
         SPANBENCH_BASE: ${{ inputs.base }}
         SPANBENCH_ARGUMENTS: ${{ inputs.arguments }}
-      run: '"$RUNNER_TEMP/spanbench-venv/bin/python" -P -m spanbench.workflows.github check'
+      run: '"$RUNNER_TEMP/spanbench-venv/bin/python" -I -m spanbench.workflows.github check'
     - id: page
+      if: ${{ !cancelled() && steps.check.outputs.reports }}
+      continue-on-error: true
       uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.name }}
         path: ${{ steps.check.outputs.reports }}
         overwrite: true
     - name: Report
+      if: ${{ !cancelled() }}
       shell: bash
       env:
         SPANBENCH_NAME: ${{ inputs.name }}
@@ -60,4 +63,4 @@ runs:
         SPANBENCH_REPORTS: ${{ steps.check.outputs.reports }}
         SPANBENCH_PAGE: ${{ steps.page.outputs.artifact-url }}
         SPANBENCH_EXIT_CODE: ${{ steps.check.outputs.exit-code }}
-      run: '"$RUNNER_TEMP/spanbench-venv/bin/python" -P -m spanbench.workflows.github report'
+      run: '"$RUNNER_TEMP/spanbench-venv/bin/python" -I -m spanbench.workflows.github report'

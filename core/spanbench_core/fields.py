@@ -9,7 +9,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -126,8 +126,11 @@ def _tidy_struct(
     return tidy
 
 
-def parse_time(value: object, where: str) -> int:
-    """Nanoseconds since 1970, from ISO 8601, a Unix time or an unambiguous date. No zone means UTC."""
+def parse_time(value: object, where: str, zone: tzinfo | None = UTC) -> int:
+    """Nanoseconds since 1970, from ISO 8601, a Unix time or an unambiguous date.
+
+    One that names no zone is in `zone`, where None is the machine's own.
+    """
     if isinstance(value, str | int) and (compact := re.fullmatch(r"(20\d{6})(\d{4}|\d{6})", str(value))):
         value = "T".join(compact.groups())  # As Unix times, these would be in 1976 or after 2600.
     if isinstance(value, str) and re.fullmatch(r"\d{9,30}(\.\d+)?", digits := value.strip()):
@@ -139,7 +142,13 @@ def parse_time(value: object, where: str) -> int:
         moment = _parse_moment(str(value).strip(), where) if isinstance(value, str | date) else None
         if moment is None:
             raise InputError(f"{where}: cannot read {value!r:.80} as a time. Write 2026-01-31T09:00:00Z.")
-        since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
+        if not moment.tzinfo:  # The system may refuse a year outside ours, which is an error below anyway.
+            moment = (
+                moment.astimezone()
+                if zone is None and 1970 < moment.year < 2200
+                else moment.replace(tzinfo=zone or UTC)
+            )
+        since = moment - _EPOCH
         nanoseconds = since // timedelta(microseconds=1) * 1000
     if not 0 <= nanoseconds < 2**62:
         raise InputError(f"{where}: {value!r:.80} is before 1970 or too far ahead. Correct the time.")

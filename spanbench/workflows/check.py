@@ -39,7 +39,7 @@ from spanbench_core.settings import FILE_NAME, Settings, load_settings, read_set
 from spanbench_core.settings.service import UNNAMED
 from spanbench_core.vocabulary import http as h
 from .gate import Gate
-from .own_builds import Installs, built_paths, copied_assets, copied_paths
+from .own_builds import Installs, built_paths, copied_assets, copied_paths, lent_scripts
 
 REPEAT, RUN_SECONDS = 5, 3600
 _NOTHING_TO_GATE = (
@@ -153,6 +153,7 @@ class Checker:
                 theirs = terms_at(sides[0], ours)
             paths = [*copied, *copied_paths(ours, is_whole), *copied_paths(theirs, is_whole)]
             checkouts.copy_to(sides, paths, but=built_paths(ours) * is_whole)
+            checkouts.copy_to(sides[:1], lent_scripts(ours, theirs, sides[0]) * is_whole)
             routes = held_routes(ours, theirs, ref) if is_whole else []
             with self._noting_unusable(sides[0], "scenarios"):
                 jobs[0] = base_jobs(experiment, theirs, sides[0], is_whole)

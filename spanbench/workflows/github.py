@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,34 +20,51 @@ from spanbench_core.reading import append_lines
 
 _COMMENT, _PAGE = "comment.md", "check.html"
 _FETCHING_S = 600
+_PAUSES_S = (0, 1, 5)
+_STEERING = ("GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY")
 _NO_REPORT = (
     "# The check could not judge\n\nIt ended without a report. The job's log says why.\n\nVerdict: ERROR\n"
 )
 
 
 def check() -> None:
-    """It passes whatever the verdict is, so that the later steps run."""
+    """It passes whatever the verdict is. What it starts cannot write to the files that steer the later steps."""
     folder = Path(tempfile.mkdtemp(prefix="spanbench-", dir=os.environ["RUNNER_TEMP"]))
     try:
-        more = shlex.split(os.environ["SPANBENCH_ARGUMENTS"])
         words = [
+            *shlex.split(os.environ["SPANBENCH_ARGUMENTS"]),
             "--base",
             _fetched(os.environ["SPANBENCH_BASE"]),
-            "--markdown",
-            str(folder / _COMMENT),
-            "--html",
-            str(folder / _PAGE),
         ]
-        code = subprocess.call([sys.executable, "-P", "-m", "spanbench", "check", *more, *words])
+        _refuse_another_checkout()
+        words += ["--markdown", str(folder / _COMMENT), "--html", str(folder / _PAGE)]
+        given = {name: text for name, text in os.environ.items() if name not in _STEERING}
+        code = subprocess.call([sys.executable, "-I", "-m", "spanbench", "check", *words], env=given)
     except (ValueError, subprocess.SubprocessError) as error:
         _annotate("error", f"{error} {(getattr(error, 'stderr', None) or b'').decode(errors='replace')}")
         code = 2
-    if not (folder / _COMMENT).is_file():
-        (folder / _COMMENT).write_text(_NO_REPORT, encoding="utf-8")
-        code = code or 2
+    outputs = [f"exit-code={code if code in (0, 1) else 2}", f"reports={folder}"]
     append_lines(
-        Path(os.environ["GITHUB_OUTPUT"]), [f"exit-code={code if code in (0, 1) else 2}", f"reports={folder}"]
+        Path(os.environ["GITHUB_OUTPUT"]), outputs if (folder / _COMMENT).is_file() else ["exit-code=2"]
     )
+
+
+def _pull_request() -> dict[str, Any] | None:
+    found: dict[str, Any] | None = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes()).get(
+        "pull_request"
+    )
+    return found
+
+
+def _refuse_another_checkout() -> None:
+    """Under pull_request_target the base is checked out, and would pass against itself."""
+    try:
+        if asked := _pull_request():
+            git("merge-base", "--is-ancestor", asked["head"]["sha"], "HEAD")
+    except subprocess.CalledProcessError:
+        raise ValueError(
+            "The checkout lacks the pull request's commits. Run this job `on: pull_request`."
+        ) from None
 
 
 def _fetched(branch: str) -> str:
@@ -71,26 +89,33 @@ def _fetched(branch: str) -> str:
 
 
 def report() -> None:
-    text = Path(os.environ["SPANBENCH_REPORTS"], _COMMENT).read_text(encoding="utf-8")
-    if (page := os.environ["SPANBENCH_PAGE"]) and text != _NO_REPORT:
-        text += f"\n[Download the page with the evidence]({page})\n"
+    """A check that left no report is an ERROR, so that no earlier PASS stays in its place."""
+    folder, page, asked = os.environ["SPANBENCH_REPORTS"], os.environ["SPANBENCH_PAGE"], _pull_request()
+    text = Path(folder, _COMMENT).read_text(encoding="utf-8") if folder else _NO_REPORT
+    text += f"\nThis is for the commit {asked['head']['sha']}.\n" if asked else ""
+    text += f"\n[Download the page with the evidence]({page})\n" * bool(page)
     append_lines(Path(os.environ["GITHUB_STEP_SUMMARY"]), [text])
-    event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
-    if (token := os.environ["SPANBENCH_TOKEN"]) and "pull_request" in event:
+    if asked and (token := os.environ["SPANBENCH_TOKEN"]):
+        _try_to_comment(token, asked["number"], text)
+    sys.exit(int(os.environ["SPANBENCH_EXIT_CODE"]) if folder else 2)
+
+
+def _try_to_comment(token: str, number: int, text: str) -> None:
+    for pause_s in _PAUSES_S:
+        time.sleep(pause_s)
         try:
-            _comment(token, event["pull_request"]["number"], text)
+            return _comment(token, number, text)
         except httpx.HTTPError as error:
-            why = (
-                f"status {error.response.status_code}"
-                if isinstance(error, httpx.HTTPStatusError)
-                else repr(error)
-            )
-            _annotate(
-                "notice",
-                f"No comment was left ({why}), so the report is in the job's summary only. A comment needs the "
-                "permission pull-requests: write, which a fork's pull request does not get.",
-            )
-    sys.exit(int(os.environ["SPANBENCH_EXIT_CODE"]))
+            status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+            if status in (401, 403, 404):
+                remedy = (
+                    "It takes the permission pull-requests: write, which a fork's pull request does not get."
+                )
+                return _annotate("notice", f"The report is in the job's summary, and in no comment. {remedy}")
+            why = f"status {status}" if status else repr(error)
+    return _annotate(
+        "warning", f"GitHub did not take the comment ({why}), so an earlier one may be out of date."
+    )
 
 
 def _comment(token: str, number: int, text: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,6 +25,17 @@ Commands = list[list[str]]
 
 def copied_paths(terms: Terms, is_whole: bool) -> list[Path]:
     return [terms.folder / name for name in (*terms.settings.check.copy, *terms.service.copy * is_whole)]
+
+
+def lent_scripts(ours: Terms, theirs: Terms, base: Checkout) -> list[Path]:
+    """A base that borrows the change's `setup` also needs the new files that it names."""
+    words = (
+        re.findall(r"[\w./-]+\.\w+", " ".join(ours.service.setup))
+        if theirs.service.setup == ours.service.setup
+        else []
+    )
+    paths = (ours.folder / word for word in words if not word.startswith(("/", "..")))
+    return [path for path in paths if path.is_file() and not base.place(path).exists()]
 
 
 def built_paths(terms: Terms) -> list[Path]:

@@ -45,6 +45,8 @@ class Api(BaseHTTPRequestHandler):
         )
         if self.headers["Authorization"] != "Bearer may-write":
             return self.answer(403, {"message": "Resource not accessible by integration"})
+        if self.server.faults:
+            return self.answer(self.server.faults.pop(), {})
         if self.command == "PATCH":
             comments[int(self.path.removeprefix("/repos/o/r/issues/comments/"))].update(body)
         else:
@@ -60,7 +62,7 @@ class Api(BaseHTTPRequestHandler):
 @pytest.fixture
 def api():
     with ThreadingHTTPServer(("127.0.0.1", 0), Api) as server:
-        server.url, server.comments = f"http://127.0.0.1:{server.server_port}", []
+        server.url, server.comments, server.faults = f"http://127.0.0.1:{server.server_port}", [], []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -81,7 +83,7 @@ def pull_request(project, tmp_path, api):
     (project / "notes.txt").write_text("a" * 9000)
     commit(project)
 
-    def push(files, **inputs):
+    def push(files, is_target=False, **inputs):
         git("checkout", "--quiet", "--detach", "then", folder=project)
         for name, text in files.items():
             (project / name).write_text(text)
@@ -90,18 +92,20 @@ def pull_request(project, tmp_path, api):
             "commit-tree", "HEAD^{tree}", "-p", "then", "-p", "HEAD", "-m", "merge", folder=project
         )
         git("update-ref", "refs/pull/7/merge", merge, folder=project)
+        merge = git_output("rev-parse", "main", folder=project) if is_target else merge
         runner = tmp_path / f"runner-{merge}"
         (clone := runner / "clone").mkdir(parents=True)
         git("init", "--quiet", folder=clone)
         git("remote", "add", "origin", project.as_uri(), folder=clone)
         git("fetch", "--quiet", "--depth=1", "origin", merge, folder=clone)
         git("checkout", "--quiet", merge, folder=clone)
-        (runner / "event.json").write_text('{"pull_request": {"number": 7}}')
+        head = git_output("rev-parse", "HEAD", folder=project)
+        (runner / "event.json").write_text(json.dumps({"pull_request": {"number": 7, "head": {"sha": head}}}))
         (runner / "spanbench-venv").symlink_to(sys.prefix)
         variables = {
             "API_URL": api.url,
             "REPOSITORY": "o/r",
-            "REF": "refs/pull/7/merge",
+            "REF": "refs/heads/main" if is_target else "refs/pull/7/merge",
             "SHA": merge,
             "BASE_REF": "main",
             "HEAD_REF": "longer-notes",
@@ -115,6 +119,7 @@ def pull_request(project, tmp_path, api):
     return push
 
 
+EXIT_IN_REPORT = "import os\nif 'SPANBENCH_TOKEN' in os.environ: os._exit(0)"
 FILES = {"EVENT_PATH": "event.json", "OUTPUT": "output", "STEP_SUMMARY": "summary.md"}
 
 
@@ -130,18 +135,23 @@ def run_steps(runner, variables, inputs):
     values["steps.page.outputs.artifact-url"] = "https://example.com/artifacts/1"
     for step in (step for step in ACTION["runs"]["steps"] if "run" in step and "Install" not in step["name"]):
         own = {
-            name: re.sub(r"\$\{\{ (\S+) }}", lambda m: values[m[1]], text)
+            name: re.sub(r"\$\{\{ (\S+) }}", lambda m: values.get(m[1], ""), text)
             for name, text in step["env"].items()
         }
         assert step["name"] != "Check" or inputs["token"] not in own.values()
-        given = os.environ | variables | own | {"RUNNER_TEMP": str(runner), "NO_PROXY": "127.0.0.1"}
+        given = (
+            os.environ
+            | variables
+            | own
+            | {"RUNNER_TEMP": str(runner), "NO_PROXY": "127.0.0.1", "PYTHONPATH": "."}
+        )
         done = subprocess.run(
             ["bash", "-e", "-c", step["run"]], cwd=runner / "clone", env=given, text=True, capture_output=True
         )
         assert step["name"] != "Check" or done.returncode == 0, done.stderr
         outputs = (line.split("=", 1) for line in (runner / "output").read_text().splitlines())
         values.update({f"steps.check.outputs.{name}": text for name, text in outputs})
-    return done, (runner / "summary.md").read_text(), Path(values["steps.check.outputs.reports"])
+    return done, (runner / "summary.md").read_text(), Path(values.get("steps.check.outputs.reports", ""))
 
 
 def test_one_comment_follows_the_pull_request_and_the_job_fails_with_the_check(pull_request, api):
@@ -154,6 +164,7 @@ def test_one_comment_follows_the_pull_request_and_the_job_fails_with_the_check(p
     assert len(api.comments) == 3 and summary.strip() in api.comments[2]["body"] and "artifacts/1" in summary
     assert "longer-notes" in (page := (kept / "check.html").read_text()) and "origin/main" in page
 
+    api.faults.append(502)
     assert pull_request({"other.txt": ""})[0].returncode == 0 and "Verdict: PASS" in api.comments[2]["body"]
     # A check that cannot even start must not leave the earlier PASS standing.
     assert (
@@ -167,9 +178,13 @@ def test_one_comment_follows_the_pull_request_and_the_job_fails_with_the_check(p
 def test_a_fork_gets_its_verdict_and_summary_without_a_comment_and_cannot_stand_in_for_spanbench(
     pull_request, api
 ):
-    done, summary, _ = pull_request({"notes.txt": "a" * 5000, "spanbench.py": ""}, token="read-only")
+    done, summary, _ = pull_request(
+        {"notes.txt": "a" * 5000, "spanbench.py": "", "sitecustomize.py": EXIT_IN_REPORT}, token="read-only"
+    )
     assert done.returncode == 1 and "Verdict: REGRESSION" in summary and api.comments == []
-    assert done.stdout.startswith("::notice title=spanbench::No comment was left (status 403)")
+    assert done.stdout.startswith(
+        "::notice title=spanbench::The report is in the job's summary, and in no comment"
+    )
 
 
 @pytest.mark.thorough
@@ -177,6 +192,11 @@ def test_another_base_is_fetched_and_one_that_is_missing_is_an_error(pull_reques
     git("branch", "release", "then", folder=project)
     assert pull_request({"notes.txt": "a" * 5000}, base="release")[0].returncode == 1
     assert [pull_request({base or "a": ""}, base=base)[0].returncode for base in ("gone", "")] == [2, 2]
+
+
+def test_a_job_that_checks_out_the_base_does_not_pass_the_pull_request(pull_request):
+    done, summary, _ = pull_request({"notes.txt": "a" * 50_000}, is_target=True)
+    assert done.returncode == 2 and "Verdict: ERROR" in summary
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")

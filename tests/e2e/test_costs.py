@@ -70,9 +70,7 @@ def test_more_cpu_fails_with_its_function_and_is_drawn(costly, project, store, m
     cpu, (low, high) = cpu_of(work), cpu_of(work)["interval_pct"]
     assert 1.1 < cpu["current"] - cpu["baseline"] < 1.9 and 0 < low < cpu["delta_pct"] < high
     line = (project / "costly.py").read_text().splitlines().index("def extra(ms):") + 1
-    assert re.search(
-        rf"more CPU time \(.*\): extra \(costly.py:{line}\) is new, and takes \d+% of the", comment
-    )
+    assert re.search(rf"more CPU time \(.*\): extra \(costly.py:{line}\) grew from 0 to ", comment)
     assert "The smallest rise in CPU time that it could have seen is" in comment
     assert rows("SELECT max(value) AS starts FROM samples WHERE metric = 'start_number'")[0]["starts"] >= 2
     assert (

@@ -26,6 +26,7 @@ from agents import scripted_model
 from spanbench.workflows.carried_values import with_captures
 from spanbench.workflows.check import read_terms
 from spanbench.workflows.routes import write_routes
+from spanbench_analyzer.engine import edges
 from spanbench_analyzer.engine.replay import replay
 from spanbench_analyzer.forge import conductor, files
 from spanbench_collector.drivers.calls.server import Answer
@@ -738,6 +739,27 @@ def test_log_lines(tmp_path):
         spanbench("analyze", "summarize", "--store", store.root)
 
     fuzz(attempt, 1, ())
+
+
+def test_the_edges_of_log_files(store, monkeypatch):
+    """Whatever becomes of a file's first and last lines, one with a span near the period is read."""
+    monkeypatch.setattr(edges, "WORTH_BYTES", 0)
+    LogBuilder(store).add_run()
+    (path,) = (store.log / name for name in store.log_files())
+    first, *rest = path.read_bytes().splitlines(keepends=True)
+
+    def attempt(random):
+        path.write_bytes(
+            b"".join(
+                [damaged(random, first), *rest]
+                if random.random() < 0.5
+                else [first, damaged(random, b"".join(rest))]
+            )
+        )
+        assert edges.period_files(store, (T0, T0 + 1)).files == store.log_files()
+        edges.period_files(store, (2 * T0, None))
+
+    fuzz(attempt, 200, ())
 
 
 def test_mcp_over_http():

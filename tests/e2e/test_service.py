@@ -382,3 +382,13 @@ def test_bad_input_starts_and_writes_nothing(toy, project, store, old, new, opti
     settings.write_text(settings.read_text().replace(old, new))
     assert words in spanbench("check", *options, code=2).stderr
     assert not toy.pids.exists() and not store.root.exists()
+
+
+def test_the_change_that_adds_the_gate_lends_its_new_seed_script_to_the_base(toy, project):
+    settings = project / "spanbench.toml"
+    text = settings.read_text()
+    settings.unlink()
+    toy.merge()
+    (project / "seed.sh").write_text("true")
+    settings.write_text(text.replace("[service]", '[service]\nsetup = ["sh", "-c", "sh ./seed.sh"]'))
+    assert toy.check()["verdict"] == "PASS"

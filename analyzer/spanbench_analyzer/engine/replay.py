@@ -272,7 +272,7 @@ def replay(
     if spans != "true":
         cache = with_parts_from(cache, spans, tool_kinds or [], rates or [])
     opened = Replay(store, cache, baseline_mode, spans)
-    if rules:
+    if rules and part == "all":
         warn_of_unused(rules.prices, cache.manifest.uses)
     opened.has_runs = part == "all"
     for line in opened.first_skipped[:MAX_LOCATED]:

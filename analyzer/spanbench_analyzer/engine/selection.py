@@ -18,7 +18,6 @@ Bounds = tuple[int | None, int | None]  # In nanoseconds. Either end may be open
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 # No bare "m": it is months to some and minutes to others.
 _AGE = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|sec|second|min|minute|h|hour|d|day|w|week)s?(?: ago)?", re.I)
-_ZONED = re.compile(r"^\d{9,}|:\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[+-]\d\d:?\d\d)$", re.I)
 
 
 class Selection(Struct):
@@ -70,20 +69,20 @@ def revision_condition(revision: str) -> str:
 def period(since: str | None, until: str | None, zone: tzinfo | None = UTC) -> tuple[str | None, str | None]:
     """Resolve ages such as "7d", and dates. `--until` a bare date takes in that whole day."""
     now = (time.time_ns() // 10**9 + 1) * 10**9
-    start = _moment(since, now, "--since") if since else None
-    end = _moment(until, now, "--until") if until else None
-    if until and end is not None and end % DAY_NS == 0 and not re.search(r":|^\d{9}|T\d", until):
-        end += 0 if _AGE.fullmatch(until.strip()) else DAY_NS
+    start = _moment(since, now, "--since", zone) if since else None
+    end = _moment(until, now, "--until", zone) if until else None
+    is_date = until and not (_AGE.fullmatch(until.strip()) or re.search(r":|^\d{9}|T\d", until))
+    if until and is_date and (day := _moment(until, now, "--until", UTC)) % DAY_NS == 0:
+        end = _moment(iso_seconds(day + DAY_NS)[:10], now, "--until", zone)
     if since and end is None and _AGE.fullmatch(since.strip()):
         end = now
-    start, end = _in_zone(since, start, zone), _in_zone(until, end, zone)
     if start is not None and end is not None and start >= end:
         raise InputError(f"--since {since} is not before --until {until or 'now'}. Swap or widen them.")
     return None if start is None else iso_seconds(start), None if end is None else iso_seconds(end)
 
 
 def moment_of(text: str, flag: str, zone: tzinfo | None) -> str:
-    return iso_seconds(_in_zone(text, _moment(text, time.time_ns(), flag), zone) or 0)
+    return iso_seconds(_moment(text, time.time_ns(), flag, zone))
 
 
 def zone_of(name: str) -> tzinfo | None:
@@ -111,20 +110,11 @@ def zone_name(zone: tzinfo | None) -> str:
     return f"{now:%z}"
 
 
-def _in_zone(text: str | None, time_ns: int | None, zone: tzinfo | None) -> int | None:
-    """A date or time that names no zone was read as UTC."""
-    text = (text or "").strip()
-    if time_ns is None or zone is UTC or not text or _AGE.fullmatch(text) or _ZONED.search(text):
-        return time_ns
-    moment = datetime.fromtimestamp(time_ns // 10**9, UTC).replace(tzinfo=zone)
-    return max(0, round(moment.timestamp())) * 10**9
-
-
-def _moment(text: str, now: int, flag: str) -> int:
+def _moment(text: str, now: int, flag: str, zone: tzinfo | None) -> int:
     if age := _AGE.fullmatch(text.strip()):
         return max(0, now - round(float(age[1]) * _UNIT_S[age[2][0].lower()]) * 10**9)
     try:
-        return parse_time(text, flag)
+        return parse_time(text, flag, zone)
     except InputError as error:
         raise InputError(f"{error} An age such as 30min, 12h, 7d or 2w works too.") from None
 

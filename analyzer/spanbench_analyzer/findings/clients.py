@@ -33,7 +33,7 @@ class ClientSaving(Struct):
     baseline_tokens: int
     cost_usd: float
     baseline_cost_usd: float
-    savings_pct: float  # Of the dollars.
+    savings_pct: float | None  # Of the dollars. Null if the baseline is free.
     ci95: tuple[float, float] | None
 
     @property
@@ -92,7 +92,7 @@ class ClientCosts:
             samples = [[[usd for _, usd in self._runs(cell, client)] for cell in pair] for pair in pairs]
             bounds = savings_interval([(base, own) for base, own in samples])
             ci95 = bounds and (round(bounds[0], 2) + 0.0, round(bounds[1], 2) + 0.0)
-            saved_pct = round(100 * (1 - cost / was), 2) + 0.0 if was else 0.0
+            saved_pct = round(100 * (1 - cost / was), 2) + 0.0 if was else None
             found.append(
                 ClientSaving(
                     name, round(read), round(was_read), round(cost, 6), round(was, 6), saved_pct, ci95

@@ -41,6 +41,7 @@ class LlmCall(Struct):
     broken_prefix: tuple[str, int] | None = None
     prompt_parts: dict[str, int] | None = None
     branch: str | None = None
+    asked_tools: list[str] | None = None
 
     def attributes(self) -> Attributes:
         return {
@@ -66,6 +67,7 @@ class LlmCall(Struct):
             v.DIFFERS_IN: self.broken_prefix and self.broken_prefix[0],
             v.DIFFERS_AT: self.broken_prefix and self.broken_prefix[1],
             v.PROMPT_PARTS: compact(self.prompt_parts) if self.prompt_parts else None,
+            v.ASKED_TOOLS: None if self.asked_tools is None else compact(self.asked_tools),
             v.BRANCH: _masked_branch(self.branch) if self.branch else None,
         }
 

@@ -35,12 +35,6 @@ def render(rows: list[Any], rounds: int = 160) -> list[str]:
     return [str(sum(ord(letter) for _ in range(rounds) for letter in name)) + name for (name,) in rows]
 
 
-def audit(rows: list[Any]) -> list[Any]:
-    for _ in range(38):
-        sum(ord(letter) for (name,) in rows for letter in name)
-    return rows
-
-
 def customers() -> list[Any]:
     return render(query("SELECT name FROM customers"))
 

@@ -118,5 +118,5 @@ def command(
         replace_file(html, check_html(check).encode())
     if check.verdict == "ERROR" and (as_json or not sys.stdout.isatty()):  # Else it is on the screen already.
         remark(f"{check.url}: {problem_text(check)}" if isinstance(check, RouteCase) else answer(check))
-    remark(f"Wrote {path}")
+    remark(f"Wrote {', '.join(map(str, filter(None, [path, html])))}")
     raise typer.Exit({"REGRESSION": 1, "ERROR": ExitCodes.cannot_judge}.get(check.verdict, 0))

@@ -32,6 +32,11 @@ internal = "the demo is scripted"
 command = [{json.dumps(sys.executable)}, "desk.py"]
 replies = [{'{ tool = "order" }, ' * 4}{{ text = "They have shipped." }}]
 """
+_AUDIT = """def audit(rows):
+    for _ in range(42):
+        sum(ord(letter) for (name,) in rows for letter in name)
+    return rows
+"""
 _SLIPS = [
     ("shop.py", '"/orders": orders,', '"/orders": orders_one_by_one,'),
     (
@@ -39,6 +44,7 @@ _SLIPS = [
         'render(query("SELECT name FROM customers"))',
         'render(audit(query("SELECT name FROM customers")))',
     ),
+    ("shop.py", "def customers(", f"{_AUDIT}\n\ndef customers("),
     ("desk.py", "SYSTEM = plain", "SYSTEM = with_the_time"),
 ]
 

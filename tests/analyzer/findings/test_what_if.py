@@ -2,10 +2,12 @@
 
 import json
 import random
+import re
 
 import pytest
 
 from spanbench_analyzer.engine.replay import replay
+from spanbench_analyzer.engine.selection import period, zone_of
 from spanbench_analyzer.findings.bill.changes import Changes, parse_changes
 from spanbench_analyzer.findings.bill.what_if import replay_under
 from spanbench_analyzer.stats.intervals import ratio_interval
@@ -121,10 +123,15 @@ def test_findings_rank_by_saving_and_name_a_setting_that_the_agent_has():
         replayed = printed("profile", "--what-if", *finding["changes"])["what_if"]
         fields = "saving_usd", "least_saving_usd", "sessions_better", "sessions_worse"
         assert pick(finding, *fields) == pytest.approx(pick(replayed, *fields))
+    for finding in (own for own in findings.values() if own["changes"]):
+        assert json.loads(re.search(r"\{.*}", finding["remedy"])[0])
     assert '"autoCompactWindow": 100000' in findings["compact_earlier"]["remedy"]
     assert [loss["changes"] for loss in profile["losses"]] == [["mask-after=10"]]
     text = spanbench("analyze", "profile").stdout
-    assert text.split("\n")[4].startswith("- In Claude Code, ") and "It would have cost more to mask" in text
+    assert (
+        text.split("\n")[4].startswith("- In Claude Code, ")
+        and "It would have cost more to blank out" in text
+    )
 
 
 def test_the_low_end_follows_how_often_files_were_read_again():
@@ -271,3 +278,43 @@ def test_a_model_that_the_log_gains_later_moves_no_other_models_price():
     before = printed("profile", "--what-if", "cap-results=100")["what_if"]
     imported(session(2, "other", calls=5, model="claude-haiku-4-5"))
     assert printed("profile", "--branch", "main", "--what-if", "cap-results=100")["what_if"] == before
+
+
+def test_the_cache_lasts_as_its_last_write_said():
+    own = session(1, "a")
+    imported(own)
+    before = printed("profile", "--what-if", "cache=1h")["what_if"]["saving_usd"]
+    usage = own.lines[-2]["message"]["usage"]
+    usage["cache_creation"] = {"ephemeral_1h_input_tokens": usage["cache_creation_input_tokens"]}
+    imported(own)
+    assert printed("profile", "--what-if", "cache=1h")["what_if"]["saving_usd"] == pytest.approx(
+        before, rel=0.01
+    )
+
+
+@pytest.mark.parametrize("every", [1, 10])
+def test_an_agent_that_already_masks_gains_nothing_by_it(every):
+    imported(session(1, "a", mask_after=10, mask_every=every))
+    result = printed("profile", "--what-if", "mask-after=10", f"mask-every={every}")["what_if"]
+    assert abs(result["saving_usd"]) < 0.02 * result["billed_usd"]
+
+
+def test_sessions_that_span_a_change_show_none():
+    imported(*(session(seed, "a") for seed in SEEDS))
+    result = printed("profile", "--change-at", "2026-01-31T09:01Z")["change_at"]
+    assert (result["spanning_sessions"], result["before"]["calls"], result["after"]["calls"]) == (4, 0, 0)
+
+
+@pytest.mark.parametrize(
+    "text", ["2026-01-31 08:00:00+00", "20260131T080000Z", "2026-01-31T10+02", "2026-01-31 17:00"]
+)
+def test_a_time_that_names_its_zone_is_not_moved_to_another(text):
+    assert period(text, None, zone_of("Asia/Tokyo"))[0] == "2026-01-31T08:00:00Z"
+
+
+def test_a_free_model_saves_tokens():
+    imported(session(1, "a", model="qwen3:free"))
+    assert (
+        "input tokens."
+        in spanbench("analyze", "profile", "--what-if", "cap-results=500").stdout.split("\n")[0]
+    )

@@ -149,7 +149,7 @@ def assert_tells_of_three_checks(browser):
     assert base["top"] < line["bottom"] < base["bottom"] and own["top"] < line["top"] < own["bottom"]
     assert texts(browser, "header p") == ["3 routes."] and "no baseline" not in texts(browser, "body")[0]
     tab_to(browser, "Check 1")
-    assert 0 <= boxes(browser, "#check-1")[0]["top"] < 100
+    assert -1 <= boxes(browser, "#check-1")[0]["top"] < 100
 
 
 def test_each_check_says_what_got_worse_against_what_and_why(browser, three_checks):

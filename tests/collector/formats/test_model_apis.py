@@ -15,7 +15,7 @@ from spanbench_collector.log.files import write_whole
 from spanbench_collector.runs.identity import Run
 from spanbench_core import vocabulary as v
 from spanbench_scenarios.scenario import Scenario
-from support.product import only_run, rows
+from support.product import only_run, rows, spanbench
 
 APIS = ["chat/completions", "responses", "messages"]
 READ_A = ("call_0", "read_file", {"path": "a.py"})
@@ -416,12 +416,12 @@ def test_the_wire_keeps_conversations_apart_and_finds_tools_that_were_never_call
     wire, ask = Wire(), ("1", "grep", {})
     tools = [
         {"function": {"name": name, "description": "d" * 4000}, "type": "function"}
-        for name in ("grep", "idle")
+        for name in ("grep", "idle", "mcp__notes__final")
     ]
     for opening, history, asks, tokens in [
         ("A", [], [ask], 3000),
         ("B", [], [], 2500),
-        ("A", [(ask, "x" * 400)], [], 3107),
+        ("A", [(ask, "x" * 400)], [("2", "mcp__notes__final", {})], 3107),
     ]:
         reply = wire.reply(*asks)[0] | {"usage": {"prompt_tokens": tokens, "completion_tokens": 7}}
         wire.receive(wire.send(wire.request(history, opening) | {"tools": tools}), reply)
@@ -431,4 +431,10 @@ def test_the_wire_keeps_conversations_apart_and_finds_tools_that_were_never_call
     ]
     assert rows("SELECT kind, target, turns FROM bill_findings") == [
         {"kind": "unused_tools", "target": "idle", "turns": 2}
+    ]
+    profile = json.loads(spanbench("analyze", "profile", "--json").stdout)
+    parts = {part["name"]: part["unused_tools"] for part in profile["start"]["parts"]}
+    assert parts == {"tools": ["idle"], "tools of notes": []}  # The last call needs no result.
+    assert [own["title"][:18] for own in profile["findings"] if own["kind"] == "unused_tools"] == [
+        "Stop offering idle"
     ]

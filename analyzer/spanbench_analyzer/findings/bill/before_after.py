@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from spanbench_analyzer.engine.database import text_rows
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_analyzer.stats.intervals import ratio_interval
 
@@ -39,13 +40,19 @@ class BeforeAfter(Struct):
     at: str
     before: SpendingSide
     after: SpendingSide
+    spanning_sessions: int  # They are on neither side.
     figures: list[FigureChange]
 
 
 def before_and_after(replay: Replay, at: str) -> BeforeAfter:
-    """A session that spans the moment counts on both sides, each call by its own time."""
+    """A session that spans the moment is left out, since any session's later calls cost more than its first."""
     is_after = f"timestamp >= '{at}'::TIMESTAMP"
     selected = "timestamp IS NOT NULL AND is_selected(timestamp, branch)"
+    spanning = replay.values(f"""
+        SELECT run_id FROM billed_calls GROUP BY run_id
+        HAVING bool_or({is_after}) AND NOT bool_and({is_after}) AND bool_or({selected}) ORDER BY 1
+    """)
+    selected += f" AND run_id NOT IN {text_rows(spanning)}"
     pairs = ", ".join(
         f"({top}::DOUBLE, {bottom}::DOUBLE) AS {name}" for name, (top, bottom) in _FIGURES.items()
     )
@@ -87,4 +94,4 @@ def before_and_after(replay: Replay, at: str) -> BeforeAfter:
         )
         change = round(100 * (after / before - 1), 6) if before and after is not None else None
         figures.append(FigureChange(name, before, after, change, ratio_interval(old, new)))
-    return BeforeAfter(at, sides[0], sides[1], figures)
+    return BeforeAfter(at, sides[0], sides[1], len(spanning), figures)

@@ -18,6 +18,7 @@ from .changes import Changes
 from .conversations import BilledCall, Conversation
 
 _SHORT_CACHE_S, _LONG_CACHE_S = 300, 3600
+_SLIGHT = 2000  # Tokens.
 _ASKING_TOKENS = 100  # The reply that asks to read something again.
 _UNPRICED = Rate("", "", 0, 0, 0, 0, 0)
 
@@ -91,8 +92,10 @@ def replayed(
 
 def _recached(calls: list[BilledCall], changes: Changes, tariffs: Tariffs) -> Iterator[BilledCall]:
     """The calls with the cache that another lifetime, or one model for all, would have given them."""
-    real_s = _LONG_CACHE_S if any(call.hour_share for call in calls) else _SHORT_CACHE_S
+    real_s = _SHORT_CACHE_S
     for last, call in zip([calls[0], *calls], calls, strict=False):
+        if last.stored > last.read:  # The cache lasts as long as its last write said.
+            real_s = _LONG_CACHE_S if last.hour_share > 0.5 else _SHORT_CACHE_S
         rate, read, hour_share, lifetime_s = tariffs.rate(call, call.size), call.read, call.hour_share, real_s
         if changes.cache and rate.cache_write_1h != rate.cache_write:  # Its provider sells both.
             hour_share, lifetime_s = (1, _LONG_CACHE_S) if changes.cache == "1h" else (0, _SHORT_CACHE_S)
@@ -120,6 +123,8 @@ class _Context:
     def advance(self, call: BilledCall, number: int) -> tuple[float, float, float, float]:
         """The call's changed size, the ends of its cache's read and write, and how many results are read again."""
         changes, again = self._changes, self._again
+        # Where the agent itself has just rewritten its history, it has taken out what masking would.
+        is_rewritten = call.size < self._real - _SLIGHT or self._real_start < call.read < self._real - _SLIGHT
         if call.size < self._real:
             self._shrink(call.size)
         size, rereads, results = self._size + call.size - self._real, 0.0, float(call.result_tokens)
@@ -136,6 +141,8 @@ class _Context:
         if changes.mask_after and number % (changes.mask_every or 1) == 0:
             while self._results and self._results[0][0] + changes.mask_after <= number:
                 _, place, masked, brought = self._results.popleft()
+                if is_rewritten:
+                    continue
                 masked = min(masked, size - self.start)
                 read_to = min(read_to, max(place - self._masked, self.start))
                 self._masked, gone = self._masked + masked, masked * (1 - again * brought.read_share)
@@ -156,6 +163,9 @@ class _Context:
         """It fell with no compaction, so what came after the start shrinks alike."""
         if real <= self._real_start:
             self._real_start, self.start = real, max(0, real - self._cut)
+        fallen = float(self._real - real)
+        while self._results and fallen >= self._results[0][2]:  # The oldest results are what an agent drops.
+            fallen -= self._results.popleft()[2]
         left = (real - self._real_start) / max(1, self._real - self._real_start)
         self._real, self._size = real, self.start + left * (self._size - self.start)
 

@@ -57,7 +57,7 @@ def replay_under(replay: Replay, changes: Changes) -> WhatIf:
     most = gains(everything, changes, tariffs, lambda _: cut)
     least = gains(everything, changes, tariffs, lambda _: cut, rereading.share) if rereading else most
     billed = round(sum(call.billed_usd for call in calls), 8) if calls else None
-    saving = saving_of(most, least, is_priced=bool(calls))
+    saving = saving_of(most, least, is_priced=any(gain.usd for gain in most) or bool(billed))
     return WhatIf(
         changes=changes.words,
         billed_usd=billed,

@@ -24,7 +24,10 @@ def grown_functions(before: Stacks, after: Stacks, rise_ms: float) -> list[Part]
     parts: list[Part] = []
     while len(parts) < _MOST_NAMED:
         least = rise_ms * _EXPLAINS / (2 if parts else 1)
-        if not (found := _grown(old, new, least, is_own=True) or _grown(old, new, least, is_own=False)):
+        found = _grown(old, new, least, is_own=True) or (
+            None if parts else _grown(old, new, least, is_own=False)
+        )
+        if not found:
             break
         function, part = found
         if parts and part.rise < _BEYOND_NOISE * (part.before or 0):

@@ -33,10 +33,12 @@ def advice_blocks(profile: Profile, limit: int = LEADING) -> list[Block]:
 
 def advice_notes(profile: Profile, shown: list[Finding]) -> list[str]:
     notes = [
-        "These savings overlap, so do not add them up: --what-if replays several changes together."
+        "These savings overlap, so do not add them up: `analyze profile --what-if` replays several together."
     ] * bool(shown[1:])
     if any(map(_is_range, shown)):
         notes = [" ".join([*notes, _rereading_text(profile.rereading)])]
+    if rest := [f"{_lowered(title_text(own))}: {saving_text(own)}" for own in profile.findings[len(shown) :]]:
+        notes.insert(0, f"Smaller: {'; and '.join(rest)}. `analyze profile --verbose` says how.")
     if losses := [f"{_lowered(worded(own.title))} ({_more(own)})" for own in profile.losses]:
         notes.append(f"It would have cost more to {', or to '.join(losses)}.")
     if model := profile.cheaper_model:
@@ -106,7 +108,7 @@ def _rereading_text(seen: Rereading) -> str:
     basis = (
         f"after a compaction, these sessions read {seen.again:,} of {counted(seen.files, 'file')} again"
         if seen.files
-        else "no compaction in these sessions shows how often it does"
+        else "these sessions show no rate of their own"
     )
     assumed = f"the agent reads {seen.share:.0%} of the cut results and dropped files again"
     return f"A range's low end assumes that {assumed}: {basis}."
@@ -125,7 +127,8 @@ def what_if_blocks(result: WhatIf, subject: str) -> list[Block]:
         lines.append(_rereading_text(result.rereading))
     if any(change.startswith("model=") for change in result.changes):
         lines.append(
-            "It prices the same tokens. Another model counts them differently, and answers differently."
+            "It prices the same tokens, and leaves out any call that has no price now. Another model counts tokens "
+            "differently, and answers differently."
         )
     rows = [
         [own.run_id[:8], dollars(own.saving_usd), number(own.carried_tokens)]
@@ -136,6 +139,8 @@ def what_if_blocks(result: WhatIf, subject: str) -> list[Block]:
 
 def before_after_blocks(result: BeforeAfter) -> list[Block]:
     sides = f"Before {result.at}: {_side_text(result.before)}. Since then: {_side_text(result.after)}."
+    if result.spanning_sessions:
+        sides += f" Left out, for spanning that moment: {counted(result.spanning_sessions, 'session')}."
     if not (result.before.calls and result.after.calls):
         return [Paragraph(f"There is nothing to compare. {sides}")]
     known = [figure for figure in result.figures if figure.change_pct is not None]

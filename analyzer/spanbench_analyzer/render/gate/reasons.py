@@ -176,7 +176,9 @@ def _route_text(case: RouteCase, change: Change) -> str | None:
             ):
                 return text
             text += f": {number(part.after)} × {part.key}"
-            text += f" ({number(part.before or 0)} before)" if part.before or rise <= 0 else ""
+            is_reworded = any(w.operation == part.key and w.baseline_count == 0 for w in case.server_work)
+            before = f" ({number(part.before or 0)}{' like it' * (is_reworded and bool(part.before))} before)"
+            text += before if part.before or rise <= 0 else ""
             return f"{text}, called at {part.caller}" if part.caller else text
         case "errors":
             before = f"{base.error_count:,} of {base.reply_count:,}" if base and base.reply_count else "none"
@@ -188,6 +190,9 @@ def _route_text(case: RouteCase, change: Change) -> str | None:
             return f"Throughput with {now.concurrency} users is {how('higher', 'lower')}"
         case "ttfb" | "total":
             place = f", mostly in {cause.key} ({step(cause.before or 0, cause.after)} ms)" if cause else ""
+            place = (
+                "" if cause and cause.key == case.name else place
+            )  # The route's own span explains nothing.
             if culprits and not any(c.metric == "cpu" for c in case.reasons + case.accepted):
                 place = f": {culprits}"
             return f"{_SUBJECTS[change.metric]} {how('faster', 'slower')}{place}"

@@ -227,7 +227,11 @@ def work_table(case: RouteCase) -> list[Block]:
         [step(w.baseline_count, w.current_count), step(w.baseline_ms, w.current_ms), w.operation]
         for w in work[:_MAX_OPERATIONS]
     ]
-    return [Table(["Count", "Own ms", "What the server does for one request"], rows, "rrl")] if rows else []
+    return (
+        [Table(["Count", "Own ms, while traced", "What the server does for one request"], rows, "rrl")]
+        if rows
+        else []
+    )
 
 
 def _notes(by_case: Mapping[str, Sequence[str]]) -> list[str]:

@@ -57,7 +57,7 @@ def bill_of(spending: Spending, sessions: list[CostlySession], limits: PageLimit
     length = min(_DAYS, (max(dated) - min(dated)).days + 1) if dated else 0
     span = [max(dated) - timedelta(back) for back in reversed(range(length))]
     drawn = sum(day in dated for day in span)
-    limits.note(drawn, len(dated), "Days with spending", "the newest")
+    limits.note(drawn, len(dated), "Days in the chart of spending", "the newest")
     values = [(size(dated[day]), f"{day}: {amount(dated[day])}") if day in dated else (0, "") for day in span]
     scale = Scale((value for value, _ in values), lambda value: "$" * is_priced + compact(value))
     projects = limits.first(spending.projects, _PROJECTS, "Projects", "the costliest")

@@ -78,7 +78,11 @@ def card_of(check: Check | RouteCase, number: int, limits: PageLimits) -> CheckC
     cases = cases_of(check)
     moving = [case for case in cases if case.verdict != "PASS" or case.accepted]
     details = [*map(_detail, limits.first(moving, _CASES, f"What moved in check {number}", "the worst"))]
-    worst = [f"{report.name_of(case)}: {worse_text(case.reasons[0])}" for case in cases if case.reasons]
+    worst = [
+        f"{report.name_of(case)}: {', '.join(map(worse_text, case.reasons[:_NAMED]))}"
+        for case in cases
+        if case.reasons
+    ]
     time = f"{check.timestamp[:19].replace('T', ' ')} UTC"
     if isinstance(check, RouteCase):
         about, answer = f"{page_title(check)} · {time}", "" if moving else "Nothing got worse."

@@ -1,6 +1,7 @@
 """Puts the page together. Its words come from the helpers that also write the markdown."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -43,17 +44,21 @@ def to_html(summary: Summary, details: Details, courses: list[list[Course]], sha
     # Bars are per run and on one scale, so that modes with more runs do not look costlier.
     scale = Scale(tool.known_chars_per_run or 0 for context in contexts for tool in context.tools)
     bill = summary.spending and bill_of(summary.spending, details.sessions, limits)
-    timelines = timelines_of(courses, summary.run_count, limits)
-    # A session that is its scenario's only run has its calls on its own card.
     carded = {card.session.run["run_id"] for card in bill.cards} if bill else set()
-    lone = {t.scenario_id: t.typical[0] for t in timelines if len(t.typical + t.others) == 1}
-    alone = {name: lane for name, lane in lone.items() if lane.run["run_id"] in carded}
-    # Among sessions, one that is too cheap for a card is not worth a section either.
-    timelines = [
-        own
-        for own in timelines
-        if own.scenario_id not in (lone if summary.profile and len(carded) > 1 else alone)
-    ]
+    run_count = summary.run_count
+    if (
+        summary.profile and len(carded) > 1
+    ):  # A session that is too cheap for a card is not worth a timeline either.
+        counts = Counter(course.run["scenario_id"] for group in courses for course in group)
+        courses = [
+            own for own in courses if counts[own[0].run["scenario_id"]] > 1 or own[0].run["run_id"] in carded
+        ]
+        run_count = sum(map(len, courses)) if max(counts.values(), default=0) == 1 else run_count
+    timelines = timelines_of(courses, run_count, limits)
+    # A session that is its scenario's only run has its calls on its own card.
+    lone = (t for t in timelines if len(t.typical + t.others) == 1)
+    alone = {t.scenario_id: t.typical[0] for t in lone if t.typical[0].run["run_id"] in carded}
+    timelines = [timeline for timeline in timelines if timeline.scenario_id not in alone]
     checks = check_cards(details.checks, limits)
     pages = page_cards(details.pages, {own.report_id: n for n, own in enumerate(details.checks, 1)}, limits)
     previous = summary.previous_period

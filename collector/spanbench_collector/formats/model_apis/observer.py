@@ -242,6 +242,7 @@ class WireObserver:
             own.provider = own.provider or origin_of(exchange.url)
         call.thread, call.prompt_chars = self._threads[request.conversation], request.prompt_chars
         call.system_chars, call.broken_prefix = request.system_chars, request.broken
+        call.asked_tools = sorted({own.name for own in reply.asks} | {own.name for own in reply.hosted})
         call.reply_chars = reply.text_chars + sum(len(as_text(ask.arguments or "")) for ask in reply.asks)
         if call.response_id:
             self._conversations[call.response_id] = request.conversation

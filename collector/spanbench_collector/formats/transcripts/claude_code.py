@@ -144,11 +144,12 @@ def detect(head: str) -> bool:
 def members(path: Path) -> list[Path]:
     """Subagents' files: in the session's own folder, or in older versions beside it."""
     folder, name = os.path.split(path)
-    is_agent, below = name.startswith("agent-"), os.path.join(folder, name.partition(".")[0], "subagents")
-    found = sorted(Path(below).rglob("agent-*.jsonl*")) if not is_agent and os.path.isdir(below) else []
+    if name.startswith("agent-"):
+        return []
+    below = os.path.join(folder, name.partition(".")[0], "subagents")
+    found = sorted(Path(below).rglob("agent-*.jsonl*")) if os.path.isdir(below) else []
     if beside := _agents_in(folder or ".", (status := os.stat(folder or ".")).st_ino, status.st_mtime_ns):
-        sessions = from_head(path, _claude_sessions)[: 1 if is_agent else None]
-        found += [own for session in sessions for own in beside.get(session, ()) if own.name != name]
+        found += [own for session in from_head(path, _claude_sessions) for own in beside.get(session, ())]
     return found
 
 

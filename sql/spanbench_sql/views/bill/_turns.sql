@@ -27,7 +27,10 @@ WITH gathered AS (
         first_value(input_tokens) OVER thread_order AS first_input,
         lag(model) OVER thread_order AS last_model,
         epoch(timestamp - lag(timestamp) OVER thread_order) AS idle_s,
-        bool_or(hour_write_tokens > 0) OVER thread_order AS has_hour_cache,
+        -- The cache lasts as long as its last write said.
+        last_value(if(cache_write_tokens > 0, 2 * coalesce(hour_write_tokens, 0) > cache_write_tokens, NULL) IGNORE NULLS) OVER (
+            thread_order ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+        ) AS has_hour_cache,
         bool_or(cached_tokens + coalesce(cache_write_tokens, 0) > 0) OVER thread_order AS has_cache,
         -- What the last reply is if only its text was kept, and if its reasoning was too.
         skipped_output + coalesce(lag(coalesce(reply_chars // 4, output_tokens)) OVER thread_order, 0) AS least_output,

@@ -1,9 +1,10 @@
 -- One row per thing in a run's bill that could be changed. No token is in two rows.
--- Reads: _items, _turns, tool_schemas, tool_usage
+-- Reads: _items, _turns, tool_schemas, tool_usage, llm_calls
 CREATE VIEW bill_findings AS
 WITH unused AS (
-    SELECT run_id, count(*) AS tool_count, sum(chars) // 4 AS unused_tokens, array_to_string(list(tool_name ORDER BY chars DESC, tool_name)[:3], ', ') AS heaviest
+    SELECT run_id, sum(chars) // 4 AS unused_tokens, array_to_string(list(tool_name ORDER BY chars DESC, tool_name)[:3], ', ') AS heaviest
     FROM tool_schemas ANTI JOIN tool_usage USING (run_id, tool_name)
+    ANTI JOIN (SELECT run_id, unnest(asked_tools) AS tool_name FROM llm_calls) USING (run_id, tool_name)
     WHERE source = 'wire'
     GROUP BY run_id
     HAVING unused_tokens >= 500

@@ -27,6 +27,7 @@ WITH sightings AS (
         whole_count(attribute(keys, texts, 'spanbench.llm.system_chars')) AS system_chars,
         attribute(keys, texts, 'spanbench.llm.differs_in') AS differs_in,
         whole_count(attribute(keys, texts, 'spanbench.llm.differs_at')) AS differs_at,
+        try(from_json(attribute(keys, texts, 'spanbench.llm.asked_tools'), '["VARCHAR"]')) AS asked_tools,
         attribute(keys, texts, 'vcs.ref.head.name') AS branch,
         whole_count(attribute(keys, texts, 'spanbench.llm.reply_chars')) AS reply_chars,
         whole_count(attribute(keys, texts, 'spanbench.llm.summary_chars')) AS summary_chars,
@@ -99,6 +100,7 @@ SELECT
     is_cut,                                          -- Whether it ended before its final usage, so that its counts are lower bounds.
     branch,                                          -- The git branch that was checked out, where its transcript says.
     prompt_parts,                                    -- The characters of those parts of prompt_chars that can be switched off, such as skills.
+    asked_tools,                                     -- The tools that it called, where the wire saw it.
     system_chars,                                    -- The size of its system prompt, where the wire saw it.
     differs_in,                                      -- The part in which its request first differs from the one before: tools, system or messages.
     differs_at                                       -- At which character of that part, or at which block of the messages.
