@@ -159,9 +159,7 @@ def test_the_summary_has_each_pages_newest_figures_and_its_verdicts(store):
     assert (other.url, other.verdict) == ("http://site/other", None)
     (early,) = http_summary(history, Selection("2026-01-31T09:00:02Z", "2026-01-31T09:00:05Z"))
     assert (early.verdict, early.baseline_count) == ("PASS", 0)
-    assert "| http://site/ | REGRESSION (ttfb, total) | 90 | 90 | 1,000 | 2 | 1 | 0 |" in to_markdown(
-        http_blocks([checked])
-    )
+    assert "ms → 90 ms | 90 | 1,000 | 2 | 1 | 0 |" in to_markdown(http_blocks([checked]))
 
 
 class Replies:

@@ -31,7 +31,7 @@ def orders_one_by_one() -> list[Any]:
     return [(order, query("SELECT name FROM customers WHERE id = ?", owner)[0][0]) for order, owner in listed]
 
 
-def render(rows: list[Any], rounds: int = 160) -> list[str]:
+def render(rows: list[Any], rounds: int = 350) -> list[str]:
     return [str(sum(ord(letter) for _ in range(rounds) for letter in name)) + name for (name,) in rows]
 
 

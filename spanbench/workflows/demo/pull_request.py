@@ -33,7 +33,7 @@ command = [{json.dumps(sys.executable)}, "desk.py"]
 replies = [{'{ tool = "order" }, ' * 4}{{ text = "They have shipped." }}]
 """
 _AUDIT = """def audit(rows):
-    for _ in range(42):
+    for _ in range(100):
         sum(ord(letter) for (name,) in rows for letter in name)
     return rows
 """

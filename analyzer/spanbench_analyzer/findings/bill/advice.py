@@ -11,9 +11,9 @@ from spanbench_analyzer.engine.database import literal
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_core.notes import Note
 from .changes import Changes
-from .conversations import Conversation, Rereading, conversations_of, rereading_in
+from .conversations import BilledThread, Rereading, conversations_of, rereading_in
 from .replaying import StartCut, Tariffs
-from .what_if import Gain, Saving, gains, saving_of
+from .what_if import BillSaving, Gain, gains, saving_of
 
 MAX_FINDINGS = 5
 _LEAST_SHARE = 0.01  # Of the bill.
@@ -55,7 +55,7 @@ class FindingCase(Struct):
     cost_usd: float | None
 
 
-class Finding(Saving, kw_only=True):
+class Finding(BillSaving, kw_only=True):
     kind: str
     agent: str | None  # The one whose sessions it is about. None for the user's own.
     changes: list[str]  # As --what-if takes them, if it does.
@@ -87,7 +87,7 @@ def advise(replay: Replay, billed_usd: float | None, input_tokens: int) -> Advic
     is_large = f"tokens > {min(_CAPS)} AND regexp_full_match(tool_name, CASE agent {tools} ELSE '.*' END)"
     everything = conversations_of(replay, is_large)
     adviser = _Adviser(replay, rereading_in(replay), billed_usd, input_tokens)
-    agents: dict[str | None, list[Conversation]] = {}
+    agents: dict[str | None, list[BilledThread]] = {}
     for own in everything:
         agents.setdefault(own.agent if own.agent in _SETTINGS else None, []).append(own)
     findings = [*adviser.priced_faults()]
@@ -126,17 +126,17 @@ class _Adviser:
         self._cases = {(row["known_agent"], row["kind"], row["cause"]): row for row in groups}
         self.least_amount = _LEAST_SHARE * (billed_usd or input_tokens)
 
-    def amount(self, saving: Saving) -> float:
+    def amount(self, saving: BillSaving) -> float:
         return saving.carried_tokens if saving.saving_usd is None else saving.saving_usd
 
-    def _likely(self, saving: Saving) -> float:
+    def _likely(self, saving: BillSaving) -> float:
         least = saving.least_saving_usd
         return self.amount(saving) if least is None else (least + self.amount(saving)) / 2
 
-    def is_worth_it(self, saving: Saving) -> bool:
+    def is_worth_it(self, saving: BillSaving) -> bool:
         return self.amount(saving) > self.least_amount and self._likely(saving) > 0
 
-    def best_changes(self, agent: str | None, conversations: list[Conversation]) -> Iterator[Finding]:
+    def best_changes(self, agent: str | None, conversations: list[BilledThread]) -> Iterator[Finding]:
         for kind in (kind for kind in _VALUES if agent is None or kind in _SETTINGS[agent]):
             trials = [_Trial(kind, changes) for changes in _VALUES[kind]]
             if trials[1:]:
@@ -163,7 +163,7 @@ class _Adviser:
                     kind, Changes(), {key: StartCut(n, not is_of_tools) for key, n in cuts.items()}, about
                 )
 
-    def cheaper_model(self, agent: str | None, conversations: list[Conversation]) -> Finding | None:
+    def cheaper_model(self, agent: str | None, conversations: list[BilledThread]) -> Finding | None:
         """The last used of this agent's main models that would have taken a tenth off its bill."""
         rates, some = self._replay.rates, _some(conversations)
         lasts = [own.calls[-1] for own in conversations if own.thread == "main"]
@@ -186,17 +186,17 @@ class _Adviser:
                 yield self._named(trial, agent, saving, row["count"], cause)
 
     def finding(
-        self, trial: _Trial, agent: str | None, conversations: list[Conversation], has_range: bool = True
+        self, trial: _Trial, agent: str | None, conversations: list[BilledThread], has_range: bool = True
     ) -> Finding:
         touched = _touched(conversations, trial)
         return self._named(trial, agent, self._saving(trial, touched, has_range), len(touched))
 
-    def _saving(self, trial: _Trial, conversations: list[Conversation], has_range: bool = True) -> Saving:
+    def _saving(self, trial: _Trial, conversations: list[BilledThread], has_range: bool = True) -> BillSaving:
         changes, rates = trial.changes, self._replay.rates
         use = next((rate.use for rate in rates if rate.model == changes.model), None)
         tariffs = Tariffs(rates, [rate for rate in rates if rate.use == use]) if use else self._tariffs
 
-        def cut_of(own: Conversation) -> StartCut:
+        def cut_of(own: BilledThread) -> StartCut:
             return trial.cuts.get((own.run_id, own.thread), StartCut(0))
 
         def replay_with(again: float) -> list[Gain]:
@@ -212,7 +212,7 @@ class _Adviser:
         return saving_of(most, least, bool(self._billed_usd))
 
     def _named(
-        self, trial: _Trial, agent: str | None, saving: Saving, count: int, cause: str | None = None
+        self, trial: _Trial, agent: str | None, saving: BillSaving, count: int, cause: str | None = None
     ) -> Finding:
         usd, name = saving.saving_usd, f"miss_{cause}" if cause else trial.kind
         values = structs.asdict(trial.changes) | trial.about
@@ -235,7 +235,7 @@ class _Adviser:
         )
 
 
-def _touched(conversations: list[Conversation], trial: _Trial) -> list[Conversation]:
+def _touched(conversations: list[BilledThread], trial: _Trial) -> list[BilledThread]:
     """Leaves out those that a change cannot alter, which are most."""
     changes = trial.changes
     if trial.cuts:
@@ -249,7 +249,7 @@ def _touched(conversations: list[Conversation], trial: _Trial) -> list[Conversat
     return [own for own in conversations if len(own.calls) > (changes.mask_after or 0)]
 
 
-def _some(conversations: list[Conversation]) -> list[Conversation]:
+def _some(conversations: list[BilledThread]) -> list[BilledThread]:
     """They come in the order of their run ids, which is as good as random."""
     before = accumulate((len(own.calls) for own in conversations), initial=0)
     return [own for own, calls in zip(conversations, before, strict=False) if calls < _TRIAL_CALLS]

@@ -34,7 +34,7 @@ class BilledCall(Struct, gc=False):
     large_results: list[int] | None
 
 
-class Conversation(Struct):
+class BilledThread(Struct):
     run_id: str
     thread: str | None  # None holds the calls whose input is no one context, such as totals.
     agent: str | None
@@ -57,7 +57,7 @@ class Rereading(Struct):
         return (self.again + 1) / (self.files + 2)
 
 
-def conversations_of(replay: Replay, is_large: str) -> list[Conversation]:
+def conversations_of(replay: Replay, is_large: str) -> list[BilledThread]:
     """`is_large` is SQL over a result's `agent`, `tool_name` and `tokens`: those that a cap may cut."""
     query = f"""
         WITH results AS (
@@ -89,7 +89,7 @@ def conversations_of(replay: Replay, is_large: str) -> list[Conversation]:
         calls = [BilledCall(*row[3:]) for row in group]
         selected = [call for call in calls if call.is_selected]
         billed = sum(call.billed_usd for call in selected), sum(call.size for call in selected)
-        found.append(Conversation(run_id, thread, agent, calls, *billed, *summaries.get(agent, ())))
+        found.append(BilledThread(run_id, thread, agent, calls, *billed, *summaries.get(agent, ())))
     return found
 
 

@@ -15,7 +15,7 @@ from msgspec import structs
 
 from spanbench_analyzer.engine.prices import Rate
 from .changes import Changes
-from .conversations import BilledCall, Conversation
+from .conversations import BilledCall, BilledThread
 
 _SHORT_CACHE_S, _LONG_CACHE_S = 300, 3600
 _SLIGHT = 2000  # Tokens.
@@ -62,7 +62,7 @@ def _tiers_at(rates: list[Rate], minute: int | None) -> list[Rate]:
 
 
 def replayed(
-    own: Conversation, changes: Changes, tariffs: Tariffs, cut: StartCut, again: float = 0
+    own: BilledThread, changes: Changes, tariffs: Tariffs, cut: StartCut, again: float = 0
 ) -> tuple[float, float]:
     """The dollars and input tokens of its selected calls.
 

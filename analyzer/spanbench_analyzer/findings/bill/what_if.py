@@ -10,7 +10,7 @@ from spanbench_analyzer.engine.prices import ModelUse, Rate, rates_of
 from spanbench_analyzer.engine.replay import Replay
 from spanbench_core.errors import InputError
 from .changes import Changes
-from .conversations import Conversation, Rereading, conversations_of, rereading_in
+from .conversations import BilledThread, Rereading, conversations_of, rereading_in
 from .replaying import StartCut, Tariffs, replayed
 
 _LEAST_USD = 5e-5  # A session whose cost moves by less is the same.
@@ -23,7 +23,7 @@ class SessionSaving(Struct):
     carried_tokens: int
 
 
-class Saving(Struct, kw_only=True):
+class BillSaving(Struct, kw_only=True):
     """Negative for a loss. Dollars are null if no call has a price."""
 
     saving_usd: float | None  # If nothing is read again.
@@ -35,7 +35,7 @@ class Saving(Struct, kw_only=True):
     worse: list[SessionSaving]  # And those that lose most.
 
 
-class WhatIf(Saving, kw_only=True):
+class WhatIf(BillSaving, kw_only=True):
     changes: list[str]
     billed_usd: float | None
     replayed_usd: float | None
@@ -77,10 +77,10 @@ def _rates_of(replay: Replay, model: str) -> list[Rate]:
 
 
 def gains(
-    conversations: Iterable[Conversation],
+    conversations: Iterable[BilledThread],
     changes: Changes,
     tariffs: Tariffs,
-    cut_of: Callable[[Conversation], StartCut],
+    cut_of: Callable[[BilledThread], StartCut],
     again: float = 0,
 ) -> list[Gain]:
     found = []
@@ -90,7 +90,7 @@ def gains(
     return found
 
 
-def saving_of(most: list[Gain], least: list[Gain] | None, is_priced: bool) -> Saving:
+def saving_of(most: list[Gain], least: list[Gain] | None, is_priced: bool) -> BillSaving:
     usd, tokens = defaultdict[str, float](float), defaultdict[str, float](float)
     for gain in most:
         usd[gain.run_id] += gain.usd
@@ -111,7 +111,7 @@ def saving_of(most: list[Gain], least: list[Gain] | None, is_priced: bool) -> Sa
         return [SessionSaving(run, dollars(usd[run]), round(tokens[run])) for run in runs[:_LISTED]]
 
     whole = sum(gain.usd for gain in most)
-    return Saving(
+    return BillSaving(
         saving_usd=dollars(whole),
         least_saving_usd=None if least is None else dollars(min(whole, sum(gain.usd for gain in least))),
         carried_tokens=round(sum(tokens.values())),

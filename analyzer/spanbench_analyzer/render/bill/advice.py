@@ -6,7 +6,7 @@ from spanbench_analyzer.findings.bill.advice import Finding
 from spanbench_analyzer.findings.bill.before_after import BeforeAfter, FigureChange, SpendingSide
 from spanbench_analyzer.findings.bill.conversations import Rereading
 from spanbench_analyzer.findings.bill.profile import Profile
-from spanbench_analyzer.findings.bill.what_if import Saving, WhatIf
+from spanbench_analyzer.findings.bill.what_if import BillSaving, WhatIf
 from spanbench_analyzer.render.figures import UNKNOWN, counted, dollars, number, percent
 from spanbench_analyzer.render.formats.document import Block, Paragraph, Table
 from spanbench_analyzer.render.lists import bullets
@@ -59,7 +59,7 @@ def share_text(found: Finding) -> str:
     )
 
 
-def saving_text(saving: Saving) -> str:
+def saving_text(saving: BillSaving) -> str:
     most, least = saving.saving_usd, saving.least_saving_usd
     if most is None:
         verb = "saves up to" if saving.carried_tokens >= 0 else "adds"
@@ -75,7 +75,7 @@ def saving_text(saving: Saving) -> str:
     return f"saves {f'{dollars(least)} to ' * _is_range(saving)}{dollars(most)}"
 
 
-def _is_range(saving: Saving) -> bool:
+def _is_range(saving: BillSaving) -> bool:
     return saving.least_saving_usd is not None and dollars(saving.least_saving_usd) != dollars(
         saving.saving_usd
     )
@@ -94,7 +94,7 @@ def _lowered(text: str) -> str:
     return text[:1].lower() + text[1:]
 
 
-def sessions_text(saving: Saving) -> str:
+def sessions_text(saving: BillSaving) -> str:
     if not (saving.worse or saving.better):
         return "No session's cost would have changed."
     worst = "above all " * (saving.sessions_worse > len(saving.worse)) + few(
