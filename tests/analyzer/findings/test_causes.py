@@ -19,6 +19,7 @@ BEFORE = {f"{VIEW};load (a.py:3)": 6, f"{VIEW};render [web/page.py]": 4}
     ("more", "named"),
     [
         ({f"{LATER};row (a.py:5);link (b.py:2);reverse [web/urls.py]": 2}, [("link", None, "b.py:2")]),
+        ({f"{LATER};link (b.py:2)": 1, f"{LATER};load (a.py:11)": 7}, [("link", None, "b.py:2")]),
         ({f"{LATER};load (a.py:11)": 8}, [("load", 6, "a.py:11")]),
         ({f"{LATER};render [web/page.py]": 6}, [("view", 10, "a.py:9")]),
         ({"compress [gzip.py]": 2}, [("compress", None, "gzip.py")]),

@@ -2,9 +2,11 @@
 
 import gzip
 import random
+from types import SimpleNamespace
 
 import pytest
 
+from spanbench_collector.drivers.gate import profilers
 from spanbench_collector.drivers.gate.meters.assets import weigh
 from spanbench_collector.drivers.gate.meters.work import without_values, work_of
 from spanbench_collector.log.spans import Span, random_id
@@ -103,3 +105,14 @@ def test_two_drivers_of_one_database_both_count_and_an_orm_around_one_does_not()
 def test_a_content_hash_is_ignored_before_any_endings(project, name):
     (project / name).write_text("a")
     assert weigh([project], "dist") == {f"/{name.replace('Zt4Hc9Ve', '*')}": 1}
+
+
+def test_a_generator_that_was_sampled_without_its_callers_counts_under_its_usual_ones(tmp_path):
+    profile = profilers.StackSamples(SimpleNamespace(checkout=SimpleNamespace(root=tmp_path)))
+    stacks = [
+        "view (a.py:1);audit (a.py:3);audit.<locals>.<genexpr> (a.py:4) 8",
+        "view (a.py:1);other (a.py:7);audit.<locals>.<genexpr> (a.py:4) 1",
+        "audit.<locals>.<genexpr> (a.py:4) 3",
+    ]
+    profilers._read_raw("".join(f"process 1;thread (2);{stack}\n" for stack in stacks), profile, False)
+    assert profile.stacks == {"view (a.py:1);audit (a.py:3)": 11, "view (a.py:1);other (a.py:7)": 1}

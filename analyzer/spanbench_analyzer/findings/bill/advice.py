@@ -112,9 +112,8 @@ class _Adviser:
     ) -> None:
         self._replay, self.rereading, self._billed_usd = replay, rereading, billed_usd
         self._tariffs = Tariffs(replay.rates)
-        self._gains: dict[
-            object, dict[int, Gain]
-        ] = {}  # By trial and conversation, which several steps replay.
+        # By trial and conversation, which several steps replay.
+        self._gains: dict[object, dict[int, Gain]] = {}
         groups = replay.sql(f"""
             SELECT if(agent IN {tuple(_SETTINGS)}, agent, NULL) AS known_agent, kind, cause, count(*) AS count,
                 arg_min(own, (-coalesce(cost_usd, 0), -carried_tokens, run_id, call_seq, tool_seq), 3) AS evidence,

@@ -47,6 +47,8 @@ def _grown(old: _Parsed, new: _Parsed, least: float, is_own: bool) -> tuple[Func
     was, became = _inclusive(old), _inclusive(new)
     functions = {f.identity: f for stack, _ in sorted(new, key=lambda entry: entry[1]) for f in stack}
     rises = {key: ms - was.get(key, 0) for key, ms in became.items() if functions[key].is_own == is_own}
+    # A new function's rise is certain. Its caller's holds the noise of two profiles, and the samples that were lost.
+    rises = {key: ms for key, ms in rises.items() if is_own and key not in was and ms >= least} or rises
     if not rises or (most := max(rises.values())) < least:
         return None
     key = min(

@@ -123,10 +123,13 @@ def _py_spy(side: ServiceSide, profile: StackSamples, with_waits: bool) -> Itera
 def _read_raw(text: str, profile: StackSamples, with_waits: bool) -> None:
     """A line is `process …;thread …;name (file:line);… COUNT`. The command of a process may hold anything."""
     by_thread: Counter[str] = Counter()
-    for match in re.finditer(r";(thread \([^;\n]*);(.*) (\d+)$", text, re.M):
-        by_thread[match[1]] += int(match[3])
-        if _WAITING.search(match[2]) and not with_waits:
+    lines = sorted(re.findall(r";(thread \([^;\n]*);(.*) (\d+)$", text, re.M), key=lambda line: int(line[2]))
+    # A generator that yields as it is read has lost its callers. It gets those that it has most often.
+    whole = {stack.rpartition(";")[2]: stack for _, stack, _ in lines if ";" in stack}
+    for thread, stack, count in lines:
+        by_thread[thread] += int(count)
+        if _WAITING.search(stack) and not with_waits:
             continue
-        frames = filter(None, map(_PYTHON_FRAME.fullmatch, match[2].split(";")))
-        profile.add([(frame[1], frame[2], int(frame[3] or 0)) for frame in frames], int(match[3]))
+        frames = filter(None, map(_PYTHON_FRAME.fullmatch, whole.get(stack, stack).split(";")))
+        profile.add([(frame[1], frame[2], int(frame[3] or 0)) for frame in frames], int(count))
     profile.ticks = max(by_thread.values(), default=0)
