@@ -77,9 +77,8 @@ class Summary(Struct):
     checks: list[NewestCheck]
     context: list[Context]
     status_counts: dict[str, int]
-    runs_outside: (
-        int | None
-    )  # Of the period and the filters. This and the next two are null if runs are unread.
+    # The next three are null if runs are unread.
+    runs_outside: int | None  # Of the period and the filters.
     undated_runs: int | None  # In the whole log. No period holds them.
     newest_run_at: str | None  # In the whole log.
     superseded_runs: int  # Of older revisions, so in no comparison.

@@ -72,6 +72,10 @@ def short_revision(revision: str | None) -> str:
     return re.sub(r"^([0-9a-f]{10})(?:[0-9a-f]{30}|[0-9a-f]{54})(?=$|\+dirty$)", r"\1", revision)
 
 
+def minute_text(timestamp: str) -> str:
+    return timestamp[:16].replace("T", " ")
+
+
 def period_text(since: str | None, until: str | None) -> str:
     return (f" from {since}" if since else "") + (f" until {until}" if until else "")
 

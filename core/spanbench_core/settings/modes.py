@@ -55,9 +55,8 @@ class Mode(Struct):
     setup: list[str] | None = None
     env: dict[str, str] | None = None
     gateway: bool | None = None  # Lead the command's model calls through the recording gateway.
-    replies: Annotated[list[ScriptedReply], Meta(min_length=1, max_length=MAX_CALLS)] | None = (
-        None  # The gateway's own.
-    )
+    # The gateway gives these in the model's place.
+    replies: Annotated[list[ScriptedReply], Meta(min_length=1, max_length=MAX_CALLS)] | None = None
     server: list[str] | None = None  # A command, or one URL.
     headers: dict[str, str] | None = None  # For a URL.
     tools: list[Name] | None = None  # Offer only these of the server's.

@@ -134,9 +134,8 @@ PROMPT_CHARS = "spanbench.llm.prompt_chars"  # New in its input, from the user o
 SYSTEM_CHARS = "spanbench.llm.system_chars"
 # JSON: the characters of those parts of the new text that the user can switch off, such as "skills".
 PROMPT_PARTS = "spanbench.llm.prompt_parts"
-ASKED_TOOLS = (
-    "spanbench.llm.asked_tools"  # JSON: the tools that a reply called, whether or not they answered.
-)
+# JSON: the tools that a reply called, whether or not they answered.
+ASKED_TOOLS = "spanbench.llm.asked_tools"
 BRANCH = "vcs.ref.head.name"
 # Where its request no longer begins as its conversation's last did: in the "tools" or the "system" prompt, at this
 # character, or in the "messages", at this block.

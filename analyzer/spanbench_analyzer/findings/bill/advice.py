@@ -123,6 +123,7 @@ class _Adviser:
             FROM bill_findings AS own JOIN _run_labels USING (run_id) GROUP BY ALL ORDER BY 1, 2, 3
         """)
         self._cases = {(row["known_agent"], row["kind"], row["cause"]): row for row in groups}
+        self._spare_parts = replay.sql("FROM _start_parts WHERE spare_tokens > 0 ORDER BY ALL")
         self.least_amount = _LEAST_SHARE * (billed_usd or input_tokens)
 
     def amount(self, saving: BillSaving) -> float:
@@ -146,10 +147,9 @@ class _Adviser:
             yield self.finding(trial, agent, conversations)
 
     def _lighter_starts(self, agent: str | None, run_ids: set[str]) -> Iterator[_Trial]:
-        rows = self._replay.sql("FROM _start_parts WHERE spare_tokens > 0 ORDER BY ALL")
         for kind, is_of_tools in (("heavy_start", False), ("unused_tools", True)):
             cuts, names = Counter[tuple[str, str | None]](), Counter[str]()
-            for row in rows:
+            for row in self._spare_parts:
                 if row["run_id"] in run_ids and bool(row["unused_tools"]) == is_of_tools:
                     cuts[row["run_id"], row["thread"]] += row["spare_tokens"]
                     names.update(dict.fromkeys(row["unused_tools"] or [row["part"]], row["spare_tokens"]))

@@ -16,9 +16,8 @@ class StartSize(Struct):
     agent: str
     sessions: int  # That have it.
     tokens: int  # Their median.
-    unused_tools: list[
-        str
-    ] = []  # Of a server: those that no selected run of the mode called, the largest first.
+    # Of a server: those that no selected run of the mode called, the largest first.
+    unused_tools: list[str] = []
 
 
 class StartSizes(Struct):

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from spanbench_analyzer.findings.gate.result import Case, Change, Check, Flame, Part, RouteCase
 from spanbench_analyzer.findings.page import cases_of, checks_to_show
-from spanbench_analyzer.render.figures import moved, short_revision
+from spanbench_analyzer.render.figures import minute_text, moved, short_revision
 from spanbench_analyzer.render.formats.document import Block
 from spanbench_analyzer.render.gate import report
 from spanbench_analyzer.render.gate.pages import assets_table, page_title, worse_text
@@ -127,9 +127,7 @@ def _side_names(check: Check | RouteCase) -> tuple[str, str]:
     )
     if base is None or base.purpose == "against":
         return own or "the change", base.url if base else "no baseline"
-    return own or "the change", named(
-        f"the baseline of {base.timestamp[:16].replace('T', ' ')}", base.revision
-    )
+    return own or "the change", named(f"the baseline of {minute_text(base.timestamp)}", base.revision)
 
 
 def _detail(case: Case) -> CaseDetail:

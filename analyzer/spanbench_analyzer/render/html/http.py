@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from spanbench_analyzer.findings.gate.measurements import Sampled
 from spanbench_analyzer.findings.gate.pages import History
 from spanbench_analyzer.findings.gate.result import Change, RouteCase
 from spanbench_analyzer.findings.page import MAX_PAGES, MAX_POINTS, PageDetails
 from spanbench_analyzer.findings.trends import Trend
-from spanbench_analyzer.render.figures import moved, number
+from spanbench_analyzer.render.figures import minute_text, moved, number
 from spanbench_analyzer.render.gate.pages import page_title
 from spanbench_analyzer.render.gate.reasons import amount
 from spanbench_analyzer.render.trends import change_text
@@ -117,7 +116,9 @@ def _chart(shown: History, metric: Metric, numbers: Numbers) -> Markup:
         zip(shown, values, limits, bases, strict=True)
     ):
         verdict = case.verdict if case else "ERROR" if side.error_type else "baseline"
-        tip = f"{_when(side)}: {number(value)}" + ("" if limit is None else f", threshold {number(limit)}")
+        tip = f"{minute_text(side.timestamp)}: {number(value)}" + (
+            "" if limit is None else f", threshold {number(limit)}"
+        )
         if base is not None:
             symbols.append(Symbol(index, base, "baseline", f"Its base: {number(base)}"))
         # A verdict is drawn on the figures that caused it.
@@ -128,7 +129,3 @@ def _chart(shown: History, metric: Metric, numbers: Numbers) -> Markup:
         elif problem := (case or side).problem:  # At 0, a timeout would look quick.
             symbols.append(Symbol(index, scale.high * _ABOVE, "error", f"{tip}; {worded(problem)}"))
     return chart.symbols(symbols).svg(f"{metric.title}, newest {number(values[-1])}")
-
-
-def _when(side: Sampled) -> str:
-    return side.timestamp[:16].replace("T", " ")

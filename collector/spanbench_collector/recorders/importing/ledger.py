@@ -124,7 +124,7 @@ class ImportLedger:
     def took(self, run_id: str, path: Path) -> None:
         """Note a file that has just been put in the log."""
         self._flushes.append(self._disk.submit(_flush, path))
-        self._files.setdefault(run_id, []).append(name := f"{path.parent.name}/{path.name}")
+        name = self._add_file(run_id, path)
         self.index.note_log(_key(name), path.stat().st_size)
 
     def is_new(self, run_id: str) -> bool:
@@ -142,8 +142,7 @@ class ImportLedger:
         new = [span for span in lacking if encode_line(span) not in logged]
         if new:
             new.sort(key=lambda span: SESSION not in span.attributes)  # See `_is_imported`.
-            path = write_whole(self._store, subject, new)
-            self._files.setdefault(subject, []).append(f"{path.parent.name}/{path.name}")
+            self._add_file(subject, write_whole(self._store, subject, new))
             self._runs.pop(subject, None)
             _note_spans(index, subject, self.run(subject).spans.values())
         return bool(new)
@@ -162,6 +161,11 @@ class ImportLedger:
             sequences[key] = logged.sequence
             logged.put(span)
         return logged
+
+    def _add_file(self, subject: str, path: Path) -> str:
+        name = f"{path.parent.name}/{path.name}"
+        self._files.setdefault(subject, []).append(name)
+        return name
 
     def _spans_of(self, subject: str) -> Iterator[Span]:
         return read_spans(self._store.log / name for name in self._files.get(subject, []))
